@@ -1,0 +1,50 @@
+EXTENSION = pg_incql_evidence
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+PG_CONFIG ?= pg_config
+
+# These set the machine up first, so they must work before the server's headers are installed.
+SCRIPT_TARGETS = demo psql test lint bench
+
+ifneq ($(filter $(SCRIPT_TARGETS),$(MAKECMDGOALS)),)
+
+.PHONY: $(SCRIPT_TARGETS)
+.NOTPARALLEL:
+$(SCRIPT_TARGETS):
+	@PG_CONFIG='$(PG_CONFIG)' scripts/$@ $(ONLY)
+
+else
+
+MODULE_big = $(EXTENSION)
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+DATA = $(wildcard sql/updates/*.sql)
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+EXTRA_CLEAN = $(OBJS:.o=.d) .build-target
+
+PG_CPPFLAGS += -Isrc -DINCQL_VERSION='"$(EXTVERSION)"'
+PG_CFLAGS += -MMD -MP -fno-semantic-interposition
+SHLIB_LINK += -lcrypto -lm
+
+# Nothing here gains from JIT inlining, and bitcode would need clang to build.
+override with_llvm = no
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+# C99 lets a variable be declared where it gets its value.
+override CFLAGS := $(filter-out -Wdeclaration-after-statement,$(CFLAGS))
+
+$(DATA_built): $(sort $(wildcard sql/install/*.sql)) sql/install
+	cat $(filter %.sql,$^) > $@
+
+# Objects built for one server, or with other flags, must not be linked for another.
+BUILD_TARGET = $(includedir_server) $(VERSION) $(CC) $(COPT)
+.build-target: FORCE
+	@echo '$(BUILD_TARGET)' | cmp -s - $@ || echo '$(BUILD_TARGET)' > $@
+$(OBJS): .build-target
+.PHONY: FORCE
+
+-include $(OBJS:.o=.d)
+
+endif

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# Installs what a target needs on Debian and Ubuntu, and lists it elsewhere.
+
+# The major version that PG_CONFIG names, or else the one that the distribution ships.
+postgres_major() {
+	local found
+	if found=$("$PG_CONFIG" --version 2>/dev/null) && [[ -x $("$PG_CONFIG" --bindir)/postgres ]]; then
+		sed -E 's/^PostgreSQL ([0-9]+).*/\1/' <<<"$found"
+	else
+		apt-cache depends postgresql 2>/dev/null | sed -nE 's/.*Depends: postgresql-([0-9]+)$/\1/p'
+	fi
+}
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+packages_for() {
+	local purpose=$1 major=$2
+	echo gcc make libc6-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
+	case $purpose in
+	test)
+		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2
+		;;
+	bench)
+		echo python3-psycopg2
+		;;
+	lint)
+		echo clang-format clang-tidy shellcheck flake8 mypy "postgresql-$major-plpgsql-check"
+		;;
+	esac
+}
+
+# require_packages PURPOSE: demo, test, bench or lint.
+require_packages() {
+	local purpose=$1 major package missing=()
+
+	if ! command -v apt-get >/dev/null; then
+		echo "Not a Debian or Ubuntu machine. This needs the equivalents of:" \
+			"$(packages_for "$purpose" NN | xargs)" >&2
+		return
+	fi
+	# A server from elsewhere brings its own headers; the distribution's supplies the rest.
+	major=$(PG_CONFIG=$(distribution_pg_config) postgres_major)
+	if [[ -z $major ]]; then
+		echo "Updating the package lists to find PostgreSQL." >&2
+		as_root apt-get update -qq
+		major=$(postgres_major)
+	fi
+	for package in $(packages_for "$purpose" "$major"); do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]} > 0)) || return 0
+
+	echo "Installing missing packages: ${missing[*]}" >&2
+	# --no-upgrade, because upgrading a server package restarts its clusters.
+	if ! { as_root apt-get update -qq &&
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-upgrade \
+			--no-install-recommends "${missing[@]}" >/dev/null; }; then
+		echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
+		return 1
+	fi
+}
+
+distribution_pg_config() {
+	if [[ $("$PG_CONFIG" --bindir 2>/dev/null) == /usr/lib/postgresql/* ]]; then
+		echo "$PG_CONFIG"
+	else
+		echo /usr/bin/pg_config
+	fi
+}

@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# A throwaway installation and server, on a private socket, removed when the script exits.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+PG_CONFIG=${PG_CONFIG:-pg_config}
+# shellcheck source=scripts/packages.sh
+source scripts/packages.sh
+
+# Nothing in the caller's environment may point a client at another cluster.
+unset "${!PGHOST@}" PGPORT PGUSER PGDATABASE PGSERVICE PGOPTIONS PGDATA PGTZ PGDATESTYLE
+unset MAKEFLAGS MAKELEVEL
+
+# The server refuses to run as root.
+as_server_user() {
+	if ((EUID == 0)); then
+		(cd / && setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@")
+	else
+		"$@"
+	fi
+}
+
+remove_scratch() {
+	local pidfile
+	trap '' INT TERM HUP
+	while IFS= read -r pidfile; do
+		as_server_user "$INCQL_BINDIR/pg_ctl" stop -s -m immediate -D "$(dirname "$pidfile")" || true
+	done < <(find "$INCQL_SCRATCH" -name postmaster.pid)
+	rm -rf "$INCQL_SCRATCH"
+}
+
+make_scratch() {
+	# Not under TMPDIR: socket paths are short, and the server's user must reach them.
+	INCQL_SCRATCH=$(mktemp -d /tmp/incql.XXXXXX)
+	export INCQL_SCRATCH
+	trap remove_scratch EXIT
+	trap 'exit 130' INT TERM HUP
+	((EUID != 0)) || chown nobody "$INCQL_SCRATCH"
+}
+
+# Mirrors the server's installation into the scratch directory, and installs the build there.
+stage_extension() {
+	local stage=$INCQL_SCRATCH/install bindir directory
+	bindir=$("$PG_CONFIG" --bindir)
+	export INCQL_BINDIR=$stage$bindir
+	(
+		umask 022
+		mkdir -p "$INCQL_BINDIR"
+		# The programs are copies, since they find the other directories from their real path.
+		cp -L "$bindir"/{postgres,initdb,psql,pgbench,pg_*} "$INCQL_BINDIR"
+		for directory in "$("$PG_CONFIG" --sharedir)" "$("$PG_CONFIG" --pkglibdir)"; do
+			mkdir -p "$stage$directory"
+			cp -rsn "$directory"/. "$stage$directory"
+		done
+		find "$stage" -name 'pg_incql_evidence*' -delete
+		make -s -j"$(nproc)" PG_CONFIG="$PG_CONFIG"
+		make -s install PG_CONFIG="$PG_CONFIG" DESTDIR="$stage"
+	)
+	export PATH=$INCQL_BINDIR:$PATH
+}
+
+# start_server [SETTING...]: builds, starts a server, and points the PG* variables at it.
+start_server() {
+	make_scratch
+	stage_extension
+	local data=$INCQL_SCRATCH/data
+	as_server_user initdb -D "$data" -U postgres -A trust -E UTF8 --no-locale --no-sync >/dev/null
+	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$INCQL_SCRATCH'" \
+		"port = 5432" "fsync = off" "timezone = 'UTC'" "$@" >>"$data/postgresql.conf"
+	as_server_user pg_ctl start -s -w -D "$data" -l "$INCQL_SCRATCH/server.log" || {
+		cat "$INCQL_SCRATCH/server.log" >&2
+		return 1
+	}
+	export PGHOST=$INCQL_SCRATCH PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
+}

@@ -1,0 +1,64 @@
+CREATE FUNCTION incql_internal.refuse_change() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE EXCEPTION '%.% is append-only', TG_TABLE_SCHEMA, TG_TABLE_NAME USING
+        ERRCODE = 'IQ001',
+        DETAIL = format('%s would rewrite recorded evidence.', TG_OP),
+        HINT = 'Record a later observation with supersedes, or call incql.revoke().';
+END
+$$;
+
+-- Makes a table one of append-only records. It must start with the columns id, recorded_at and
+-- recorded_by. Records have no foreign keys and no triggers that stamp or validate, because a
+-- parallel restore loads tables in any order; the functions that write them check references.
+CREATE PROCEDURE incql_internal.keep_records(records regclass, reader text DEFAULT 'incql_reader')
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- The statement trigger catches TRUNCATE. The row trigger catches logical replication and
+    -- changes made through an inheritance parent. ALWAYS holds under the replica role.
+    EXECUTE format(
+        'CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON %1$s
+             FOR EACH STATEMENT EXECUTE FUNCTION incql_internal.refuse_change();
+         CREATE TRIGGER append_only_rows BEFORE UPDATE OR DELETE ON %1$s
+             FOR EACH ROW EXECUTE FUNCTION incql_internal.refuse_change();
+         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER append_only, ENABLE ALWAYS TRIGGER append_only_rows;
+         GRANT SELECT ON %1$s TO %2$I', records, reader);
+    PERFORM pg_extension_config_dump(records, '');
+    PERFORM pg_extension_config_dump(pg_get_serial_sequence(records::text, 'id'), '');
+    -- pg_dump reads the sequence.
+    EXECUTE format('GRANT SELECT ON %s TO %I', pg_get_serial_sequence(records::text, 'id'), reader);
+END
+$$;
+
+CREATE TABLE incql.restricted_details (
+    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    recorded_by text NOT NULL DEFAULT incql_internal.caller(),
+    kind        text NOT NULL,
+    content     jsonb NOT NULL
+);
+CALL incql_internal.keep_records('incql.restricted_details', 'incql_auditor');
+COMMENT ON TABLE incql.restricted_details IS
+    'SQL text, error messages and row values that other records refer to. For auditors only.';
+
+CREATE FUNCTION incql_internal.restrict(kind text, content jsonb) RETURNS bigint
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    INSERT INTO incql.restricted_details (kind, content) VALUES (kind, content) RETURNING id;
+END;
+
+-- A restore adds the original's row to the one made here, and the older one names the store.
+CREATE TABLE incql_internal.installations (
+    store_id     uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    installed_at timestamptz NOT NULL DEFAULT clock_timestamp()
+);
+INSERT INTO incql_internal.installations DEFAULT VALUES;
+SELECT pg_catalog.pg_extension_config_dump('incql_internal.installations', '');
+GRANT SELECT ON incql_internal.installations TO incql_reader;
+
+CREATE FUNCTION incql.store_id() RETURNS uuid
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT store_id FROM incql_internal.installations ORDER BY installed_at LIMIT 1);
+COMMENT ON FUNCTION incql.store_id IS
+    'The UUID that qualifies this store''s ids in exports. It survives dump and restore.';
+GRANT EXECUTE ON FUNCTION incql.store_id TO incql_reader;

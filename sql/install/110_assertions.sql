@@ -1,0 +1,159 @@
+CREATE TABLE incql.assertions (
+    id                bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    recorded_at       timestamptz NOT NULL DEFAULT clock_timestamp(),
+    recorded_by       text NOT NULL DEFAULT incql_internal.caller(),
+    name              text COLLATE "C" NOT NULL,
+    revision          integer NOT NULL,
+    kind              text NOT NULL,
+    intent            text,
+    subjects          text[] NOT NULL,
+    inputs            text[] NOT NULL,
+    scope_model       text[] NOT NULL,
+    required_checks   text[] NOT NULL,
+    required_profiles text[] NOT NULL,
+    severity          text,
+    evidence          text[] NOT NULL,
+    members           text[] NOT NULL,
+    definition        jsonb,
+    restricted_id     bigint,
+    UNIQUE (name, revision)
+);
+CALL incql_internal.keep_records('incql.assertions');
+COMMENT ON TABLE incql.assertions IS 'What should be checked: a row per revision of each assertion.';
+COMMENT ON COLUMN incql.assertions.kind IS
+    'declared (checked by outside jobs), comparison (checked by the engine) or set.';
+COMMENT ON COLUMN incql.assertions.scope_model IS 'The name of each level of scopes below the root.';
+COMMENT ON COLUMN incql.assertions.members IS 'The assertions that a set rolls up.';
+COMMENT ON COLUMN incql.assertions.definition IS
+    'What the engine needs to run the check again, with SQL text replaced by its hash.';
+
+-- The revision that was current at a time, or is now.
+CREATE FUNCTION incql_internal.find_assertion(name text, as_of timestamptz DEFAULT NULL)
+RETURNS SETOF incql.assertions LANGUAGE sql STABLE PARALLEL SAFE ROWS 1
+BEGIN ATOMIC
+    SELECT * FROM incql.assertions a
+    WHERE a.name = find_assertion.name AND (as_of IS NULL OR a.recorded_at <= as_of)
+    ORDER BY a.revision DESC LIMIT 1;
+END;
+
+CREATE FUNCTION incql_internal.current_assertion(name text) RETURNS incql.assertions
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    assertion incql.assertions;
+BEGIN
+    PERFORM incql_internal.require(name, 'assertion');
+    SELECT * INTO assertion FROM incql_internal.find_assertion(name);
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'assertion "%" does not exist', name USING
+            ERRCODE = 'undefined_object',
+            DETAIL = 'No assertion has been declared under this name.',
+            HINT = 'Call incql.declare_assertion(), or incql.verify() with a source and a target.';
+    END IF;
+    RETURN assertion;
+END
+$$;
+
+-- Stores a draft as the next revision, unless it says the same as the current one.
+-- restricted is the definition with its SQL text, where it has any.
+CREATE FUNCTION incql_internal.revise_assertion(draft incql.assertions, restricted jsonb DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stamps CONSTANT text[] := ARRAY['id', 'recorded_at', 'recorded_by', 'revision', 'restricted_id'];
+    latest incql.assertions;
+    new_id bigint;
+BEGIN
+    PERFORM incql_internal.require_name(draft.name, 'name');
+    IF incql.parent_scope(draft.name::incql.scope) IS NOT NULL THEN
+        RAISE EXCEPTION 'invalid assertion name "%"', draft.name USING
+            ERRCODE = 'invalid_text_representation',
+            DETAIL = 'The name is the first segment of its scopes, so it has no "/".',
+            HINT = 'incql.scope_name() escapes any text.';
+    END IF;
+    draft.subjects := incql_internal.name_list(draft.subjects, 'subjects');
+    draft.inputs := incql_internal.name_list(draft.inputs, 'inputs');
+    draft.scope_model := incql_internal.name_list(draft.scope_model, 'scope_model');
+    draft.evidence := incql_internal.name_list(draft.evidence, 'evidence');
+    draft.required_checks := incql_internal.name_set(draft.required_checks, 'required_checks');
+    draft.required_profiles := incql_internal.name_set(draft.required_profiles, 'required_profiles');
+    draft.members := incql_internal.name_set(draft.members, 'members');
+
+    -- Goes round again when another transaction stored a revision first.
+    WHILE new_id IS NULL LOOP
+        SELECT * INTO latest FROM incql_internal.find_assertion(draft.name);
+        IF to_jsonb(latest) - stamps = to_jsonb(draft) - stamps THEN
+            RETURN latest.id;
+        END IF;
+        INSERT INTO incql.assertions
+            (name, revision, kind, intent, subjects, inputs, scope_model, required_checks,
+             required_profiles, severity, evidence, members, definition, restricted_id)
+        VALUES (draft.name, coalesce(latest.revision, 0) + 1, draft.kind, draft.intent,
+                draft.subjects, draft.inputs, draft.scope_model, draft.required_checks,
+                draft.required_profiles, draft.severity, draft.evidence, draft.members,
+                draft.definition, incql_internal.restrict('assertion', restricted))
+        ON CONFLICT (name, revision) DO NOTHING
+        RETURNING id INTO new_id;
+    END LOOP;
+    RETURN new_id;
+END
+$$;
+
+CREATE FUNCTION incql_internal.declare_assertion(
+    name text, intent text, subjects text[], required_checks text[], inputs text[],
+    scope_model text[], required_profiles text[], severity text, evidence text[])
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    draft incql.assertions;
+BEGIN
+    IF 'population' = ANY (required_checks) THEN
+        RAISE EXCEPTION '"population" cannot be a required check' USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'Rows with that check name report progress, and give no verdict.',
+            HINT = 'Give the check another name.';
+    END IF;
+    SELECT name, 'declared', intent, subjects, required_checks, inputs, scope_model,
+           required_profiles, severity, evidence
+    INTO draft.name, draft.kind, draft.intent, draft.subjects, draft.required_checks, draft.inputs,
+         draft.scope_model, draft.required_profiles, draft.severity, draft.evidence;
+    RETURN incql_internal.revise_assertion(draft);
+END
+$$;
+
+CREATE FUNCTION incql.declare_assertion(
+    name text, intent text DEFAULT NULL, subjects text[] DEFAULT NULL,
+    required_checks text[] DEFAULT NULL, inputs text[] DEFAULT NULL, scope_model text[] DEFAULT NULL,
+    required_profiles text[] DEFAULT NULL, severity text DEFAULT NULL, evidence text[] DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_as_owner';
+COMMENT ON FUNCTION incql.declare_assertion IS
+    'Declares what should be checked. Another definition makes a new revision, with no evidence.';
+GRANT EXECUTE ON FUNCTION incql.declare_assertion TO incql_writer;
+
+CREATE FUNCTION incql_internal.declare_assertion_set(name text, members text[], intent text)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    draft incql.assertions;
+    member text;
+BEGIN
+    IF coalesce(cardinality(members), 0) = 0 THEN
+        RAISE EXCEPTION 'set "%" has no members', name USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'An empty set would have nothing to gate on.',
+            HINT = 'Name at least one assertion.';
+    END IF;
+    FOREACH member IN ARRAY members LOOP
+        IF member = name OR (incql_internal.current_assertion(member)).kind = 'set' THEN
+            RAISE EXCEPTION 'set "%" cannot contain the set "%"', name, member USING
+                ERRCODE = 'invalid_parameter_value',
+                DETAIL = 'Sets do not nest.',
+                HINT = 'List the inner set''s members instead.';
+        END IF;
+    END LOOP;
+    SELECT name, 'set', intent, members INTO draft.name, draft.kind, draft.intent, draft.members;
+    RETURN incql_internal.revise_assertion(draft);
+END
+$$;
+
+CREATE FUNCTION incql.declare_assertion_set(name text, members text[], intent text DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_as_owner';
+COMMENT ON FUNCTION incql.declare_assertion_set IS
+    'Names a set of assertions, which can be run, projected and gated as one.';
+GRANT EXECUTE ON FUNCTION incql.declare_assertion_set TO incql_writer;

@@ -1,0 +1,151 @@
+-- Fixed-width columns that the projection reads come first, where they are cheapest to reach.
+CREATE TABLE incql.observations (
+    id                     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    recorded_at            timestamptz NOT NULL DEFAULT clock_timestamp(),
+    run_id                 bigint NOT NULL,
+    assertion_id           bigint NOT NULL,
+    event_time             timestamptz NOT NULL,
+    profile_version        integer NOT NULL,
+    lifecycle              incql.lifecycle NOT NULL,
+    outcome                incql.outcome NOT NULL,
+    assurance              incql.assurance NOT NULL,
+    finality               incql.finality NOT NULL,
+    scope                  incql.scope NOT NULL,
+    check_name             text COLLATE "C" NOT NULL,
+    profile                text COLLATE "C" NOT NULL,
+    source_snapshot        text COLLATE "C",
+    target_snapshot        text COLLATE "C",
+    watermark              timestamptz,
+    stream_position        bigint,
+    expected_children      bigint,
+    covered                bigint,
+    total                  bigint,
+    supersedes             bigint,
+    fingerprint            text,
+    diagnostics            incql.diagnostics NOT NULL DEFAULT '[]',
+    waived_observations    bigint[],
+    waived_checks          text[],
+    expires_at             timestamptz,
+    recorded_by            text NOT NULL DEFAULT incql_internal.caller(),
+    origin                 text NOT NULL,
+    basis                  text NOT NULL,
+    evidence               text[] NOT NULL DEFAULT '{}',
+    digest_algorithm       text,
+    source_commitment      text COLLATE "C",
+    target_commitment      text COLLATE "C",
+    details                jsonb,
+    sample_reference       text,
+    quality_observation_id bigint,
+    execution_id           bigint,
+    reason                 text,
+    waiver_source          text,
+    idempotency_key        text COLLATE "C",
+    restricted_id          bigint
+);
+CREATE INDEX ON incql.observations (assertion_id, scope);
+CREATE INDEX ON incql.observations (run_id, id);
+CREATE INDEX ON incql.observations (supersedes) WHERE supersedes IS NOT NULL;
+CREATE UNIQUE INDEX ON incql.observations (run_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
+CALL incql_internal.keep_records('incql.observations');
+COMMENT ON TABLE incql.observations IS
+    'The append-only stream of results, waivers and corrections. incql.current_state projects it.';
+COMMENT ON COLUMN incql.observations.origin IS 'The run''s origin. Only the engine writes "engine".';
+COMMENT ON COLUMN incql.observations.basis IS 'The method behind the result, such as row_digest.';
+COMMENT ON COLUMN incql.observations.expected_children IS
+    'Declares that the run covers this scope, which has so many children.';
+COMMENT ON COLUMN incql.observations.fingerprint IS
+    'Identifies a discrepancy, so that its waiver survives a rerun that finds it again.';
+COMMENT ON COLUMN incql.observations.details IS 'Measurements, such as counts and digests.';
+COMMENT ON COLUMN incql.observations.waived_checks IS 'Required checks whose absence a waiver accepts.';
+
+CREATE FUNCTION incql.observe(
+    run bigint, scope text, lifecycle incql.lifecycle, outcome incql.outcome,
+    assurance incql.assurance, check_name text DEFAULT NULL, basis text DEFAULT NULL,
+    expected_children bigint DEFAULT NULL, covered bigint DEFAULT NULL, total bigint DEFAULT NULL,
+    watermark timestamptz DEFAULT NULL, event_time timestamptz DEFAULT NULL,
+    finality incql.finality DEFAULT NULL, supersedes bigint DEFAULT NULL,
+    fingerprint text DEFAULT NULL, idempotency_key text DEFAULT NULL,
+    stream_position bigint DEFAULT NULL, source_snapshot text DEFAULT NULL,
+    target_snapshot text DEFAULT NULL, source_commitment text DEFAULT NULL,
+    target_commitment text DEFAULT NULL, digest_algorithm text DEFAULT NULL,
+    evidence text[] DEFAULT NULL, diagnostics jsonb DEFAULT NULL, details jsonb DEFAULT NULL,
+    sample_reference text DEFAULT NULL, quality_observation bigint DEFAULT NULL,
+    execution bigint DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_observe';
+COMMENT ON FUNCTION incql.observe IS 'Checks a claim, and appends it to the caller''s run.';
+GRANT EXECUTE ON FUNCTION incql.observe TO incql_writer;
+
+-- Declares, for each scope that the run saw as a parent, how many children it saw there.
+CREATE FUNCTION incql_internal.declare_children_seen(run bigint, root text) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    WITH RECURSIVE own AS (
+        SELECT * FROM incql.observations o WHERE o.run_id = run AND o.finality <> 'revoked'
+    ), seen (scope) AS (
+        SELECT scope::text FROM own
+        UNION SELECT root COLLATE "C"
+        UNION SELECT incql.parent_scope(scope) FROM seen WHERE scope IS NOT NULL
+    ), parents (scope, children) AS (
+        SELECT incql.parent_scope(scope), 1 FROM seen
+        UNION ALL SELECT scope::text, 0 FROM own
+                  WHERE check_name = 'population' OR expected_children IS NOT NULL
+        UNION ALL SELECT root, 0
+    ), newest AS (
+        SELECT max(watermark) AS watermark, max(stream_position) AS stream_position,
+               greatest(max(event_time), clock_timestamp()) AS event_time
+        FROM own
+    )
+    SELECT incql.observe(run, p.scope, 'complete', 'undetermined', 'unknown', 'population',
+                         expected_children => p.children, watermark => n.watermark,
+                         stream_position => n.stream_position, event_time => n.event_time)
+    FROM (SELECT scope, sum(children) AS children FROM parents WHERE scope IS NOT NULL
+          GROUP BY scope ORDER BY scope) p, newest n;
+END;
+
+CREATE FUNCTION incql_internal.finish_run(run bigint, covers_all boolean, status text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    open_run record;
+BEGIN
+    PERFORM incql_internal.require(run, 'run');
+    PERFORM incql_internal.require_own_run(run);
+    PERFORM incql_internal.require_choice(status, 'status', 'complete', 'errored', 'cancelled');
+    IF covers_all AND status <> 'complete' THEN
+        RAISE EXCEPTION 'a run that is % cannot cover everything', status USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'The children that it saw may not be all there are.',
+            HINT = 'Leave covers_all out.';
+    END IF;
+
+    FOR open_run IN
+        SELECT r.id, a.name, a.kind
+        FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id
+        WHERE (r.id = run OR r.set_run_id = run)
+          AND NOT EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = r.id)
+        ORDER BY r.id DESC
+    LOOP
+        IF covers_all AND open_run.kind <> 'set' THEN
+            PERFORM incql_internal.declare_children_seen(open_run.id, open_run.name);
+        END IF;
+        PERFORM incql_internal.end_run(open_run.id, status);
+    END LOOP;
+
+    -- A retry is harmless, but a declaration that comes too late must not vanish.
+    IF NOT FOUND AND covers_all AND NOT EXISTS (
+        SELECT FROM incql.runs r JOIN incql.observations o ON o.run_id = r.id
+        WHERE (r.id = run OR r.set_run_id = run) AND o.expected_children IS NOT NULL)
+    THEN
+        RAISE EXCEPTION 'run % has ended', run USING
+            ERRCODE = 'IQ021',
+            DETAIL = 'It ended without declaring its children.',
+            HINT = 'Start a new run with incql.start_run().';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION incql.finish_run(
+    run bigint, covers_all boolean DEFAULT false, status text DEFAULT 'complete')
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'incql_as_owner';
+COMMENT ON FUNCTION incql.finish_run IS
+    'Ends a run. covers_all declares that the children it saw are all there are.';
+GRANT EXECUTE ON FUNCTION incql.finish_run TO incql_writer;

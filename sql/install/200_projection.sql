@@ -1,0 +1,71 @@
+CREATE TYPE incql.projection AS (
+    assertion           text COLLATE "C",
+    scope               text COLLATE "C",
+    lifecycle           incql.lifecycle,
+    outcome             incql.outcome,
+    assurance           incql.assurance,
+    assurance_summary   text,
+    own_assurance       incql.assurance,
+    evidence            text,
+    depth               integer,
+    is_leaf             boolean,
+    leaves              bigint,
+    attested_leaves     bigint,
+    proven_leaves       bigint,
+    sampled_leaves      bigint,
+    unknown_leaves      bigint,
+    verified_leaves     bigint,
+    waived_leaves       bigint,
+    combined_leaves     bigint,
+    missing_leaves      bigint,
+    passed_leaves       bigint,
+    failed_leaves       bigint,
+    mixed_leaves        bigint,
+    errored_leaves      bigint,
+    skipped_leaves      bigint,
+    unsupported_leaves  bigint,
+    undetermined_leaves bigint,
+    covered             bigint,
+    total               bigint,
+    observation_ids     bigint[],
+    revision            integer,
+    profile             text,
+    context             jsonb,
+    rule_version        integer,
+    diagnostics         jsonb
+);
+COMMENT ON TYPE incql.projection IS 'The state of one scope, as reduced from observations.';
+
+CREATE FUNCTION incql.project(assertion text, as_of timestamptz DEFAULT NULL, context jsonb DEFAULT NULL)
+RETURNS SETOF incql.projection LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_project';
+COMMENT ON FUNCTION incql.project IS
+    'A row per scope of an assertion or set, reduced from the observations recorded up to as_of.';
+GRANT EXECUTE ON FUNCTION incql.project TO incql_reader;
+
+CREATE VIEW incql.current_state AS
+SELECT a.name AS assertion, p.scope, p.lifecycle, p.outcome, p.assurance, p.assurance_summary,
+       p.own_assurance, p.evidence, p.depth, p.is_leaf, p.leaves, p.attested_leaves,
+       p.proven_leaves, p.sampled_leaves, p.unknown_leaves, p.verified_leaves, p.waived_leaves,
+       p.combined_leaves, p.missing_leaves, p.passed_leaves, p.failed_leaves, p.mixed_leaves,
+       p.errored_leaves, p.skipped_leaves, p.unsupported_leaves, p.undetermined_leaves, p.covered,
+       p.total, p.observation_ids, p.revision, p.profile, p.context, p.rule_version, p.diagnostics
+FROM incql.assertions a, incql.project(a.name) p
+WHERE a.revision = 1;
+COMMENT ON VIEW incql.current_state IS 'incql.project() of every assertion, now.';
+GRANT SELECT ON incql.current_state TO incql_reader;
+
+-- These two are VOLATILE so that they see evidence written earlier in the same statement.
+CREATE FUNCTION incql.passes(
+    assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',
+    max_age interval DEFAULT NULL, profile text DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'incql_passes';
+COMMENT ON FUNCTION incql.passes IS
+    'Whether the assertion is complete, and every part passed with an accepted label.';
+GRANT EXECUTE ON FUNCTION incql.passes TO incql_reader;
+
+CREATE FUNCTION incql.gate(
+    assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',
+    max_age interval DEFAULT NULL, profile text DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'incql_gate';
+COMMENT ON FUNCTION incql.gate IS 'As incql.passes(), but raises IQ030 with the reasons if not.';
+GRANT EXECUTE ON FUNCTION incql.gate TO incql_reader;

@@ -1,0 +1,19 @@
+/*
+ * Between SQL arrays and lists of C strings.
+ */
+#ifndef INCQL_ARRAYS_H
+#define INCQL_ARRAYS_H
+
+#include "nodes/pg_list.h"
+
+/* A text[] as a list of char *. A NULL element is an error that names what the array is. */
+extern List *array_to_strings(Datum array, const char *what);
+extern Datum strings_to_array(const List *strings);
+
+extern Datum int64s_to_array(const int64 *values, int count);
+
+/* The position of a string in a list of char *, or -1. */
+extern int strings_position(const List *strings, const char *wanted);
+extern char *strings_join(const List *strings, const char *separator);
+
+#endif

@@ -1,0 +1,15 @@
+/*
+ * Every difference between the supported server versions.
+ */
+#ifndef INCQL_COMPAT_H
+#define INCQL_COMPAT_H
+
+#if PG_VERSION_NUM < 150000
+#error "pg_incql_evidence needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#endif

@@ -1,0 +1,383 @@
+/*
+ * The only door to SPI.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/plancache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "common/arrays.h"
+#include "common/owner.h"
+#include "common/query.h"
+
+typedef struct KeptPlan
+{
+	const char *sql; /* the key: the constant's address */
+	SPIPlanPtr plan;
+} KeptPlan;
+
+typedef struct Execution
+{
+	DestReceiver receiver; /* first, so that the receiver's callbacks find the rest */
+	const char *sql;
+	Args args;
+	bool read_only;
+	RowCallback callback; /* or NULL, to collect the result in rows */
+	void *argument;
+	Rows *rows;
+	MemoryContext context;
+} Execution;
+
+static HTAB *kept_plans;
+
+Arg
+arg_datum(Oid type, Datum value, bool isnull)
+{
+	return (Arg){type, value, isnull};
+}
+
+Arg
+arg_text(const char *value)
+{
+	return arg_datum(TEXTOID, value ? CStringGetTextDatum(value) : (Datum) 0, value == NULL);
+}
+
+Arg
+arg_texts(const List *strings)
+{
+	return arg_datum(TEXTARRAYOID, strings_to_array(strings), false);
+}
+
+Arg
+arg_jsonb(const Jsonb *value)
+{
+	return arg_datum(JSONBOID, PointerGetDatum(value), value == NULL);
+}
+
+Arg
+arg_id(int64 id)
+{
+	return arg_datum(INT8OID, Int64GetDatum(id), id == 0);
+}
+
+Arg
+arg_int8(int64 value)
+{
+	return arg_datum(INT8OID, Int64GetDatum(value), false);
+}
+
+Arg
+arg_bool(bool value)
+{
+	return arg_datum(BOOLOID, BoolGetDatum(value), false);
+}
+
+Arg
+arg_oid(Oid value)
+{
+	return arg_datum(OIDOID, ObjectIdGetDatum(value), false);
+}
+
+Arg
+arg_timestamptz(TimestampTz value)
+{
+	return arg_datum(TIMESTAMPTZOID, TimestampTzGetDatum(value), false);
+}
+
+static SPIPlanPtr
+prepare(const char *sql, Args args, int cursor_options)
+{
+	Oid *types = palloc(sizeof(Oid) * args.count);
+
+	for (int i = 0; i < args.count; i++)
+		types[i] = args.items[i].type;
+
+	SPIPlanPtr plan = SPI_prepare_cursor(sql, args.count, types, cursor_options);
+
+	if (plan == NULL)
+		elog(ERROR, "could not prepare a statement: %s", SPI_result_code_string(SPI_result));
+	return plan;
+}
+
+/* Our types have new OIDs once the extension has been dropped and created again. */
+static bool
+plan_takes(SPIPlanPtr plan, Args args)
+{
+	for (int i = 0; i < args.count; i++)
+		if (SPI_getargtypeid(plan, i) != args.items[i].type)
+			return false;
+	return true;
+}
+
+static SPIPlanPtr
+kept_plan(const char *sql, Args args)
+{
+	bool found;
+
+	if (kept_plans == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(const char *), .entrysize = sizeof(KeptPlan)};
+
+		kept_plans = hash_create("incql kept plans", 64, &control, HASH_ELEM | HASH_BLOBS);
+	}
+
+	KeptPlan *entry = hash_search(kept_plans, &sql, HASH_ENTER, &found);
+
+	if (found && entry->plan != NULL)
+	{
+		if (plan_takes(entry->plan, args))
+			return entry->plan;
+		SPI_freeplan(entry->plan);
+	}
+	entry->plan = NULL;
+
+	SPIPlanPtr plan = prepare(sql, args, 0);
+
+	SPI_keepplan(plan);
+	entry->plan = plan;
+	return plan;
+}
+
+static ParamListInfo
+bind_args(Args args)
+{
+	ParamListInfo params = makeParamList(args.count);
+
+	for (int i = 0; i < args.count; i++)
+		params->params[i] = (ParamExternData){.value = args.items[i].value,
+											  .isnull = args.items[i].isnull,
+											  .pflags = PARAM_FLAG_CONST,
+											  .ptype = args.items[i].type};
+	return params;
+}
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *receiver)
+{
+	Execution *execution = (Execution *) receiver;
+	MemoryContext executor_context = MemoryContextSwitchTo(execution->context);
+
+	slot_getallattrs(slot);
+	execution->callback(slot, execution->argument);
+	MemoryContextSwitchTo(executor_context);
+	return true;
+}
+
+static void
+receiver_starts(DestReceiver *receiver, int operation, TupleDesc descriptor)
+{
+}
+
+static void
+receiver_ends(DestReceiver *receiver)
+{
+}
+
+static Rows *
+copy_result(MemoryContext context)
+{
+	MemoryContext spi_context = MemoryContextSwitchTo(context);
+	Rows *rows = palloc0(sizeof(Rows));
+
+	if (SPI_tuptable != NULL)
+	{
+		rows->count = (int) SPI_tuptable->numvals;
+		rows->descriptor = CreateTupleDescCopy(SPI_tuptable->tupdesc);
+		rows->tuples = palloc(sizeof(HeapTuple) * rows->count);
+		for (int i = 0; i < rows->count; i++)
+			rows->tuples[i] = heap_copytuple(SPI_tuptable->vals[i]);
+	}
+	MemoryContextSwitchTo(spi_context);
+	return rows;
+}
+
+static void
+execute(Execution *execution, SPIPlanPtr plan)
+{
+	SPIExecuteOptions options = {.params = bind_args(execution->args),
+								 .read_only = execution->read_only};
+
+	if (execution->callback != NULL)
+	{
+		/* Under DestNone or DestSPI, SPI would take the receiver for one of its own. */
+		execution->receiver = (DestReceiver){receive_row, receiver_starts, receiver_ends,
+											 receiver_ends, DestTuplestore};
+		options.dest = &execution->receiver;
+	}
+
+	int status = SPI_execute_plan_extended(plan, &options);
+
+	if (status < 0)
+		elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
+	if (execution->callback == NULL)
+		execution->rows = copy_result(execution->context);
+}
+
+static void
+execute_kept(void *argument)
+{
+	Execution *execution = argument;
+
+	execution->context = CurrentMemoryContext;
+	SPI_connect();
+	execute(execution, kept_plan(execution->sql, execution->args));
+	SPI_finish();
+}
+
+Rows *
+query_read(const char *sql, Args args)
+{
+	Execution execution = {.sql = sql, .args = args, .read_only = true};
+
+	owner_run(execute_kept, &execution);
+	return execution.rows;
+}
+
+Rows *
+query_write(const char *sql, Args args)
+{
+	Execution execution = {.sql = sql, .args = args};
+
+	owner_run(execute_kept, &execution);
+	return execution.rows;
+}
+
+void
+query_each(const char *sql, Args args, RowCallback callback, void *argument)
+{
+	Execution execution = {
+		.sql = sql, .args = args, .read_only = true, .callback = callback, .argument = argument};
+
+	owner_run(execute_kept, &execution);
+}
+
+static CachedPlanSource *
+only_select(SPIPlanPtr plan)
+{
+	List *sources = SPI_plan_get_plan_sources(plan);
+
+	if (list_length(sources) != 1 ||
+		((CachedPlanSource *) linitial(sources))->commandTag != CMDTAG_SELECT)
+		elog(ERROR, "expected one SELECT statement");
+	return linitial(sources);
+}
+
+void
+query_as_caller(const char *sql, Args args, RowCallback callback, void *argument)
+{
+	Execution execution = {.args = args,
+						   .read_only = true,
+						   .callback = callback,
+						   .argument = argument,
+						   .context = CurrentMemoryContext};
+
+	SPI_connect();
+
+	SPIPlanPtr plan = prepare(sql, args, CURSOR_OPT_PARALLEL_OK | CURSOR_OPT_CUSTOM_PLAN);
+
+	(void) only_select(plan);
+	execute(&execution, plan);
+	SPI_finish();
+}
+
+TupleDesc
+query_describe(const char *sql, Args args)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	SPI_connect();
+
+	CachedPlanSource *source = only_select(prepare(sql, args, 0));
+	MemoryContext spi_context = MemoryContextSwitchTo(context);
+	TupleDesc descriptor = CreateTupleDescCopy(source->resultDesc);
+
+	MemoryContextSwitchTo(spi_context);
+	SPI_finish();
+	return descriptor;
+}
+
+void
+push_fresh_snapshot(void)
+{
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	UpdateActiveSnapshotCommandId();
+}
+
+Datum
+rows_datum(const Rows *rows, int row, int column, bool *isnull)
+{
+	if (row >= rows->count || column >= rows->descriptor->natts)
+		elog(ERROR, "a result has no row %d, column %d", row, column);
+	return heap_getattr(rows->tuples[row], column + 1, rows->descriptor, isnull);
+}
+
+bool
+rows_isnull(const Rows *rows, int row, int column)
+{
+	bool isnull;
+
+	(void) rows_datum(rows, row, column, &isnull);
+	return isnull;
+}
+
+/* False for NULL. A column of another type is a bug, and must not be read as a pointer. */
+static bool
+typed_datum(const Rows *rows, int row, int column, Oid type, Datum *value)
+{
+	bool isnull;
+
+	*value = rows_datum(rows, row, column, &isnull);
+	if (TupleDescAttr(rows->descriptor, column)->atttypid != type)
+		elog(ERROR, "column %d of a result is not of type %s", column, format_type_be(type));
+	return !isnull;
+}
+
+char *
+rows_text(const Rows *rows, int row, int column)
+{
+	Datum value;
+
+	return typed_datum(rows, row, column, TEXTOID, &value) ? TextDatumGetCString(value) : NULL;
+}
+
+List *
+rows_texts(const Rows *rows, int row, int column)
+{
+	Datum value;
+
+	return typed_datum(rows, row, column, TEXTARRAYOID, &value) ? array_to_strings(value, "a list")
+																: NIL;
+}
+
+Jsonb *
+rows_jsonb(const Rows *rows, int row, int column)
+{
+	Datum value;
+
+	return typed_datum(rows, row, column, JSONBOID, &value) ? DatumGetJsonbP(value) : NULL;
+}
+
+int64
+rows_int8(const Rows *rows, int row, int column)
+{
+	Datum value;
+
+	return typed_datum(rows, row, column, INT8OID, &value) ? DatumGetInt64(value) : 0;
+}
+
+bool
+rows_bool(const Rows *rows, int row, int column)
+{
+	Datum value;
+
+	return typed_datum(rows, row, column, BOOLOID, &value) && DatumGetBool(value);
+}

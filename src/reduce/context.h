@@ -1,0 +1,32 @@
+/*
+ * Contexts as jsonb: how a projection row shows one, and how project() is asked for one.
+ */
+#ifndef INCQL_CONTEXT_H
+#define INCQL_CONTEXT_H
+
+#include "reduce/facts.h"
+
+/* A member that is left out matches anything, and a JSON null matches only its absence. */
+typedef struct ContextFilter
+{
+	int64 revision; /* ABSENT for the current one, as is profile_version */
+	const char *profile;
+	int64 profile_version;
+	const JsonbValue *source_snapshot;
+	const JsonbValue *target_snapshot;
+	bool has_watermark;
+	TimestampTz watermark;
+	bool has_position;
+	int64 position;
+} ContextFilter;
+
+/* NULL gives a filter that matches everything under the current profile. */
+extern ContextFilter context_filter(const Jsonb *context);
+
+extern bool context_in_view(const Evidence *evidence, const ContextFilter *filter,
+							const Context *context);
+
+/* With NULL, only what all the evidence has in common: revision and profile. */
+extern Jsonb *context_json(const Evidence *evidence, Context *context);
+
+#endif

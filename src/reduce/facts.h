@@ -1,0 +1,122 @@
+/*
+ * The reducer's input: one revision's observations, as plain structs on a tree of scopes.
+ */
+#ifndef INCQL_FACTS_H
+#define INCQL_FACTS_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+#include "types/label.h"
+
+#define RULE_VERSION 1
+
+/* An absent watermark, position, count or expiry. It is lower than any real one. */
+#define ABSENT PG_INT64_MIN
+
+/* Contexts, check names, fingerprints and diagnostics are interned: compare their addresses. */
+typedef struct Context
+{
+	const char *profile;
+	int32 profile_version;
+	const char *source_snapshot;
+	const char *target_snapshot;
+	TimestampTz watermark;
+	int64 position;
+	bool in_view; /* if not, its facts only correct or replace those that are */
+	Jsonb *json;  /* made when first shown */
+} Context;
+
+typedef struct Diagnostics
+{
+	const Jsonb *json;
+	List *codes;
+} Diagnostics;
+
+typedef struct Waiver
+{
+	int named_count;
+	int64 *named;
+	List *absent_checks;
+	TimestampTz expires_at;
+} Waiver;
+
+typedef struct Fact
+{
+	struct Fact *next; /* of the same scope, in no order */
+	int64 id;
+	int64 run;
+	TimestampTz event_time;
+	TimestampTz recorded_at;
+	Context *context;
+	const char *check;
+	const char *fingerprint;
+	const Diagnostics *diagnostics; /* NULL for none */
+	const Waiver *waiver;			/* NULL unless it is one */
+	int64 expected_children;
+	int64 covered;
+	int64 total;
+	int64 supersedes;
+	uint8 lifecycle;
+	uint8 outcome;
+	uint8 assurance;
+	uint8 finality;
+	bool declares; /* that its run covers the scope */
+
+	/* Set by history_read(). */
+	bool was_revoked;
+	int64 out_by; /* the first fact that superseded or revoked it, or 0 */
+	TimestampTz order_watermark;
+	int64 order_position;
+} Fact;
+
+typedef struct ScopeNode
+{
+	const char *scope;
+	int depth; /* 0 for the root */
+	struct ScopeNode *parent;
+	List *children;
+	Fact *facts;
+	struct History *history; /* made on demand */
+	List *run_verdicts;		 /* population.c's memory of which runs were complete here */
+	void *row;				 /* for the visitor */
+} ScopeNode;
+
+typedef struct Evidence
+{
+	const char *assertion;
+	int64 assertion_id;
+	int32 revision;
+	List *members; /* of a set, which has no facts */
+	List *required_checks;
+	const char *profile; /* NULL before the first run */
+	int32 profile_version;
+	bool profile_is_exact;
+	bool one_context; /* the caller asked for a context, which may have been replaced */
+	bool revision_replaced;
+	TimestampTz now; /* when expiry is judged */
+	ScopeNode *root;
+	MemoryContext memory;
+} Evidence;
+
+static inline bool
+fact_is_checked_failure(const Fact *fact)
+{
+	return assurance_is_checked(fact->assurance) && outcome_is_failure(fact->outcome);
+}
+
+static inline bool
+fact_is_checked_verdict(const Fact *fact)
+{
+	return assurance_is_checked(fact->assurance) && fact->lifecycle == LIFECYCLE_COMPLETE &&
+		   (fact->outcome == OUTCOME_PASSED || outcome_is_failure(fact->outcome));
+}
+
+static inline bool
+fact_has_passed(const Fact *fact)
+{
+	return fact->lifecycle == LIFECYCLE_COMPLETE && fact->outcome == OUTCOME_PASSED;
+}
+
+#endif

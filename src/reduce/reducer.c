@@ -1,0 +1,366 @@
+/*
+ * Projection rule 1: the walk over the tree, leaves (rule 1.5) and parents (rule 1.6).
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "common/arrays.h"
+#include "reduce/reducer.h"
+#include "reduce/waiver.h"
+#include "types/scope.h"
+
+typedef struct Walk
+{
+	const Evidence *evidence;
+	ScopeVisitor visit;
+	void *argument;
+	MemoryContext levels[SCOPE_MAX_DEPTH]; /* one per depth, reset for each scope */
+} Walk;
+
+/* The latest runs that declared this scope or one above it. */
+typedef struct Cover
+{
+	int64 run;
+	int64 outside_run;
+} Cover;
+
+typedef struct Children
+{
+	int64 existing;
+	int64 fresh; /* reported since the covering run began; the rest are failures carried over */
+} Children;
+
+static void
+say(ScopeState *state, const char *code)
+{
+	state->own_codes = lappend(state->own_codes, (void *) code);
+}
+
+static bool
+has_errored(const Fact *progress)
+{
+	return progress != NULL && progress->outcome == OUTCOME_ERRORED;
+}
+
+static bool
+has_stalled(const Fact *progress)
+{
+	return has_errored(progress) || (progress != NULL && progress->lifecycle == LIFECYCLE_BLOCKED);
+}
+
+static bool
+has_check(List *facts, const char *check)
+{
+	ListCell *cell;
+
+	foreach(cell, facts)
+		if (((Fact *) lfirst(cell))->check == check)
+			return true;
+	return false;
+}
+
+/* Settles state->standing, absent and waiver. */
+static void
+gather_own_evidence(const Evidence *evidence, const History *history, const Standing *standing,
+					ScopeState *state)
+{
+	ListCell *cell;
+
+	foreach(cell, standing->facts)
+	{
+		Fact *fact = lfirst(cell);
+
+		if (state->is_leaf || fact->lifecycle == LIFECYCLE_COMPLETE ||
+			fact_is_checked_failure(fact))
+			state->standing = lappend(state->standing, fact);
+	}
+	state->absent = list_copy(standing->unsettled);
+	if (state->is_leaf)
+	{
+		foreach(cell, evidence->required_checks)
+			if (!has_check(state->standing, lfirst(cell)))
+				state->absent = list_append_unique_ptr(state->absent, lfirst(cell));
+	}
+	if (has_errored(state->population.progress))
+		state->standing = lcons((void *) state->population.progress, state->standing);
+	if (state->is_leaf && state->standing == NIL && state->absent == NIL)
+		state->absent = list_make1(ANY_CHECK);
+
+	WaiverState waivers = waiver_state(evidence, history, state->standing, state->absent);
+
+	state->waiver = waivers.applying;
+	if (waivers.expired)
+		say(state, "waiver_expired");
+	if (waivers.lapsed)
+		say(state, "waiver_lapsed");
+	if (standing->unsettled != NIL)
+		say(state, "recheck_revoked");
+}
+
+/* The outcomes and labels of the scope's own checks. */
+static LabelSet
+own_verdict(ScopeState *state, LabelSet *outcomes)
+{
+	LabelSet labels = 0;
+	bool unknown_aside = false;
+	ListCell *cell;
+
+	if (state->waiver != NULL)
+	{
+		*outcomes = LABEL_BIT(state->waiver->outcome);
+		return LABEL_BIT(ASSURANCE_WAIVED);
+	}
+	*outcomes = 0;
+	foreach(cell, state->standing)
+	{
+		const Fact *fact = lfirst(cell);
+
+		if (!standing_gives_verdict(state->standing, fact))
+			unknown_aside = true;
+		else
+		{
+			*outcomes |= LABEL_BIT(fact->outcome);
+			if (!has_errored(fact) || !fact->declares || list_length(state->standing) == 1)
+				labels |= LABEL_BIT(fact->assurance);
+		}
+	}
+	if (unknown_aside)
+		say(state, "newer_unknown");
+	return labels;
+}
+
+static Label
+leaf_lifecycle(const ScopeState *state, const Standing *standing)
+{
+	const Fact *progress = state->population.progress;
+	LabelSet lifecycles = 0;
+	ListCell *cell;
+
+	/* A run that covers this scope is under way, and has yet to give its verdict. */
+	if (progress != NULL && progress->lifecycle != LIFECYCLE_COMPLETE &&
+		(state->population.count == NULL || !standing->has_fresh_result))
+		return has_stalled(progress) ? LIFECYCLE_BLOCKED : progress->lifecycle;
+	if (state->waiver != NULL)
+		return LIFECYCLE_COMPLETE;
+
+	foreach(cell, state->standing)
+		lifecycles |= LABEL_BIT(((Fact *) lfirst(cell))->lifecycle);
+	if (state->absent != NIL)
+		lifecycles |= LABEL_BIT(has_stalled(progress) ? LIFECYCLE_BLOCKED : LIFECYCLE_PENDING);
+	return combine_lifecycles(lifecycles);
+}
+
+/* Of several checks, the one that covers the smallest share speaks for the leaf. */
+static void
+count_coverage(ScopeState *state)
+{
+	const Fact *least = NULL;
+	ListCell *cell;
+
+	foreach(cell, state->standing)
+	{
+		const Fact *fact = lfirst(cell);
+
+		if (fact->covered == ABSENT && fact->total == ABSENT)
+			continue;
+		if (least == NULL || (int128) Max(fact->covered, 0) * Max(least->total, 0) <
+								 (int128) Max(least->covered, 0) * Max(fact->total, 0))
+			least = fact;
+	}
+	if (least == NULL)
+		return;
+	state->tally.counts.leaves_with_covered = least->covered != ABSENT;
+	state->tally.counts.leaves_with_total = least->total != ABSENT;
+	state->tally.covered = Max(least->covered, 0);
+	state->tally.total = Max(least->total, 0);
+}
+
+static void
+reduce_leaf(ScopeState *state, const Standing *standing)
+{
+	Counts *counts = &state->tally.counts;
+	LabelSet outcomes;
+	LabelSet labels = own_verdict(state, &outcomes);
+
+	state->lifecycle = leaf_lifecycle(state, standing);
+	state->own_assurance = label_set_single(labels);
+	counts->leaves = 1;
+	counts->by_lifecycle[state->lifecycle - LIFECYCLE_PENDING] = 1;
+	if (labels == 0)
+	{
+		counts->missing = 1;
+		return;
+	}
+	state->outcome = combine_outcomes(outcomes, state->lifecycle == LIFECYCLE_COMPLETE);
+	counts->by_labels[LABELS_SLOT(labels)] = 1;
+	counts->by_outcome[state->outcome - OUTCOME_PASSED] = 1;
+	if (state->absent != NIL && state->waiver == NULL)
+	{
+		counts->partial = 1;
+		say(state, "check_missing");
+	}
+	count_coverage(state);
+}
+
+static void
+reduce_parent(ScopeState *state, Children children)
+{
+	Counts *counts = &state->tally.counts;
+	const Fact *progress = state->population.progress;
+	const Fact *count = state->population.count;
+	LabelSet outcomes;
+	bool lacks_check = state->absent != NIL && state->waiver == NULL;
+	bool unfinished = count == NULL || children.fresh < count->expected_children || lacks_check;
+
+	state->own_assurance = label_set_single(own_verdict(state, &outcomes));
+	for (Label outcome = OUTCOME_PASSED; outcome <= OUTCOME_UNDETERMINED; outcome++)
+		counts->parents_by_outcome[outcome - OUTCOME_PASSED] +=
+			(outcomes & LABEL_BIT(outcome)) != 0;
+
+	if (count == NULL)
+		say(state, "population_undeclared");
+	else if (children.existing < count->expected_children)
+	{
+		counts->missing += count->expected_children - children.existing;
+		counts->leaves += count->expected_children - children.existing;
+	}
+	else if (children.fresh > count->expected_children)
+		say(state, "population_grew");
+
+	counts->partial += lacks_check;
+	counts->parents_unfinished += unfinished;
+	counts->parents_stalled += unfinished && has_stalled(progress);
+	counts->parents_started += progress != NULL && progress->lifecycle != LIFECYCLE_PENDING;
+	state->lifecycle = tally_lifecycle(counts);
+	state->outcome = tally_outcome(counts, state->lifecycle == LIFECYCLE_COMPLETE);
+}
+
+/* Lists the facts that the row draws on, and adds their contexts and codes to the tally. */
+static void
+collect_shown(ScopeState *state, const Standing *standing)
+{
+	const Fact *others[] = {state->population.progress, state->population.count, state->waiver};
+	List *codes = list_copy(state->own_codes);
+	ListCell *cell;
+
+	state->shown = list_copy(standing->facts);
+	for (size_t i = 0; i < lengthof(others); i++)
+		if (others[i] != NULL)
+			state->shown = list_append_unique_ptr(state->shown, (void *) others[i]);
+	list_sort(state->shown, compare_fact_ids);
+
+	foreach(cell, state->standing)
+		tally_add_context(&state->tally, ((Fact *) lfirst(cell))->context);
+	foreach(cell, state->shown)
+		if (((Fact *) lfirst(cell))->diagnostics != NULL)
+			codes = list_concat(codes, ((Fact *) lfirst(cell))->diagnostics->codes);
+	foreach(cell, codes)
+		if (strings_position(codes, lfirst(cell)) == foreach_current_index(cell))
+			tally_add_code(&state->tally, lfirst(cell), 1);
+}
+
+static void
+mark_if_replaced(const Evidence *evidence, ScopeState *state, int64 replacing_run)
+{
+	Counts *counts = &state->tally.counts;
+	bool replaced = evidence->revision_replaced ||
+					(state->tally.latest_run != 0 && replacing_run > state->tally.latest_run);
+
+	if (state->is_leaf)
+		counts->replaced = replaced;
+	if (replaced || (counts->replaced > 0 && counts->replaced == counts->leaves))
+		state->lifecycle = LIFECYCLE_SUPERSEDED;
+}
+
+static List *
+copy_codes(const Tally *tally)
+{
+	Tally copy = {0};
+
+	tally_add(&copy, tally);
+	return copy.codes;
+}
+
+static int
+compare_scopes(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((ScopeNode *) lfirst(a))->scope, ((ScopeNode *) lfirst(b))->scope);
+}
+
+/* Adds the scope to its parent's tally and children, which live in the current memory context. */
+static void
+reduce_scope(Walk *walk, ScopeNode *node, Cover cover, Tally *parent, Children *siblings)
+{
+	const Evidence *evidence = walk->evidence;
+	ScopeState state = {.node = node};
+	Children children = {0};
+	ListCell *cell;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(walk->levels[node->depth]);
+
+	MemoryContext outer = MemoryContextSwitchTo(walk->levels[node->depth]);
+	const History *history = node->history != NULL ? node->history : history_read(node);
+
+	cover.run = Max(cover.run, history->covering_run);
+	cover.outside_run = Max(cover.outside_run, history->covering_outside_run);
+
+	list_sort(node->children, compare_scopes);
+	foreach(cell, node->children)
+		reduce_scope(walk, lfirst(cell), cover, &state.tally, &children);
+
+	Standing standing = standing_facts(evidence, node, history, cover.run);
+	bool fresh = standing.latest_run != 0 || children.fresh > 0;
+	bool exists = fresh || node->parent == NULL || children.existing > 0 || standing.facts != NIL ||
+				  standing.unsettled != NIL;
+
+	if (standing.shrank)
+		say(&state, "population_shrank");
+	if (exists)
+	{
+		state.population = population_declared(history, cover.run);
+		state.is_leaf = children.existing == 0 && (state.population.count == NULL ||
+												   state.population.count->expected_children == 0);
+		state.codes_below = state.tally.codes != NIL ? copy_codes(&state.tally) : NIL;
+		state.tally.latest_run = Max(state.tally.latest_run, standing.latest_run);
+		gather_own_evidence(evidence, history, &standing, &state);
+		if (state.is_leaf)
+			reduce_leaf(&state, &standing);
+		else
+			reduce_parent(&state, children);
+		if (node->parent == NULL && !evidence->profile_is_exact)
+			say(&state, "profile_not_exact");
+		collect_shown(&state, &standing);
+		if (evidence->one_context)
+			mark_if_replaced(evidence, &state, Max(cover.outside_run, history->latest_outside_run));
+		walk->visit(evidence, &state, walk->argument);
+	}
+	else if (standing.shrank)
+		tally_add_code(&state.tally, "population_shrank", 1);
+
+	MemoryContextSwitchTo(outer);
+	siblings->existing += exists;
+	siblings->fresh += fresh;
+	if (exists || state.tally.codes != NIL)
+		tally_add(parent, &state.tally);
+}
+
+void
+reduce(const Evidence *evidence, ScopeVisitor visit, void *argument)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "incql reducer", ALLOCSET_SMALL_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(memory);
+	Walk walk = {evidence, visit, argument, {0}};
+	Tally above = {0};
+	Children roots = {0};
+
+	for (int depth = 0; depth < SCOPE_MAX_DEPTH; depth++)
+		walk.levels[depth] = AllocSetContextCreate(memory, "incql scope", ALLOCSET_DEFAULT_SIZES);
+	reduce_scope(&walk, evidence->root, (Cover){0}, &above, &roots);
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(memory);
+}

@@ -1,0 +1,120 @@
+/*
+ * Which of a scope's facts stand.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "reduce/population.h"
+#include "reduce/standing.h"
+
+/* A fact that is out still displaces what was there before it went, and nothing later. */
+static bool
+had_effect_on(const Fact *newer, const Fact *fact)
+{
+	return newer->check == fact->check && (newer->out_by == 0 || fact->id < newer->out_by);
+}
+
+static bool
+displaces_failure(const Fact *newer, const Fact *failure)
+{
+	return fact_is_checked_verdict(newer) &&
+		   (!newer->declares || failure->declares || fact_is_checked_failure(newer)) &&
+		   newer_without_finality(newer, failure) && !has_earlier_watermark(newer, failure);
+}
+
+static bool
+displaces_other(const Fact *newer, const Fact *fact)
+{
+	if (newer->declares && !fact_is_checked_failure(newer))
+		return false;
+	return assurance_is_checked(newer->assurance) || newer->assurance == fact->assurance ||
+		   newer->context != fact->context || fact->assurance == ASSURANCE_UNKNOWN;
+}
+
+/* Those before this place in the history are newer. The nearest usually settles it. */
+static bool
+is_displaced(const History *history, int place)
+{
+	const Fact *fact = list_nth(history->reports, place);
+
+	while (--place >= 0)
+	{
+		const Fact *newer = list_nth(history->reports, place);
+
+		if (had_effect_on(newer, fact) && displaces_other(newer, fact))
+			return true;
+	}
+	return false;
+}
+
+static void
+judge_failure(const Evidence *evidence, ScopeNode *node, const History *history, int place,
+			  int64 cover, Standing *standing)
+{
+	Fact *failure = list_nth(history->reports, place);
+	bool recheck_revoked = false;
+	int64 by_run;
+
+	while (--place >= 0)
+	{
+		const Fact *newer = list_nth(history->reports, place);
+
+		if (!had_effect_on(newer, failure) || !displaces_failure(newer, failure))
+			continue;
+		if (newer->out_by == 0)
+			return;
+		recheck_revoked |= newer->was_revoked;
+	}
+
+	Release release =
+		failure->run < cover ? population_releases(evidence, node, failure, &by_run) : NOT_RELEASED;
+
+	if (release != NOT_RELEASED)
+		standing->shrank |= release == RELEASED_BY_SHRINKING && by_run == cover;
+	else if (recheck_revoked)
+		/* The failure does not come back, but neither may the gate open over it. */
+		standing->unsettled = list_append_unique_ptr(standing->unsettled, (void *) failure->check);
+	else
+		standing->facts = lappend(standing->facts, failure);
+}
+
+Standing
+standing_facts(const Evidence *evidence, ScopeNode *node, const History *history, int64 cover)
+{
+	Standing standing = {0};
+
+	for (int place = 0; place < list_length(history->reports); place++)
+	{
+		Fact *fact = list_nth(history->reports, place);
+
+		CHECK_FOR_INTERRUPTS();
+		if (fact->run >= cover)
+		{
+			standing.latest_run = Max(standing.latest_run, fact->run);
+			standing.has_fresh_result |= !fact->declares;
+		}
+		if (fact->out_by != 0)
+			continue;
+		if (fact_is_checked_failure(fact))
+			judge_failure(evidence, node, history, place, cover, &standing);
+		else if (fact->run >= cover && !fact->declares && !is_displaced(history, place))
+			standing.facts = lappend(standing.facts, fact);
+	}
+	return standing;
+}
+
+bool
+standing_gives_verdict(const List *standing, const Fact *fact)
+{
+	if (fact->assurance != ASSURANCE_UNKNOWN || fact->declares)
+		return true;
+	for (int i = 0; i < list_length(standing); i++)
+	{
+		const Fact *other = list_nth(standing, i);
+
+		if (other->check == fact->check && other->assurance != ASSURANCE_UNKNOWN)
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,25 @@
+/*
+ * Which of a scope's facts stand (rule 1.3).
+ */
+#ifndef INCQL_STANDING_H
+#define INCQL_STANDING_H
+
+#include "reduce/history.h"
+
+typedef struct Standing
+{
+	List *facts;	  /* newest first */
+	List *unsettled;  /* checks whose failure was displaced only by what has since been revoked */
+	int64 latest_run; /* of any report since the covering run began, or 0 */
+	bool has_fresh_result; /* one of those is a result, not a declaration */
+	bool shrank;		   /* the covering run has shown a failed scope to be gone */
+} Standing;
+
+/* cover is the latest run that declared this scope or one above it. */
+extern Standing standing_facts(const Evidence *evidence, ScopeNode *node, const History *history,
+							   int64 cover);
+
+/* Whether the fact gives an outcome and a label, among those that stand. */
+extern bool standing_gives_verdict(const List *standing, const Fact *fact);
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * What a writer needs to know of a run.
+ */
+#ifndef INCQL_RUN_H
+#define INCQL_RUN_H
+
+#include "common/query.h"
+
+typedef struct Run
+{
+	int64 id;
+	int64 assertion_id;
+	char *assertion;
+	bool is_set;
+	bool has_one_subject; /* so there is no target, and no target snapshot */
+	char *owner;
+	char *origin;
+	bool has_ended;
+	char *profile;
+	int64 profile_version;
+	char *adapter;
+
+	/* Defaults for its observations. */
+	char *digest_algorithm;
+	char *source_snapshot;
+	char *target_snapshot;
+	char *source_commitment;
+	char *target_commitment;
+	Arg watermark;
+	Arg stream_position;
+} Run;
+
+/* Raises an error if there is no such run. */
+extern Run *run_load(int64 id);
+
+/* The run that takes observations of this scope: the same one, or for a set its member's. */
+extern Run *run_for_scope(Run *run, const char *scope);
+
+/* Raises an error unless the caller may report observations to it. */
+extern void run_require_own(const Run *run);
+
+extern void run_end(int64 id, const char *status);
+
+#endif

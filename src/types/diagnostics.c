@@ -1,0 +1,72 @@
+/*
+ * Diagnostics: a jsonb array of objects, each with a "code".
+ */
+#include "postgres.h"
+
+#include "common/compat.h"
+#include "common/json.h"
+#include "types/diagnostics.h"
+
+static bool
+each_has_code(const JsonbValue *array)
+{
+	ListCell *cell;
+
+	foreach(cell, json_elements(array))
+	{
+		const char *code = json_text(json_get(lfirst(cell), "code"));
+
+		if (code == NULL || code[0] == '\0')
+			return false;
+	}
+	return true;
+}
+
+void
+diagnostics_validate(const Jsonb *diagnostics)
+{
+	JsonbValue *root = json_root(diagnostics);
+
+	if (VARSIZE(diagnostics) > DIAGNOSTICS_MAX_BYTES ||
+		(json_is_array(root) && JB_ROOT_COUNT(diagnostics) > DIAGNOSTICS_MAX_COUNT))
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("diagnostics are too large"),
+				errdetail("A record holds at most %d diagnostics, in %d bytes.",
+						  DIAGNOSTICS_MAX_COUNT, DIAGNOSTICS_MAX_BYTES),
+				errhint("Keep the full text elsewhere, and refer to it under evidence."));
+	if (!json_is_array(root) || !each_has_code(root))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("malformed diagnostics"),
+				errdetail("Diagnostics are an array of objects, each with a text \"code\"."),
+				errhint("For example: [{\"code\": \"late_file\", \"message\": \"...\"}]."));
+}
+
+Jsonb *
+diagnostic(const char *code, const char *message, const char *hint)
+{
+	JsonBuilder builder = {0};
+
+	json_begin_object(&builder, NULL);
+	json_add_text(&builder, "code", code);
+	json_add_text(&builder, "message", message);
+	json_add_text(&builder, "hint", hint);
+	return json_finish(&builder);
+}
+
+Jsonb *
+diagnostics_array(const List *diagnostics)
+{
+	JsonBuilder builder = {0};
+
+	json_begin_array(&builder, NULL);
+	for (int i = 0; i < list_length(diagnostics); i++)
+		json_add_jsonb(&builder, NULL, list_nth(diagnostics, i));
+	return json_finish(&builder);
+}
+
+/* The domain's constraint. */
+PG_FUNCTION_INFO_V1(incql_diagnostics_check);
+Datum
+incql_diagnostics_check(PG_FUNCTION_ARGS)
+{
+	diagnostics_validate(PG_GETARG_JSONB_P(0));
+	PG_RETURN_BOOL(true);
+}

@@ -1,0 +1,22 @@
+/*
+ * Diagnostics: a jsonb array of objects, each with a "code".
+ */
+#ifndef INCQL_DIAGNOSTICS_H
+#define INCQL_DIAGNOSTICS_H
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+#define DIAGNOSTICS_MAX_COUNT 100
+#define DIAGNOSTICS_MAX_BYTES 65536
+
+/* Raises an error unless the value has that shape and is within the limits. */
+extern void diagnostics_validate(const Jsonb *diagnostics);
+
+/* One diagnostic. The hint may be NULL. */
+extern Jsonb *diagnostic(const char *code, const char *message, const char *hint);
+
+/* A list of diagnostics as their array. */
+extern Jsonb *diagnostics_array(const List *diagnostics);
+
+#endif

@@ -1,0 +1,52 @@
+"""Every record comes back unchanged from each kind of dump."""
+
+import subprocess
+
+import pytest
+
+from support import PROJECT, scratch_directory
+
+RECORD_TABLES = "SELECT tgrelid::regclass::text FROM pg_trigger WHERE tgname = 'append_only'"
+
+
+def contents(db):
+    tables = {table: db.column(f"SELECT t::text FROM {table} t ORDER BY id")
+              for table in db.column(RECORD_TABLES)}
+    state = db.column("SELECT s::text FROM incql.current_state s ORDER BY scope")
+    return tables, state, db.value("SELECT incql.store_id()")
+
+
+def populate(db):
+    for script in sorted((PROJECT / "test" / "populate").glob("*.sql")):
+        subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null",
+                        "-d", db.dbname, "-f", script], check=True)
+
+
+def restore_script(original, copy, *options):
+    dump = subprocess.run(["pg_dump", *options, original], check=True, capture_output=True)
+    subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null", copy],
+                   input=dump.stdout, check=True)
+
+
+def restore_in_parallel(original, copy):
+    archive = scratch_directory() / "archive"
+    subprocess.run(["pg_dump", "-Fc", "-f", archive, original], check=True)
+    subprocess.run(["pg_restore", "--exit-on-error", "-j4", "-d", copy, archive], check=True)
+
+
+@pytest.mark.parametrize("restore", [
+    restore_script,
+    restore_in_parallel,
+    lambda original, copy: restore_script(original, copy, "--inserts"),
+], ids=["plain", "parallel", "inserts"])
+def test_records_survive(db, new_database, restore):
+    populate(db)
+    before = contents(db)
+    assert [table for table, rows in before[0].items() if not rows] == []
+
+    copy = new_database(extension=False)
+    restore(db.dbname, copy.dbname)
+    assert contents(copy) == before
+
+    highest = db.value("SELECT max(id) FROM incql.runs")
+    assert copy.value("SELECT incql.start_run('reported')") > highest
