@@ -21,7 +21,11 @@
 
 static const char *const select_revision =
 	"SELECT a.id, a.revision::bigint, a.members, a.required_checks, a.revision < latest.revision,"
-	" p.name, p.version::bigint, p.is_exact IS NOT FALSE"
+	" p.name, p.version::bigint, p.is_exact IS NOT FALSE,"
+	" coalesce((SELECT other.id FROM incql.runs other WHERE other.assertion_id = a.id"
+	" AND other.id < r.id AND other.origin <> 'approval'"
+	" AND (other.profile, other.profile_version) <> (r.profile, r.profile_version)"
+	" ORDER BY other.id DESC LIMIT 1), 0)"
 	" FROM incql_internal.find_assertion($1, $2) latest"
 	" JOIN incql.assertions a ON a.name = latest.name AND a.revision <= latest.revision"
 	" AND a.revision = coalesce($3, latest.revision)"
@@ -287,6 +291,7 @@ evidence_load(const char *assertion, View view)
 				   .profile = rows_text(rows, 0, 5),
 				   .profile_version = (int32) rows_int8(rows, 0, 6),
 				   .profile_is_exact = rows_bool(rows, 0, 7),
+				   .other_profiles_run = view.context == NULL ? rows_int8(rows, 0, 8) : 0,
 				   .one_context = view.context != NULL,
 				   .now = view.as_of != ABSENT ? view.as_of : GetCurrentStatementStartTimestamp(),
 				   .memory = memory};

@@ -191,7 +191,7 @@ population_releases(const Evidence *evidence, ScopeNode *node, const Fact *failu
 		{
 			const Fact *declaration = list_nth(reports, i);
 
-			if (!declaration->declares || declaration->run <= tried)
+			if (!declaration->declares || declaration->out_by != 0 || declaration->run <= tried)
 				continue;
 			if (declaration->run >= *by_run)
 				break;

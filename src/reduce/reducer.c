@@ -142,6 +142,9 @@ leaf_lifecycle(const ScopeState *state, const Standing *standing)
 	if (progress != NULL && progress->lifecycle != LIFECYCLE_COMPLETE &&
 		(state->population.count == NULL || !standing->has_fresh_result))
 		return has_stalled(progress) ? LIFECYCLE_BLOCKED : progress->lifecycle;
+	/* Nothing has been reported since the profile changed. */
+	if (state->node->parent == NULL && standing->latest_run == 0)
+		return LIFECYCLE_PENDING;
 	if (state->waiver != NULL)
 		return LIFECYCLE_COMPLETE;
 
@@ -360,7 +363,8 @@ reduce(const Evidence *evidence, ScopeVisitor visit, void *argument)
 
 	for (int depth = 0; depth < SCOPE_MAX_DEPTH; depth++)
 		walk.levels[depth] = AllocSetContextCreate(memory, "incql scope", ALLOCSET_DEFAULT_SIZES);
-	reduce_scope(&walk, evidence->root, (Cover){0}, &above, &roots);
+	reduce_scope(&walk, evidence->root, (Cover){.run = evidence->other_profiles_run}, &above,
+				 &roots);
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(memory);
 }

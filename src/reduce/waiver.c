@@ -60,6 +60,9 @@ waiver_state(const Evidence *evidence, const History *history, List *standing, L
 		{
 			const Fact *fact = lfirst(cell);
 
+			/* A checked pass needs no waiver, and must not keep one in force. */
+			if (fact_has_passed(fact) && assurance_is_checked(fact->assurance))
+				continue;
 			if (names_fact(waiver, history, fact))
 				names_some = true;
 			else if (!fact_has_passed(fact))

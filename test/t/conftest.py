@@ -52,6 +52,11 @@ def new_cluster():
         cluster.destroy()
 
 
+def pytest_configure(config):
+    # Explaining a failed comparison reads this option of the terminal plugin, which is off.
+    config.option.verbose = 0
+
+
 def pytest_runtest_logreport(report):
     if report.when == "call" or not report.passed:
         results.append(report)
