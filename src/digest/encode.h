@@ -1,0 +1,44 @@
+/*
+ * Values in their canonical encoding: equal bytes if and only if equal values.
+ */
+#ifndef INCQL_ENCODE_H
+#define INCQL_ENCODE_H
+
+#include "digest/field.h"
+#include "digest/rules.h"
+
+typedef struct Encoder Encoder;
+
+struct Encoder
+{
+	void (*put)(Encoder *encoder, Datum value, StringInfo out);
+	const char *family; /* types can be compared within one family; NULL for a container */
+	Oid type;			/* with domains taken off */
+	Rules rules;
+	MemoryContext memory;
+	void *detail; /* put's own */
+};
+
+/* It lives in the current memory context. Any type has one. */
+extern Encoder *encoder_create(Oid type, const Rules *rules);
+
+/* Appends one field. It may leave garbage in the current memory context. */
+static inline void
+encode_value(Encoder *encoder, Datum value, bool isnull, StringInfo out)
+{
+	if (isnull)
+		field_put_null(out);
+	else
+		encoder->put(encoder, value, out);
+}
+
+/* Text in the database's encoding, under no rules. */
+extern void encode_text(const char *string, int length, StringInfo out);
+
+/*
+ * Describes the family in words, such as "array of number". Sets *by_text if some part of the
+ * type is compared by its text output.
+ */
+extern char *type_family(Oid type, const Rules *rules, bool *by_text);
+
+#endif

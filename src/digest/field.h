@@ -1,0 +1,138 @@
+/*
+ * The frame of the canonical encoding: a tag, a length and a payload. docs/encoding.md has the
+ * bytes. Stored digests depend on them, so nothing here may change.
+ */
+#ifndef INCQL_FIELD_H
+#define INCQL_FIELD_H
+
+#include "lib/stringinfo.h"
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
+
+typedef enum Tag
+{
+	TAG_NULL = 'N',
+	TAG_BOOLEAN = 'b',
+	TAG_INTEGER = 'i',
+	TAG_DECIMAL = 'n',
+	TAG_FLOAT = 'f',
+	TAG_TEXT = 's',
+	TAG_BYTES = 'x',
+	TAG_UUID = 'u',
+	TAG_DATE = 'd',
+	TAG_TIME = 't',
+	TAG_TIMETZ = 'T',
+	TAG_TIMESTAMP = 'p',
+	TAG_TIMESTAMPTZ = 'P',
+	TAG_INTERVAL = 'v',
+	TAG_JSON = 'j',
+	TAG_JSON_OBJECT = 'o',
+	TAG_JSON_ARRAY = 'l',
+	TAG_ARRAY = 'a',
+	TAG_RANGE = 'r',
+	TAG_MULTIRANGE = 'm',
+	TAG_COMPOSITE = 'c',
+	TAG_OTHER = '?',
+} Tag;
+
+/* The first byte of a decimal's payload. */
+typedef enum DecimalKind
+{
+	DECIMAL_POSITIVE,
+	DECIMAL_NEGATIVE,
+	DECIMAL_NAN,
+	DECIMAL_INFINITY,
+	DECIMAL_NEGATIVE_INFINITY,
+} DecimalKind;
+
+/* The first field of a range's payload. */
+#define BOUNDS_EMPTY 1
+#define BOUNDS_LOWER_INCLUSIVE 2
+#define BOUNDS_UPPER_INCLUSIVE 4
+
+/* The writers are inline, and keep no NUL after the data: they run for every value. */
+static inline char *
+field_room(StringInfo out, int bytes)
+{
+	if (unlikely(bytes >= out->maxlen - out->len))
+		enlargeStringInfo(out, bytes);
+	return out->data + out->len;
+}
+
+extern void field_put_long(StringInfo out, Tag tag, const void *payload, int length);
+
+static inline void
+field_put(StringInfo out, Tag tag, const void *payload, int length)
+{
+	if (unlikely(length > 127))
+	{
+		field_put_long(out, tag, payload, length);
+		return;
+	}
+
+	char *at = field_room(out, 2 + length);
+
+	at[0] = (char) tag;
+	at[1] = (char) length;
+	memcpy(at + 2, payload, length);
+	out->len += 2 + length;
+}
+
+/* The shortest big-endian two's complement; no bytes for zero. */
+static inline void
+field_put_integer(StringInfo out, Tag tag, int64 value)
+{
+	uint64 magnitude = (uint64) (value < 0 ? ~value : value);
+	int length = value == 0 ? 0 : pg_leftmost_one_pos64(magnitude << 1 | 1) / 8 + 1;
+	uint64 bytes = pg_hton64((uint64) value << ((64 - 8 * length) & 63));
+	char *at = field_room(out, 10);
+
+	at[0] = (char) tag;
+	at[1] = (char) length;
+	memcpy(at + 2, &bytes, 8);
+	out->len += 2 + length;
+}
+
+static inline void
+field_put_null(StringInfo out)
+{
+	field_put_integer(out, TAG_NULL, 0);
+}
+
+/* For a payload that is written in pieces, between these two calls. */
+extern int field_begin(StringInfo out, Tag tag);
+extern void field_end(StringInfo out, int begun);
+
+/* Bytes to read fields from. */
+typedef struct Fields
+{
+	const char *at;
+	const char *end;
+} Fields;
+
+typedef struct Field
+{
+	Tag tag;
+	Fields payload;
+} Field;
+
+#define FIELDS(start, length) ((Fields){(start), (start) + (length)})
+
+static inline int
+fields_length(Fields fields)
+{
+	return (int) (fields.end - fields.at);
+}
+
+static inline bool
+fields_equal(Fields a, Fields b)
+{
+	return fields_length(a) == fields_length(b) && memcmp(a.at, b.at, fields_length(a)) == 0;
+}
+
+/* These raise an error on bytes that are no field. */
+extern Field field_next(Fields *fields);
+extern int64 field_integer(Field field);
+extern double field_float(Field field);
+
+#endif
