@@ -31,6 +31,18 @@ packages_for() {
 	esac
 }
 
+# A server package creates and starts a cluster unless told not to, which lasts for this call.
+# --no-upgrade, because upgrading a server package restarts its clusters.
+install_without_cluster() (
+	settings=/etc/postgresql-common/createcluster.d/pg_incql_evidence.conf
+	as_root mkdir -p "$(dirname "$settings")" || exit
+	trap 'as_root rm -f "$settings"' EXIT
+	trap 'exit 130' INT TERM HUP
+	echo 'create_main_cluster = false' | as_root tee "$settings" >/dev/null || exit
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-upgrade \
+		--no-install-recommends "$@" >/dev/null
+)
+
 # require_packages PURPOSE: demo, test, bench or lint.
 require_packages() {
 	local purpose=$1 major package missing=()
@@ -54,10 +66,7 @@ require_packages() {
 	((${#missing[@]} > 0)) || return 0
 
 	echo "Installing missing packages: ${missing[*]}" >&2
-	# --no-upgrade, because upgrading a server package restarts its clusters.
-	if ! { as_root apt-get update -qq &&
-		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-upgrade \
-			--no-install-recommends "${missing[@]}" >/dev/null; }; then
+	if ! { as_root apt-get update -qq && install_without_cluster "${missing[@]}"; }; then
 		echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
 		return 1
 	fi
