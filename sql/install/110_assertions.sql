@@ -147,6 +147,14 @@ BEGIN
                 HINT = 'List the inner set''s members instead.';
         END IF;
     END LOOP;
+    IF EXISTS (SELECT FROM incql.assertions a
+               WHERE declare_assertion_set.name = ANY (a.members)
+                 AND a.id = (SELECT id FROM incql_internal.find_assertion(a.name))) THEN
+        RAISE EXCEPTION '"%" is a member of a set, so it cannot become one', name USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'Sets do not nest.',
+            HINT = 'Choose another name, or take it out of the outer set first.';
+    END IF;
     SELECT name, 'set', intent, members INTO draft.name, draft.kind, draft.intent, draft.members;
     RETURN incql_internal.revise_assertion(draft);
 END

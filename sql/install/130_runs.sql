@@ -97,29 +97,31 @@ CREATE FUNCTION incql_internal.open_reported_run(draft incql.runs, name text, re
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     assertion CONSTANT incql.assertions := incql_internal.current_assertion(name);
+    latest CONSTANT incql.runs := (SELECT r FROM incql_internal.latest_run(assertion.id) r);
+    run incql.runs := draft;
     profile incql.profiles;
 BEGIN
     -- With no profile named it stays the same, or starting a run would hide what has failed.
-    SELECT * INTO profile FROM incql_internal.named_profile(coalesce(
-        reference,
-        (SELECT r.profile || '@' || r.profile_version FROM incql_internal.latest_run(assertion.id) r),
-        'exact'));
+    SELECT * INTO profile FROM incql_internal.named_profile(
+        coalesce(reference, latest.profile || '@' || latest.profile_version, 'exact'));
     IF NOT FOUND THEN
         PERFORM incql_internal.check_profile_name(reference);
         profile := incql_internal.revise_profile(reference, NULL, false);
     END IF;
-    draft.assertion_id := assertion.id;
-    draft.profile := profile.name;
-    draft.profile_version := profile.version;
-    draft.digest_algorithm := CASE WHEN reference IS NOT NULL THEN profile.digest_algorithm END;
-    draft.id := incql_internal.open_run(draft);
+    run.assertion_id := assertion.id;
+    run.profile := profile.name;
+    run.profile_version := profile.version;
+    run.source_profile := coalesce(draft.source_profile, latest.source_profile);
+    run.target_profile := coalesce(draft.target_profile, latest.target_profile);
+    run.digest_algorithm := CASE WHEN reference IS NOT NULL THEN profile.digest_algorithm END;
+    run.id := incql_internal.open_run(run);
 
     IF draft.set_run_id IS NULL THEN
-        draft.set_run_id := draft.id;
+        draft.set_run_id := run.id;
         PERFORM incql_internal.open_reported_run(draft, member, reference)
         FROM unnest(assertion.members) AS member;
     END IF;
-    RETURN draft.id;
+    RETURN run.id;
 END
 $$;
 
@@ -131,6 +133,12 @@ RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     draft incql.runs;
 BEGIN
+    IF NOT isfinite(watermark) OR stream_position < 0 THEN
+        RAISE EXCEPTION 'impossible time or position' USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'watermark is finite, and stream_position is not negative.',
+            HINT = 'Leave it out if it is unknown.';
+    END IF;
     SELECT 'reported', source_snapshot, target_snapshot, watermark, stream_position,
            source_commitment, target_commitment, source_profile, target_profile, adapter, binding
     INTO draft.origin, draft.source_snapshot, draft.target_snapshot, draft.watermark,

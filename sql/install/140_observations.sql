@@ -75,31 +75,53 @@ RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_observe';
 COMMENT ON FUNCTION incql.observe IS 'Checks a claim, and appends it to the caller''s run.';
 GRANT EXECUTE ON FUNCTION incql.observe TO incql_writer;
 
+-- The last word of a run at each scope that it has declared.
+CREATE FUNCTION incql_internal.run_declarations(run bigint)
+RETURNS TABLE (scope text, lifecycle incql.lifecycle, children bigint) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT o.scope::text, (array_agg(o.lifecycle ORDER BY o.id DESC))[1],
+           (array_agg(o.expected_children ORDER BY o.id DESC)
+                FILTER (WHERE o.expected_children IS NOT NULL))[1]
+    FROM incql.observations o
+    WHERE o.run_id = run AND o.finality <> 'revoked'
+      AND (o.check_name = 'population' OR o.expected_children IS NOT NULL)
+      AND NOT EXISTS (SELECT FROM incql.observations later WHERE later.supersedes = o.id)
+    GROUP BY o.scope;
+END;
+
+-- The declarations with which a run ends. They are newer than all that it has reported.
+CREATE FUNCTION incql_internal.declare_last(
+    run bigint, scopes text[], children bigint[], lifecycle incql.lifecycle, outcome incql.outcome)
+RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    SELECT incql.observe(run, d.scope, declare_last.lifecycle, declare_last.outcome, 'unknown',
+                         'population', expected_children => d.children, finality => 'final',
+                         watermark => newest.watermark, stream_position => newest.stream_position,
+                         event_time => newest.event_time)
+    FROM unnest(scopes, children) AS d (scope, children),
+         (SELECT max(watermark) AS watermark, max(stream_position) AS stream_position,
+                 greatest(max(event_time), clock_timestamp()) AS event_time
+          FROM incql.observations WHERE run_id = run) newest;
+END;
+
 -- Declares, for each scope that the run saw as a parent, how many children it saw there.
+-- A child that the run announced and never reported stays missing.
 CREATE FUNCTION incql_internal.declare_children_seen(run bigint, root text) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
-    WITH RECURSIVE own AS (
-        SELECT * FROM incql.observations o WHERE o.run_id = run AND o.finality <> 'revoked'
-    ), seen (scope) AS (
-        SELECT scope::text FROM own
+    WITH RECURSIVE seen (scope) AS (
+        SELECT scope::text FROM incql.observations o WHERE o.run_id = run AND o.finality <> 'revoked'
         UNION SELECT root COLLATE "C"
         UNION SELECT incql.parent_scope(scope) FROM seen WHERE scope IS NOT NULL
-    ), parents (scope, children) AS (
-        SELECT incql.parent_scope(scope), 1 FROM seen
-        UNION ALL SELECT scope::text, 0 FROM own
-                  WHERE check_name = 'population' OR expected_children IS NOT NULL
+    ), counts (scope, children) AS (
+        SELECT incql.parent_scope(scope), count(*) FROM seen GROUP BY 1
+        UNION ALL SELECT scope, coalesce(children, 0) FROM incql_internal.run_declarations(run)
         UNION ALL SELECT root, 0
-    ), newest AS (
-        SELECT max(watermark) AS watermark, max(stream_position) AS stream_position,
-               greatest(max(event_time), clock_timestamp()) AS event_time
-        FROM own
     )
-    SELECT incql.observe(run, p.scope, 'complete', 'undetermined', 'unknown', 'population',
-                         expected_children => p.children, watermark => n.watermark,
-                         stream_position => n.stream_position, event_time => n.event_time)
-    FROM (SELECT scope, sum(children) AS children FROM parents WHERE scope IS NOT NULL
-          GROUP BY scope ORDER BY scope) p, newest n;
+    SELECT incql_internal.declare_last(run, array_agg(scope), array_agg(children),
+                                       'complete', 'undetermined')
+    FROM (SELECT scope, max(children) AS children FROM counts WHERE scope IS NOT NULL
+          GROUP BY scope ORDER BY scope) parents;
 END;
 
 CREATE FUNCTION incql_internal.finish_run(run bigint, covers_all boolean, status text) RETURNS void
@@ -126,6 +148,13 @@ BEGIN
     LOOP
         IF covers_all AND open_run.kind <> 'set' THEN
             PERFORM incql_internal.declare_children_seen(open_run.id, open_run.name);
+        ELSIF status <> 'complete' THEN
+            -- Or what it left unfinished would read as running for ever.
+            PERFORM incql_internal.declare_last(
+                open_run.id, array_agg(d.scope ORDER BY d.scope), NULL, 'blocked',
+                CASE status WHEN 'errored' THEN 'errored' ELSE 'undetermined' END)
+            FROM incql_internal.run_declarations(open_run.id) d
+            WHERE d.lifecycle IN ('pending', 'running');
         END IF;
         PERFORM incql_internal.end_run(open_run.id, status);
     END LOOP;

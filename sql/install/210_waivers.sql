@@ -67,7 +67,18 @@ BEGIN
     draft.reason := reason;
     draft.waiver_source := source;
     draft.evidence := ARRAY[evidence];
-    RETURN incql_internal.record_approval(draft);
+
+    -- A retry must not leave a twin that stays in force when this waiver is revoked.
+    RETURN coalesce((
+        SELECT min(w.id) FROM incql.observations w
+        WHERE w.assertion_id = draft.assertion_id AND w.scope = draft.scope
+          AND w.assurance = 'waived' AND w.recorded_by = incql_internal.caller()
+          AND (w.profile, w.profile_version, w.waived_observations, w.waived_checks, w.expires_at,
+               w.reason, w.waiver_source, w.evidence) IS NOT DISTINCT FROM
+              (draft.profile, draft.profile_version, draft.waived_observations, draft.waived_checks,
+               draft.expires_at, draft.reason, draft.waiver_source, draft.evidence)
+          AND NOT EXISTS (SELECT FROM incql.observations later WHERE later.supersedes = w.id)
+    ), incql_internal.record_approval(draft));
 END
 $$;
 

@@ -93,7 +93,7 @@ typedef struct Evidence
 	const char *profile; /* NULL before the first run */
 	int32 profile_version;
 	bool profile_is_exact;
-	int64 other_profiles_run; /* the latest run under another profile, or 0. It covers the root */
+	int64 other_profiles_run; /* just above the latest run under other profiles, or 0 */
 	bool one_context;		  /* the caller asked for a context, which may have been replaced */
 	bool revision_replaced;
 	TimestampTz now; /* when expiry is judged */

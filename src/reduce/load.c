@@ -22,9 +22,10 @@
 static const char *const select_revision =
 	"SELECT a.id, a.revision::bigint, a.members, a.required_checks, a.revision < latest.revision,"
 	" p.name, p.version::bigint, p.is_exact IS NOT FALSE,"
-	" coalesce((SELECT other.id FROM incql.runs other WHERE other.assertion_id = a.id"
+	" coalesce((SELECT other.id + 1 FROM incql.runs other WHERE other.assertion_id = a.id"
 	" AND other.id < r.id AND other.origin <> 'approval'"
-	" AND (other.profile, other.profile_version) <> (r.profile, r.profile_version)"
+	" AND (other.profile, other.profile_version, other.source_profile, other.target_profile)"
+	" IS DISTINCT FROM (r.profile, r.profile_version, r.source_profile, r.target_profile)"
 	" ORDER BY other.id DESC LIMIT 1), 0)"
 	" FROM incql_internal.find_assertion($1, $2) latest"
 	" JOIN incql.assertions a ON a.name = latest.name AND a.revision <= latest.revision"

@@ -12,6 +12,7 @@
 #include "utils/typcache.h"
 
 #include "common/arguments.h"
+#include "common/json.h"
 #include "common/owner.h"
 #include "common/query.h"
 #include "reduce/project.h"
@@ -128,6 +129,12 @@ project_rows(TupleDesc descriptor, const char *assertion, View view, bool root_o
 
 	if (evidence == NULL)
 		return NIL;
+	if (evidence->members != NIL && view.context != NULL &&
+		JB_ROOT_COUNT(view.context) > (json_get(json_root(view.context), "revision") != NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the context of a set is its revision alone"),
+				errdetail("Each member has a profile and snapshots of its own."),
+				errhint("Project the member with that context."));
 	if (evidence->members != NIL)
 		project_set(&projector, evidence, view.as_of);
 	else
