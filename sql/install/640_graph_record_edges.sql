@@ -1,0 +1,198 @@
+-- The edges that verification records imply. The functions here are written to be inlined, so that
+-- a condition on "anchors", or on a record's kind and id, reaches the tables' indexes.
+
+-- "anchors" are the ids of the relations that a record names.
+CREATE INDEX ON incql.assertions USING gin (incql_internal.owner_ids(subjects || inputs))
+    WITH (fastupdate = off);
+CREATE INDEX ON incql.execution_observations USING gin (incql_internal.owner_ids(inputs || outputs))
+    WITH (fastupdate = off);
+CREATE INDEX ON incql.quality_assertions USING gin (incql_internal.owner_ids(ARRAY[subject]))
+    WITH (fastupdate = off);
+CREATE INDEX ON incql.quality_observations (execution_id) WHERE execution_id IS NOT NULL;
+
+CREATE VIEW incql_internal.anchors AS
+SELECT incql_internal.owner_ids(subjects || inputs) AS anchors FROM incql.assertions
+UNION ALL SELECT incql_internal.owner_ids(inputs || outputs) FROM incql.execution_observations
+UNION ALL SELECT incql_internal.owner_ids(ARRAY[subject]) FROM incql.quality_assertions;
+
+CREATE FUNCTION incql_internal.assurance_layer(assurance incql.assurance) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE assurance WHEN 'verified' THEN 'verified' WHEN 'proven' THEN 'proven'
+                      WHEN 'waived' THEN 'waived' ELSE 'observed' END;
+
+CREATE FUNCTION incql_internal.assurance_edge_kind(assurance incql.assurance) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE assurance WHEN 'verified' THEN 'verifies' WHEN 'proven' THEN 'proves'
+                      WHEN 'waived' THEN 'waives' ELSE 'observes' END;
+
+-- Each current assertion with the columns that its latest run compared, or NULL for all of them.
+CREATE FUNCTION incql_internal.current_assertions(s incql_internal.selection)
+RETURNS TABLE (anchors bigint[], node incql_internal.record_node, id bigint, name text, kind text,
+               subjects text[], inputs text[], definition jsonb, columns jsonb)
+LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT incql_internal.owner_ids(a.subjects || a.inputs), a.node, a.id, a.name, a.kind, a.subjects,
+           a.inputs, a.definition,
+           (SELECT r.binding -> 'columns' FROM incql.runs r
+            WHERE r.assertion_id = a.id AND r.origin = 'engine' AND a.kind = 'comparison'
+              AND jsonb_typeof(r.binding -> 'columns') = 'array'
+              AND (r.recorded_at <= s.as_of) IS NOT FALSE
+            ORDER BY r.id DESC LIMIT 1)
+    FROM incql_internal.assertion_nodes a
+    WHERE incql_internal.selects(s, 'verification', a.recorded_at, NULL)
+      AND NOT incql_internal.has_ended(s, a.ended_at);
+END;
+
+-- What an assertion is about. Its result is about those that are not merely its inputs.
+CREATE FUNCTION incql_internal.assertion_subjects(subjects text[], inputs text[], columns jsonb)
+RETURNS TABLE (name text, field text, is_summary boolean, is_covered boolean)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 2 SET jit = off
+BEGIN ATOMIC
+    SELECT DISTINCT subject, f.field, f.field IS NULL AND columns IS NOT NULL, side.is_covered
+    FROM unnest(subjects || inputs) subject,
+         LATERAL (SELECT subject = ANY (subjects) AND (subject <> ALL (inputs) OR subjects <@ inputs)
+                 ) side (is_covered),
+         LATERAL (SELECT NULL
+                  UNION ALL SELECT c ->> CASE WHEN side.is_covered THEN 'target' ELSE 'source' END
+                            FROM jsonb_array_elements(columns) c) f (field);
+END;
+
+-- The assertion's node, showing its projected state.
+CREATE FUNCTION incql_internal.with_state(
+    n incql_internal.record_node, state incql.projection, assurance incql.assurance, coverage text)
+RETURNS incql_internal.record_node LANGUAGE sql STABLE PARALLEL SAFE
+RETURN incql_internal.as_node(
+    n.kind, n.record, n.name, n.recorded_at, n.name, 'projection_rule_' || state.rule_version::text,
+    n.family, assurance, state.outcome, state.lifecycle::text, scope => state.scope,
+    coverage => coverage, profile => state.profile,
+    source_snapshot => state.context ->> 'source_snapshot',
+    target_snapshot => state.context ->> 'target_snapshot',
+    watermark => (state.context ->> 'watermark')::timestamptz, evidence => ARRAY[n.source_artifact],
+    diagnostics => state.diagnostics);
+
+CREATE FUNCTION incql_internal.assertion_states(s incql_internal.selection)
+RETURNS TABLE (anchors bigint[], node incql_internal.record_node, kind text, subjects text[],
+               inputs text[], columns jsonb, state incql.projection)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT a.anchors, a.node, a.kind, a.subjects, a.inputs, a.columns, state
+    FROM incql_internal.current_assertions(s) a,
+         incql_internal.root_state(a.name, incql_internal.state_time(s),
+                                   incql_internal.state_context(s, a.id)) state
+    WHERE a.subjects <> '{}' AND state.scope IS NOT NULL AND incql_internal.observed_during(s, a.id);
+END;
+
+-- Edges between a record and the relations and fields that it names. The record is the edge's
+-- source, unless the row names another.
+CREATE FUNCTION incql_internal.subject_links(s incql_internal.selection)
+RETURNS TABLE (anchors bigint[], node incql_internal.record_node, edge_kind text, layer text,
+               name text, field text, is_summary boolean, assurance_summary text, source_name text,
+               source_field text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT a.anchors, a.node, 'asserts', 'declared', t.name, t.field, t.is_summary, NULL::text,
+           NULL::text, NULL::text
+    FROM incql_internal.current_assertions(s) a,
+         incql_internal.assertion_subjects(a.subjects, a.inputs, a.columns) t
+    UNION ALL
+    -- An edge per label, so that the waived part of a result never hides behind the verified part.
+    SELECT a.anchors,
+           incql_internal.with_state(a.node, a.state, l.label, l.leaves || '/' || (a.state).leaves),
+           incql_internal.assurance_edge_kind(l.label),
+           CASE WHEN l.label IS NULL THEN 'projected' ELSE incql_internal.assurance_layer(l.label) END,
+           t.name, t.field, t.is_summary, (a.state).assurance_summary, NULL, NULL
+    FROM incql_internal.assertion_states(s) a,
+         LATERAL (VALUES ('attested'::incql.assurance, (a.state).attested_leaves),
+                         ('proven', (a.state).proven_leaves), ('sampled', (a.state).sampled_leaves),
+                         ('unknown', (a.state).unknown_leaves), ('verified', (a.state).verified_leaves),
+                         ('waived', (a.state).waived_leaves), (NULL, (a.state).combined_leaves)
+                 ) l (label, leaves),
+         incql_internal.assertion_subjects(a.subjects, a.inputs, a.columns) t
+    WHERE l.leaves > 0 AND t.is_covered
+    UNION ALL
+    -- A comparison is a hop from its source to its target, which carries the result.
+    SELECT a.anchors,
+           incql_internal.with_state(a.node, a.state, (a.state).assurance,
+                                     (a.state).leaves - (a.state).missing_leaves || '/' || (a.state).leaves),
+           'derives_from', 'projected', a.subjects[2], c ->> 'target',
+           c IS NULL AND a.columns IS NOT NULL, (a.state).assurance_summary, a.subjects[1], c ->> 'source'
+    FROM incql_internal.assertion_states(s) a,
+         unnest(ARRAY[NULL::jsonb] || ARRAY(SELECT jsonb_array_elements(a.columns))) c
+    WHERE a.kind = 'comparison' AND cardinality(a.subjects) = 2
+    UNION ALL
+    SELECT incql_internal.owner_ids(x.inputs || x.outputs), x.node, 'reads', 'observed', t.name, NULL,
+           false, NULL, NULL, NULL
+    FROM incql_internal.execution_nodes x, LATERAL (SELECT DISTINCT unnest(x.inputs)) t (name)
+    UNION ALL
+    SELECT incql_internal.owner_ids(x.inputs || x.outputs), x.node, 'writes', 'observed', t.name, NULL,
+           false, NULL, NULL, NULL
+    FROM incql_internal.execution_nodes x, LATERAL (SELECT DISTINCT unnest(x.outputs)) t (name)
+    UNION ALL
+    SELECT incql_internal.owner_ids(ARRAY[q.subject]), q.node, 'measures', 'declared', q.subject,
+           t.field, t.field IS NULL AND q.fields <> '{}', NULL, NULL, NULL
+    FROM incql_internal.quality_assertion_nodes q,
+         LATERAL (SELECT NULL UNION SELECT unnest(q.fields)) t (field);
+END;
+
+-- Edges between two records. Each shows the evidence of its source, or of its target where
+-- shows_target.
+CREATE VIEW incql_internal.record_links (source, edge_kind, layer, target, shows_target) AS
+SELECT a.node, 'depends_on', 'declared', m.node, false
+FROM incql_internal.assertion_nodes a JOIN incql_internal.assertion_nodes m ON m.name = ANY (a.members)
+WHERE a.kind = 'set' AND (m.ended_at <= a.recorded_at) IS NOT TRUE
+  AND (a.ended_at <= m.recorded_at) IS NOT TRUE
+UNION ALL
+SELECT a.node, 'requires_profile', 'declared', p.node, false
+FROM incql_internal.assertion_nodes a
+JOIN incql_internal.profile_nodes p ON a.required_profiles && ARRAY[p.name::text, (p.node).profile]
+WHERE a.required_profiles <> '{}'
+UNION ALL
+SELECT r.node, 'observes', 'observed', a.node, false
+FROM incql_internal.run_nodes r JOIN incql_internal.assertion_nodes a ON a.id = r.assertion_id
+UNION ALL
+SELECT r.node, 'requires_profile', 'observed', p.node, false
+FROM incql_internal.run_nodes r
+JOIN incql_internal.profile_nodes p ON (p.name, p.version) = (r.profile, r.profile_version)
+UNION ALL
+SELECT r.node, 'requires_capability', 'declared', c.node, false
+FROM incql_internal.run_nodes r JOIN incql_internal.capability_nodes c ON c.adapter = r.adapter
+WHERE c.recorded_at <= r.recorded_at AND ((c.node).ended_at <= r.recorded_at) IS NOT TRUE
+UNION ALL
+SELECT r.node, 'produces', incql_internal.assurance_layer(o.assurance), o.node, true
+FROM incql_internal.observation_nodes o JOIN incql_internal.run_nodes r ON r.id = o.run_id
+UNION ALL
+SELECT o.node, incql_internal.assurance_edge_kind(o.assurance),
+       incql_internal.assurance_layer(o.assurance), a.node, false
+FROM incql_internal.observation_nodes o JOIN incql_internal.assertion_nodes a ON a.id = o.assertion_id
+UNION ALL
+SELECT w.node, 'waives', 'waived', o.node, false
+FROM incql_internal.observation_nodes w
+JOIN incql_internal.observation_nodes o
+  ON (o.assertion_id, o.scope) = (w.assertion_id, w.scope) AND o.id = ANY (w.waived_observations)
+WHERE w.assurance = 'waived'
+UNION ALL
+SELECT o.node, 'affects', 'observed', earlier.node, false
+FROM incql_internal.observation_nodes o
+JOIN incql_internal.observation_nodes earlier ON earlier.id = o.supersedes
+UNION ALL
+SELECT o.node, 'depends_on', 'observed', q.node, false
+FROM incql_internal.observation_nodes o
+JOIN incql_internal.quality_observation_nodes q ON q.id = o.quality_observation_id
+UNION ALL
+SELECT o.node, 'depends_on', 'observed', x.node, false
+FROM incql_internal.observation_nodes o JOIN incql_internal.execution_nodes x ON x.id = o.execution_id
+UNION ALL
+SELECT x.node, 'affects', 'observed', r.node, false
+FROM incql_internal.execution_nodes x JOIN incql_internal.run_nodes r ON r.id = x.run_id
+UNION ALL
+SELECT o.node, 'observes', 'observed', q.node, false
+FROM incql_internal.quality_observation_nodes o
+JOIN incql_internal.quality_assertion_nodes q ON q.id = o.quality_assertion_id
+UNION ALL
+SELECT x.node, 'produces', 'observed', o.node, true
+FROM incql_internal.quality_observation_nodes o
+JOIN incql_internal.execution_nodes x ON x.id = o.execution_id;
+
+GRANT SELECT ON incql_internal.record_links TO incql_reader;
+GRANT EXECUTE ON FUNCTION incql_internal.current_assertions, incql_internal.with_state,
+    incql_internal.assertion_states, incql_internal.subject_links TO incql_reader;

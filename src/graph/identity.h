@@ -1,0 +1,13 @@
+/*
+ * The identity of nodes and edges.
+ *
+ * An id is 63 bits of the SHA-256 of what it identifies, so it is the same in every database and
+ * whatever the order of arrival. Nodes that stand for a stored record have negative ids instead.
+ */
+#ifndef INCQL_GRAPH_IDENTITY_H
+#define INCQL_GRAPH_IDENTITY_H
+
+/* A relation's name as the graph spells it, whatever quote_all_identifiers says. */
+extern char *local_relation_name(const char *schema, const char *relation);
+
+#endif
