@@ -71,4 +71,7 @@ start_server() {
 		return 1
 	}
 	export PGHOST=$INCQL_SCRATCH PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
+	[[ $(psql -XAtc "SELECT setting FROM pg_config WHERE name = 'SHAREDIR'") == */"${INCQL_SCRATCH##*/}"/* ]] ||
+		echo "This PostgreSQL cannot be relocated, so it loads the installed extension," \
+			"not this build. Run \"make install\" first." >&2
 }
