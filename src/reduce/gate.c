@@ -78,13 +78,11 @@ waiver_objection(const Gate *gate, const ScopeState *state)
 }
 
 static const char *
-objection(const Gate *gate, const ScopeState *state)
+evidence_objection(const Gate *gate, const ScopeState *state)
 {
 	ListCell *cell;
 	bool too_old;
 
-	if (state->waiver != NULL)
-		return waiver_objection(gate, state);
 	foreach(cell, state->standing)
 	{
 		const Fact *fact = lfirst(cell);
@@ -105,6 +103,15 @@ objection(const Gate *gate, const ScopeState *state)
 	return state->standing == NIL
 			   ? "there is no evidence"
 			   : psprintf("there is no evidence of %s", strings_join(state->absent, ", "));
+}
+
+/* A waiver adds a way through. It never takes away from evidence that the caller accepts. */
+static const char *
+objection(const Gate *gate, const ScopeState *state)
+{
+	const char *reason = evidence_objection(gate, state);
+
+	return reason != NULL && state->waiver != NULL ? waiver_objection(gate, state) : reason;
 }
 
 static bool

@@ -53,6 +53,7 @@ SELECT verdict(:run, 'weak', 'passed', check_name => 'count'), incql.waive('weak
 SELECT is(state('weak'), 'complete skipped waived:1/1', 'a missing check can be waived');
 SELECT verdict(:run, 'weak', 'passed', 'attested', 'rows'), incql.waive('weak', 'trusted', 'e') \gset
 SELECT is(state('weak'), 'complete passed waived:1/1', 'and weaker evidence');
+SELECT ok(incql.passes('weak', '{attested,verified}'), 'which still passes where it is accepted');
 SELECT verdict(:run, 'weak', 'passed', check_name => 'rows') \gset
 SELECT is(state('weak'), 'complete passed verified:1/1', 'until it is checked');
 

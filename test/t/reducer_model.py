@@ -309,8 +309,9 @@ class Scope:
         def is_fresh(o):
             return not_before is None or min(o.event_time, o.recorded_at) >= not_before
 
-        if self.waiver:
-            return "waived" in accept and all(map(is_fresh, self.standing or [self.waiver]))
+        if (self.waiver and "waived" in accept
+                and all(map(is_fresh, self.standing or [self.waiver]))):
+            return True
         return not self.absent and all(
             has_passed(o) and any(other.check_name == o.check_name and other.assurance in accept
                                   and is_fresh(other) for other in self.speaking)

@@ -9,6 +9,7 @@ from reducer_model import Model
 # The model says nothing of these diagnostics. test/pgtap/projection.sql holds them.
 UNMODELLED = {"spans_contexts", "profile_not_exact", "population_shrank"}
 GATES = [(["verified", "proven"], None), (["verified", "waived"], None),
+         (["attested", "verified"], None),
          (["attested", "sampled", "unknown", "verified", "waived"], None),
          (["attested", "verified", "waived"], datetime.timedelta(hours=2))]
 
