@@ -50,7 +50,7 @@ DECLARE
     -- The other kinds stand for evidence, which cannot be declared into being.
     kinds CONSTANT text[] := '{relation, field, semantic_target, expression, result, plan,
                                contract_artifact, contract_clause, data_product, product_port,
-                               external_artifact}';
+                               external_artifact}'::text[];
     parts CONSTANT text[] := regexp_match(name, '^(.+)\.([^.]+)$');
     node incql_internal.node;
 BEGIN
