@@ -3,8 +3,12 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "fmgr.h"
 #include "utils/guc.h"
+
+#include "reduce/walk.h"
 
 PG_MODULE_MAGIC;
 
@@ -13,5 +17,10 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	DefineCustomIntVariable(
+		"incql.max_scope_memory",
+		"The most memory that one scope's observations may take in a projection.", NULL,
+		&max_scope_memory, max_scope_memory, 64, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB, NULL, NULL,
+		NULL);
 	MarkGUCPrefixReserved("incql");
 }

@@ -42,7 +42,7 @@ CREATE TABLE incql.observations (
     idempotency_key        text COLLATE "C",
     restricted_id          bigint
 );
-CREATE INDEX ON incql.observations (assertion_id, scope);
+CREATE INDEX observations_by_scope ON incql.observations (assertion_id, scope);
 CREATE INDEX ON incql.observations (run_id, id);
 CREATE INDEX ON incql.observations (supersedes) WHERE supersedes IS NOT NULL;
 CREATE UNIQUE INDEX ON incql.observations (run_id, idempotency_key) WHERE idempotency_key IS NOT NULL;

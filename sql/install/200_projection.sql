@@ -42,18 +42,6 @@ COMMENT ON FUNCTION incql.project IS
     'A row per scope of an assertion or set, reduced from the observations recorded up to as_of.';
 GRANT EXECUTE ON FUNCTION incql.project TO incql_reader;
 
-CREATE VIEW incql.current_state AS
-SELECT a.name AS assertion, p.scope, p.lifecycle, p.outcome, p.assurance, p.assurance_summary,
-       p.own_assurance, p.evidence, p.depth, p.is_leaf, p.leaves, p.attested_leaves,
-       p.proven_leaves, p.sampled_leaves, p.unknown_leaves, p.verified_leaves, p.waived_leaves,
-       p.combined_leaves, p.missing_leaves, p.passed_leaves, p.failed_leaves, p.mixed_leaves,
-       p.errored_leaves, p.skipped_leaves, p.unsupported_leaves, p.undetermined_leaves, p.covered,
-       p.total, p.observation_ids, p.revision, p.profile, p.context, p.rule_version, p.diagnostics
-FROM incql.assertions a, incql.project(a.name) p
-WHERE a.revision = 1;
-COMMENT ON VIEW incql.current_state IS 'incql.project() of every assertion, now.';
-GRANT SELECT ON incql.current_state TO incql_reader;
-
 -- These two are VOLATILE so that they see evidence written earlier in the same statement.
 CREATE FUNCTION incql.passes(
     assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',

@@ -10,8 +10,6 @@ FROM incql.observations o
 JOIN incql.assertions a ON a.id = o.assertion_id;
 COMMENT ON VIEW incql.history IS 'Every observation, with its assertion and what corrected it.';
 
-CREATE INDEX ON incql.observations (assertion_id) WHERE assurance = 'waived';
-
 CREATE VIEW incql.waivers AS
 WITH applying AS (
     SELECT unnest(s.observation_ids) AS id FROM incql.current_state s

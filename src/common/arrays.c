@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -51,6 +52,18 @@ int64s_to_array(const int64 *values, int count)
 		elements[i] = Int64GetDatum(values[i]);
 	return PointerGetDatum(
 		construct_array(elements, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+Datum
+tuples_to_array(const List *tuples, TupleDesc descriptor)
+{
+	int count = list_length(tuples);
+	Datum *elements = palloc(sizeof(Datum) * count);
+
+	for (int i = 0; i < count; i++)
+		elements[i] = HeapTupleGetDatum((HeapTuple) list_nth(tuples, i));
+	return PointerGetDatum(
+		construct_array(elements, count, descriptor->tdtypeid, -1, false, TYPALIGN_DOUBLE));
 }
 
 int

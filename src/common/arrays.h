@@ -4,6 +4,7 @@
 #ifndef INCQL_ARRAYS_H
 #define INCQL_ARRAYS_H
 
+#include "access/tupdesc.h"
 #include "nodes/pg_list.h"
 
 /* A text[] as a list of char *. A NULL element is an error that names what the array is. */
@@ -11,6 +12,9 @@ extern List *array_to_strings(Datum array, const char *what);
 extern Datum strings_to_array(const List *strings);
 
 extern Datum int64s_to_array(const int64 *values, int count);
+
+/* A list of HeapTuples as an array of their row type. */
+extern Datum tuples_to_array(const List *tuples, TupleDesc descriptor);
 
 /* The position of a string in a list of char *, or -1. */
 extern int strings_position(const List *strings, const char *wanted);

@@ -110,6 +110,16 @@ extension_type(const char *schema, const char *name)
 	return type;
 }
 
+Oid
+extension_relation(const char *schema, const char *name)
+{
+	Oid relation = get_relname_relid(name, get_namespace_oid(schema, false));
+
+	if (!OidIsValid(relation))
+		elog(ERROR, "relation %s.%s is missing", schema, name);
+	return relation;
+}
+
 /* The function in the internal schema with the same name, arguments and result. */
 static Oid
 implementation_of(Oid function)

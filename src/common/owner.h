@@ -23,4 +23,7 @@ extern bool caller_has_role(const char *role);
 /* The OID of one of the extension's types. */
 extern Oid extension_type(const char *schema, const char *name);
 
+/* The OID of one of its tables or indexes. */
+extern Oid extension_relation(const char *schema, const char *name);
+
 #endif

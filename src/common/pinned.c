@@ -33,6 +33,18 @@ pin_search_path(void)
 	return nest_level;
 }
 
+int
+pin_index_plans(void)
+{
+	int nest_level = pin_search_path();
+
+	pin_setting("enable_seqscan", "off");
+	pin_setting("enable_bitmapscan", "off");
+	pin_setting("jit", "off");
+	pin_setting("plan_cache_mode", "force_generic_plan");
+	return nest_level;
+}
+
 /* This can run once per value, so it sets only what differs. */
 int
 pin_value_settings(void)

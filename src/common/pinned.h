@@ -11,6 +11,12 @@ extern int pin_search_path(void);
 /* search_path, and every setting that type input and output depend on. */
 extern int pin_value_settings(void);
 
+/*
+ * search_path, and plans that use indexes and are made once. It is for statements that look a few
+ * rows up in tables whose size swings faster than their statistics.
+ */
+extern int pin_index_plans(void);
+
 /* Adds one setting to the innermost level. */
 extern void pin_setting(const char *name, const char *value);
 

@@ -88,11 +88,9 @@ name_matches(const JsonbValue *wanted, const char *name)
 }
 
 bool
-context_in_view(const Evidence *evidence, const ContextFilter *filter, const Context *context)
+context_matches(const ContextFilter *filter, const Context *context)
 {
-	return evidence->profile != NULL && strcmp(context->profile, evidence->profile) == 0 &&
-		   context->profile_version == evidence->profile_version &&
-		   name_matches(filter->source_snapshot, context->source_snapshot) &&
+	return name_matches(filter->source_snapshot, context->source_snapshot) &&
 		   name_matches(filter->target_snapshot, context->target_snapshot) &&
 		   (!filter->has_watermark || filter->watermark == context->watermark) &&
 		   (!filter->has_position || filter->position == context->position);
@@ -125,13 +123,38 @@ add_references(JsonBuilder *builder, const Context *context)
 		add_text_or_null(builder, "stream_position", NULL);
 }
 
-Jsonb *
-context_json(const Evidence *evidence, Context *context)
+static const char *
+replace_name(MemoryContext memory, const char *old, const char *new)
 {
+	if (old != NULL)
+		pfree((void *) old);
+	return new != NULL ? MemoryContextStrdup(memory, new) : NULL;
+}
+
+static void
+remember_shown(const Evidence *evidence, const Context *context, const Jsonb *json)
+{
+	ShownContext *last = evidence->last_shown;
+
+	if (last->json != NULL)
+		pfree(last->json);
+	last->json = memcpy(MemoryContextAlloc(evidence->memory, VARSIZE(json)), json, VARSIZE(json));
+	last->context.source_snapshot =
+		replace_name(evidence->memory, last->context.source_snapshot, context->source_snapshot);
+	last->context.target_snapshot =
+		replace_name(evidence->memory, last->context.target_snapshot, context->target_snapshot);
+	last->context.watermark = context->watermark;
+	last->context.position = context->position;
+}
+
+const Jsonb *
+context_json(const Evidence *evidence, const Context *context)
+{
+	const ShownContext *last = evidence->last_shown;
 	JsonBuilder builder = {0};
 
-	if (context != NULL && context->json != NULL)
-		return context->json;
+	if (context != NULL && last->json != NULL && same_context(context, &last->context))
+		return last->json;
 
 	json_begin_object(&builder, NULL);
 	json_add_int(&builder, "revision", evidence->revision);
@@ -144,10 +167,6 @@ context_json(const Evidence *evidence, Context *context)
 		return json_finish(&builder);
 
 	add_references(&builder, context);
-
-	Jsonb *json = json_finish(&builder);
-
-	context->json =
-		memcpy(MemoryContextAlloc(evidence->memory, VARSIZE(json)), json, VARSIZE(json));
-	return context->json;
+	remember_shown(evidence, context, json_finish(&builder));
+	return last->json;
 }

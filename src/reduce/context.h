@@ -23,10 +23,20 @@ typedef struct ContextFilter
 /* NULL gives a filter that matches everything under the current profile. */
 extern ContextFilter context_filter(const Jsonb *context);
 
-extern bool context_in_view(const Evidence *evidence, const ContextFilter *filter,
-							const Context *context);
+/* The profile is not a Context's to tell. */
+extern bool context_matches(const ContextFilter *filter, const Context *context);
 
-/* With NULL, only what all the evidence has in common: revision and profile. */
-extern Jsonb *context_json(const Evidence *evidence, Context *context);
+/* Neighbouring rows mostly show the same context, so the last one is kept. Starts zeroed. */
+typedef struct ShownContext
+{
+	Context context;
+	Jsonb *json;
+} ShownContext;
+
+/*
+ * With NULL, only what all the evidence has in common: revision and profile. The result lasts
+ * until the next call.
+ */
+extern const Jsonb *context_json(const Evidence *evidence, const Context *context);
 
 #endif

@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
+#include "common/intern.h"
 #include "types/label.h"
 
 #define RULE_VERSION 1
@@ -15,17 +16,14 @@
 /* An absent watermark, position, count or expiry. It is lower than any real one. */
 #define ABSENT PG_INT64_MIN
 
-/* Contexts, check names, fingerprints and diagnostics are interned: compare their addresses. */
+/* Its revision is the evidence's, and so is its profile when it is in view. */
 typedef struct Context
 {
-	const char *profile;
-	int32 profile_version;
 	const char *source_snapshot;
 	const char *target_snapshot;
 	TimestampTz watermark;
 	int64 position;
 	bool in_view; /* if not, its facts only correct or replace those that are */
-	Jsonb *json;  /* made when first shown */
 } Context;
 
 typedef struct Diagnostics
@@ -49,8 +47,8 @@ typedef struct Fact
 	int64 run;
 	TimestampTz event_time;
 	TimestampTz recorded_at;
-	Context *context;
-	const char *check;
+	const Context *context;
+	const char *check; /* interned: compare addresses */
 	const char *fingerprint;
 	const Diagnostics *diagnostics; /* NULL for none */
 	const Waiver *waiver;			/* NULL unless it is one */
@@ -74,13 +72,19 @@ typedef struct Fact
 typedef struct ScopeNode
 {
 	const char *scope;
+	int length;
 	int depth; /* 0 for the root */
 	struct ScopeNode *parent;
-	List *children;
 	Fact *facts;
-	struct History *history; /* made on demand */
-	List *run_verdicts;		 /* population.c's memory of which runs were complete here */
-	void *row;				 /* for the visitor */
+	const struct History *history;
+	int64 cover;		 /* the latest run that declared this scope or one above it */
+	int64 outside_cover; /* the same, of declarations outside the view */
+	bool has_children;
+	bool is_visited_late; /* after a scope that sorts behind it */
+	MemoryContext memory;
+	struct ScopeNode *opened_within; /* the walk's stack */
+	List *run_verdicts;				 /* population.c's memory of which runs were complete here */
+	void *children;					 /* for the visitor, to gather what they give */
 } ScopeNode;
 
 typedef struct Evidence
@@ -93,13 +97,30 @@ typedef struct Evidence
 	const char *profile; /* NULL before the first run */
 	int32 profile_version;
 	bool profile_is_exact;
-	int64 other_profiles_run; /* just above the latest run under other profiles, or 0 */
-	bool one_context;		  /* the caller asked for a context, which may have been replaced */
+	int64 other_profiles_run;			/* just above the latest run under other profiles, or 0 */
+	const struct ContextFilter *filter; /* if the caller asked for a context */
 	bool revision_replaced;
-	TimestampTz now; /* when expiry is judged */
-	ScopeNode *root;
+	TimestampTz now;   /* when expiry is judged */
+	TimestampTz as_of; /* nothing recorded later is read */
+	InternTable *checks;
+	struct ShownContext *last_shown; /* context.c's memory */
 	MemoryContext memory;
 } Evidence;
+
+/* NULL equals only NULL. */
+static inline bool
+same_text(const char *a, const char *b)
+{
+	return a == b || (a != NULL && b != NULL && strcmp(a, b) == 0);
+}
+
+static inline bool
+same_context(const Context *a, const Context *b)
+{
+	return a->watermark == b->watermark && a->position == b->position &&
+		   same_text(a->source_snapshot, b->source_snapshot) &&
+		   same_text(a->target_snapshot, b->target_snapshot);
+}
 
 static inline bool
 fact_is_checked_failure(const Fact *fact)

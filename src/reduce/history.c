@@ -177,16 +177,3 @@ history_read(const ScopeNode *node)
 	list_sort(history->waivers, newest_first);
 	return history;
 }
-
-const History *
-history_of(const Evidence *evidence, ScopeNode *node)
-{
-	if (node->history == NULL)
-	{
-		MemoryContext outer = MemoryContextSwitchTo(evidence->memory);
-
-		node->history = history_read(node);
-		MemoryContextSwitchTo(outer);
-	}
-	return node->history;
-}

@@ -16,11 +16,8 @@ typedef struct History
 	int64 covering_outside_run; /* of declarations outside the view, or 0 */
 } History;
 
-/* Allocates in the current memory context, and does not keep the result. */
+/* Allocates in the current memory context. */
 extern History *history_read(const ScopeNode *node);
-
-/* The same, kept on the node. */
-extern const History *history_of(const Evidence *evidence, ScopeNode *node);
 
 /* Whether a would be newer than b if finality played no part. */
 extern bool newer_without_finality(const Fact *a, const Fact *b);

@@ -1,5 +1,5 @@
 /*
- * From the tables to the reducer's input, under the active snapshot.
+ * Finding the revision and profile that a projection is of, under the active snapshot.
  */
 #ifndef INCQL_LOAD_H
 #define INCQL_LOAD_H

@@ -3,9 +3,8 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "reduce/population.h"
+#include "reduce/walk.h"
 
 /* What one run, taken alone, did at and below a scope. */
 typedef struct RunVerdict
@@ -14,10 +13,18 @@ typedef struct RunVerdict
 	bool present;
 	bool complete; /* every leaf has checked verdicts, and every parent all its children */
 	bool is_parent;
-	List *checks_everywhere;	  /* the checks that every leaf has */
-	const Fact *lowest_watermark; /* among its facts, or NULL */
-	const Fact *lowest_position;
+	List *checks_everywhere; /* the checks that every leaf has */
+	int64 children_seen;
+	TimestampTz lowest_watermark; /* among its facts, or ABSENT */
+	int64 lowest_position;
 } RunVerdict;
+
+typedef struct Inquiry
+{
+	const Evidence *evidence;
+	ScopeNode *about;
+	RunVerdict *verdict;
+} Inquiry;
 
 Population
 population_declared(const History *history, int64 run)
@@ -42,18 +49,10 @@ population_declared(const History *history, int64 run)
 }
 
 static void
-note_watermarks(RunVerdict *verdict, const Fact *fact)
+lower_to(int64 *lowest, int64 value)
 {
-	if (fact == NULL)
-		return;
-	if (fact->context->watermark != ABSENT &&
-		(verdict->lowest_watermark == NULL ||
-		 fact->context->watermark < verdict->lowest_watermark->context->watermark))
-		verdict->lowest_watermark = fact;
-	if (fact->context->position != ABSENT &&
-		(verdict->lowest_position == NULL ||
-		 fact->context->position < verdict->lowest_position->context->position))
-		verdict->lowest_position = fact;
+	if (value != ABSENT && (*lowest == ABSENT || value < *lowest))
+		*lowest = value;
 }
 
 /* Returns the run's checks at this scope, and whether the newest of each is a checked verdict. */
@@ -75,76 +74,101 @@ own_checks(const History *history, RunVerdict *verdict, bool *all_checked)
 			continue;
 		checks = lappend(checks, (void *) fact->check);
 		*all_checked &= fact_is_checked_verdict(fact);
-		note_watermarks(verdict, fact);
+		lower_to(&verdict->lowest_watermark, fact->context->watermark);
+		lower_to(&verdict->lowest_position, fact->context->position);
 	}
 	return checks;
 }
 
-static const RunVerdict *run_verdict(const Evidence *evidence, ScopeNode *node, int64 run);
-
-/* Returns how many children the run saw. It stops at an incomplete one, which settles all. */
-static int64
-add_children(const Evidence *evidence, const ScopeNode *node, RunVerdict *verdict)
+static RunVerdict *
+new_verdict(const ScopeNode *node, int64 run)
 {
-	int64 seen = 0;
-	ListCell *cell;
+	RunVerdict *verdict = MemoryContextAlloc(node->memory, sizeof(RunVerdict));
 
-	foreach(cell, node->children)
-	{
-		const RunVerdict *child = run_verdict(evidence, lfirst(cell), verdict->run);
-
-		if (!child->present)
-			continue;
-		verdict->present = verdict->is_parent = true;
-		if (!child->complete)
-		{
-			verdict->complete = false;
-			break;
-		}
-		verdict->checks_everywhere =
-			seen++ == 0 ? child->checks_everywhere
-						: list_difference_ptr(verdict->checks_everywhere,
-											  list_difference_ptr(verdict->checks_everywhere,
-																  child->checks_everywhere));
-		note_watermarks(verdict, child->lowest_watermark);
-		note_watermarks(verdict, child->lowest_position);
-	}
-	return seen;
+	*verdict = (RunVerdict){
+		.run = run, .complete = true, .lowest_watermark = ABSENT, .lowest_position = ABSENT};
+	return verdict;
 }
 
-static const RunVerdict *
-run_verdict(const Evidence *evidence, ScopeNode *node, int64 run)
+static void
+add_child(RunVerdict *verdict, const RunVerdict *child)
 {
 	ListCell *cell;
+
+	verdict->present = verdict->is_parent = true;
+	verdict->complete &= child->complete;
+	if (verdict->children_seen++ == 0)
+		verdict->checks_everywhere = list_copy(child->checks_everywhere);
+	foreach(cell, verdict->checks_everywhere)
+		if (!list_member_ptr(child->checks_everywhere, lfirst(cell)))
+			verdict->checks_everywhere = foreach_delete_current(verdict->checks_everywhere, cell);
+	lower_to(&verdict->lowest_watermark, child->lowest_watermark);
+	lower_to(&verdict->lowest_position, child->lowest_position);
+}
+
+/* Completes a verdict that has the children's. */
+static void
+add_own_facts(const Evidence *evidence, const History *history, RunVerdict *verdict)
+{
+	Population population = population_declared(history, verdict->run);
 	bool all_checked;
-
-	check_stack_depth();
-	CHECK_FOR_INTERRUPTS();
-	foreach(cell, node->run_verdicts)
-		if (((RunVerdict *) lfirst(cell))->run == run)
-			return lfirst(cell);
-
-	MemoryContext outer = MemoryContextSwitchTo(evidence->memory);
-	RunVerdict *verdict = palloc(sizeof(RunVerdict));
-
-	*verdict = (RunVerdict){.run = run, .complete = true};
-
-	const History *history = history_of(evidence, node);
-	Population population = population_declared(history, run);
 	List *checks = own_checks(history, verdict, &all_checked);
-	int64 seen = add_children(evidence, node, verdict);
 
 	if (population.progress != NULL && population.progress->outcome == OUTCOME_ERRORED)
 		verdict->complete = false;
 	if (verdict->is_parent || population.progress != NULL)
-		verdict->complete &=
-			population.count != NULL && seen >= population.count->expected_children;
+		verdict->complete &= population.count != NULL &&
+							 verdict->children_seen >= population.count->expected_children;
 	if (!verdict->is_parent)
 	{
 		verdict->checks_everywhere = checks;
 		verdict->complete &= checks != NIL && all_checked &&
 							 list_difference_ptr(evidence->required_checks, checks) == NIL;
 	}
+}
+
+/* Hands the verdict on a scope that lies below the one inquired about to its parent. */
+static void
+judge_below(ScopeNode *node, void *argument)
+{
+	Inquiry *inquiry = argument;
+	int64 run = inquiry->verdict->run;
+
+	if (node->depth <= inquiry->about->depth)
+		return;
+
+	RunVerdict *verdict = node->children != NULL ? node->children : new_verdict(node, run);
+
+	add_own_facts(inquiry->evidence, node->history, verdict);
+	if (!verdict->present)
+		return;
+	if (node->depth == inquiry->about->depth + 1)
+	{
+		MemoryContextSwitchTo(inquiry->about->memory);
+		add_child(inquiry->verdict, verdict);
+		return;
+	}
+	if (node->parent->children == NULL)
+		node->parent->children = new_verdict(node->parent, run);
+	MemoryContextSwitchTo(node->parent->memory);
+	add_child(node->parent->children, verdict);
+}
+
+static const RunVerdict *
+run_verdict(const Evidence *evidence, ScopeNode *node, int64 run)
+{
+	ListCell *cell;
+
+	foreach(cell, node->run_verdicts)
+		if (((RunVerdict *) lfirst(cell))->run == run)
+			return lfirst(cell);
+
+	MemoryContext outer = MemoryContextSwitchTo(node->memory);
+	RunVerdict *verdict = new_verdict(node, run);
+
+	if (node->has_children)
+		walk_run(evidence, node->scope, run, judge_below, &(Inquiry){evidence, node, verdict});
+	add_own_facts(evidence, node->history, verdict);
 	node->run_verdicts = lappend(node->run_verdicts, verdict);
 	MemoryContextSwitchTo(outer);
 	return verdict;
@@ -153,15 +177,21 @@ run_verdict(const Evidence *evidence, ScopeNode *node, int64 run)
 static bool
 is_behind(const RunVerdict *verdict, const Fact *failure)
 {
-	return (verdict->lowest_watermark &&
-			has_earlier_watermark(verdict->lowest_watermark, failure)) ||
-		   (verdict->lowest_position && has_earlier_watermark(verdict->lowest_position, failure));
+	Context lowest = {.watermark = verdict->lowest_watermark, .position = verdict->lowest_position};
+
+	return has_earlier_watermark(&(Fact){.context = &lowest}, failure);
 }
 
 static Release
 run_releases(const Evidence *evidence, ScopeNode *covered, ScopeNode *node, const Fact *failure,
 			 int64 run)
 {
+	Population population = population_declared(covered->history, run);
+
+	/* A run under way is incomplete, and need not be read to find that out. */
+	if (population.progress != NULL && population.count == NULL)
+		return NOT_RELEASED;
+
 	const RunVerdict *here = run_verdict(evidence, node, run);
 
 	if (here->present &&
@@ -184,7 +214,7 @@ population_releases(const Evidence *evidence, ScopeNode *node, const Fact *failu
 	*by_run = PG_INT64_MAX;
 	for (ScopeNode *covered = node; covered != NULL; covered = covered->parent)
 	{
-		List *reports = history_of(evidence, covered)->reports;
+		List *reports = covered->history->reports;
 		int64 tried = failure->run;
 
 		for (int i = list_length(reports) - 1; i >= 0; i--)

@@ -4,15 +4,19 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
+#include "utils/tuplesort.h"
 #include "utils/typcache.h"
+#include "utils/varlena.h"
 
 #include "common/arguments.h"
-#include "common/json.h"
+#include "common/compat.h"
 #include "common/owner.h"
 #include "common/query.h"
 #include "reduce/project.h"
@@ -24,60 +28,55 @@ typedef struct Projector
 	MemoryContext result_memory;
 	bool root_only;
 	const Evidence *set; /* when projecting its members */
-	Tally set_tally;
+	Subtotal members;
 	List *rows;
 } Projector;
 
-static void
-add_to_set(Tally *set_tally, const Tally *member)
+/*
+ * Puts rows in the order of their scopes, within work_mem. Most are visited in that order. The
+ * rest, which are mainly parents, are sorted and merged in.
+ */
+typedef struct Spool
 {
-	Tally detached = *member;
-	ListCell *cell;
-
-	/* The member's memory goes before the set's row is made. */
-	detached.codes = NIL;
-	detached.context = NULL;
-	tally_add(set_tally, &detached);
-	foreach(cell, member->codes)
-		tally_add_code(set_tally, pstrdup(((CodeCount *) lfirst(cell))->code),
-					   ((CodeCount *) lfirst(cell))->scopes);
-}
+	TupleDesc descriptor;
+	Tuplestorestate *in_order;
+	Tuplesortstate *late;
+	TupleTableSlot *slot;
+} Spool;
 
 static void
 keep_row(const Evidence *evidence, const ScopeState *state, void *argument)
 {
 	Projector *projector = argument;
 
-	if (state->node->parent != NULL && (projector->root_only || projector->set != NULL))
+	if (state->node->parent != NULL && projector->root_only)
 		return;
 
 	HeapTuple row = projection_row(projector->descriptor, evidence, state, projector->set);
 	MemoryContext scope_memory = MemoryContextSwitchTo(projector->result_memory);
 
-	state->node->row = heap_copytuple(row);
+	projector->rows = lappend(projector->rows, heap_copytuple(row));
 	if (projector->set != NULL)
-		add_to_set(&projector->set_tally, &state->tally);
+		tally_add(&projector->members.tally, &state->tally, 1);
 	MemoryContextSwitchTo(scope_memory);
 }
 
-static void
-list_rows(Projector *projector, const ScopeNode *node)
+static int
+compare_scopes(Datum a, Datum b)
 {
-	ListCell *cell;
-
-	check_stack_depth();
-	if (node->row == NULL)
-		return;
-	projector->rows = lappend(projector->rows, node->row);
-	foreach(cell, node->children)
-		list_rows(projector, lfirst(cell));
+	return varstr_cmp(VARDATA_ANY(DatumGetPointer(a)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(a)),
+					  VARDATA_ANY(DatumGetPointer(b)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(b)),
+					  C_COLLATION_OID);
 }
 
-static void
-project_evidence(Projector *projector, const Evidence *evidence)
+static int
+compare_rows(const void *a, const void *b, void *descriptor)
 {
-	reduce(evidence, keep_row, projector);
-	list_rows(projector, evidence->root);
+	bool isnull;
+
+	return compare_scopes(
+		heap_getattr(lfirst((const ListCell *) a), PROJECTION_SCOPE_COLUMN, descriptor, &isnull),
+		heap_getattr(lfirst((const ListCell *) b), PROJECTION_SCOPE_COLUMN, descriptor, &isnull));
 }
 
 Evidence *
@@ -92,32 +91,38 @@ member_evidence(const char *member, TimestampTz as_of)
 }
 
 /* A set is a parent whose children are its members' roots. */
-static void
-project_set(Projector *projector, Evidence *set, TimestampTz as_of)
+List *
+project_set(TupleDesc descriptor, const Evidence *set, RootReducer reduce_root)
 {
+	Projector projector = {.descriptor = descriptor,
+						   .result_memory = CurrentMemoryContext,
+						   .root_only = true,
+						   .set = set};
 	ListCell *cell;
 
-	projector->set = set;
 	foreach(cell, set->members)
 	{
-		Evidence *member = member_evidence(lfirst(cell), as_of);
+		Evidence *member =
+			member_evidence(lfirst(cell), set->as_of != DT_NOEND ? set->as_of : ABSENT);
 
-		project_evidence(projector, member);
+		reduce_root(member, keep_row, &projector);
 		MemoryContextDelete(member->memory);
 	}
 
-	ScopeState state = {.node = set->root, .tally = projector->set_tally};
+	ScopeState state = {.node = &(ScopeNode){.scope = set->assertion},
+						.tally = projector.members.tally,
+						.children = &projector.members};
+	Evidence bare = *set;
 
 	state.lifecycle = tally_lifecycle(&state.tally.counts);
 	state.outcome = tally_outcome(&state.tally.counts, state.lifecycle == LIFECYCLE_COMPLETE);
-	state.codes_below = state.tally.codes;
 	if (set->revision_replaced)
 		state.lifecycle = LIFECYCLE_SUPERSEDED;
 
-	/* Each member has a profile of its own. */
-	set->profile = NULL;
-	projector->rows = lcons(projection_row(projector->descriptor, set, &state, NULL),
-							projector->root_only ? NIL : projector->rows);
+	/* Each member has a profile and contexts of its own. */
+	bare.profile = NULL;
+	state.tally.contexts = (ContextSum){0};
+	return lcons(projection_row(descriptor, &bare, &state, NULL), projector.rows);
 }
 
 List *
@@ -129,18 +134,15 @@ project_rows(TupleDesc descriptor, const char *assertion, View view, bool root_o
 
 	if (evidence == NULL)
 		return NIL;
-	if (evidence->members != NIL && view.context != NULL &&
-		JB_ROOT_COUNT(view.context) > (json_get(json_root(view.context), "revision") != NULL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the context of a set is its revision alone"),
-				errdetail("Each member has a profile and snapshots of its own."),
-				errhint("Project the member with that context."));
 	if (evidence->members != NIL)
-		project_set(&projector, evidence, view.as_of);
+		projector.rows = project_set(descriptor, evidence, reduce);
 	else
-		project_evidence(&projector, evidence);
+		reduce(evidence, keep_row, &projector);
 	MemoryContextDelete(evidence->memory);
-	return projector.rows;
+	if (projector.rows != NIL)
+		qsort_arg(projector.rows->elements, list_length(projector.rows), sizeof(ListCell),
+				  compare_rows, descriptor);
+	return root_only ? list_truncate(projector.rows, 1) : projector.rows;
 }
 
 Datum
@@ -156,6 +158,77 @@ project_root(const char *assertion)
 	return heap_copy_tuple_as_datum(linitial(rows), descriptor);
 }
 
+static void
+spool_row(const Evidence *evidence, const ScopeState *state, void *argument)
+{
+	Spool *spool = argument;
+	TupleTableSlot *slot = ExecClearTuple(spool->slot);
+
+	projection_values(evidence, state, NULL, slot->tts_values, slot->tts_isnull);
+	ExecStoreVirtualTuple(slot);
+	if (state->node->is_visited_late)
+		tuplesort_puttupleslot(spool->late, slot);
+	else
+		tuplestore_puttupleslot(spool->in_order, slot);
+}
+
+static bool
+sorts_before(TupleTableSlot *a, TupleTableSlot *b)
+{
+	bool isnull;
+
+	return compare_scopes(slot_getattr(a, PROJECTION_SCOPE_COLUMN, &isnull),
+						  slot_getattr(b, PROJECTION_SCOPE_COLUMN, &isnull)) < 0;
+}
+
+static void
+merge_spool(Spool *spool, Tuplestorestate *result)
+{
+	TupleTableSlot *late = MakeSingleTupleTableSlot(spool->descriptor, &TTSOpsMinimalTuple);
+	TupleTableSlot *next = MakeSingleTupleTableSlot(spool->descriptor, &TTSOpsMinimalTuple);
+
+	tuplesort_performsort(spool->late);
+
+	bool has_late = tuplesort_gettupleslot(spool->late, true, false, late, NULL);
+	bool has_next = tuplestore_gettupleslot(spool->in_order, true, false, next);
+
+	while (has_late || has_next)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (has_late && (!has_next || sorts_before(late, next)))
+		{
+			tuplestore_puttupleslot(result, late);
+			has_late = tuplesort_gettupleslot(spool->late, true, false, late, NULL);
+		}
+		else
+		{
+			tuplestore_puttupleslot(result, next);
+			has_next = tuplestore_gettupleslot(spool->in_order, true, false, next);
+		}
+	}
+	ExecDropSingleTupleTableSlot(late);
+	ExecDropSingleTupleTableSlot(next);
+}
+
+static void
+project_into(Tuplestorestate *result, TupleDesc descriptor, const Evidence *evidence)
+{
+	Spool spool = {.descriptor = descriptor,
+				   .in_order = tuplestore_begin_heap(false, false, work_mem),
+				   .late =
+					   tuplesort_begin_heap(descriptor, 1, &(AttrNumber){PROJECTION_SCOPE_COLUMN},
+											&(Oid){TextLessOperator}, &(Oid){C_COLLATION_OID},
+											&(bool){false}, work_mem, NULL, TUPLESORT_NONE),
+				   .slot = MakeSingleTupleTableSlot(descriptor, &TTSOpsVirtual)};
+
+	require_projection_columns(descriptor, 0);
+	reduce(evidence, spool_row, &spool);
+	merge_spool(&spool, result);
+	ExecDropSingleTupleTableSlot(spool.slot);
+	tuplesort_end(spool.late);
+	tuplestore_end(spool.in_order);
+}
+
 PG_FUNCTION_INFO_V1(incql_project);
 Datum
 incql_project(PG_FUNCTION_ARGS)
@@ -168,10 +241,16 @@ incql_project(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, project_rows(result->setDesc, assertion, view, false))
-	{
-		CHECK_FOR_INTERRUPTS();
-		tuplestore_puttuple(result->setResult, lfirst(cell));
-	}
+
+	Evidence *evidence = evidence_load(assertion, view);
+
+	if (evidence == NULL)
+		return (Datum) 0;
+	if (evidence->members == NIL)
+		project_into(result->setResult, result->setDesc, evidence);
+	else
+		foreach(cell, project_set(result->setDesc, evidence, reduce))
+			tuplestore_puttuple(result->setResult, lfirst(cell));
+	MemoryContextDelete(evidence->memory);
 	return (Datum) 0;
 }

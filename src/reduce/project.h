@@ -8,12 +8,19 @@
 #include "access/tupdesc.h"
 
 #include "reduce/load.h"
+#include "reduce/reducer.h"
 
-/* The rows, as HeapTuples, each parent before its children. It uses the active snapshot. */
+/* The rows, as HeapTuples, in the order of their scopes. It uses the active snapshot. */
 extern List *project_rows(TupleDesc descriptor, const char *assertion, View view, bool root_only);
 
 /* The root's row as a composite, with everything that this transaction has written so far. */
 extern Datum project_root(const char *assertion);
+
+/* As reduce(), except that it need visit no scope but the root. */
+typedef void (*RootReducer)(const Evidence *evidence, ScopeVisitor visit, void *argument);
+
+/* A set's own row, and then a row for each member. */
+extern List *project_set(TupleDesc descriptor, const Evidence *set, RootReducer reduce_root);
 
 /* The evidence of a set's member, which has no facts if it has itself become a set. */
 extern Evidence *member_evidence(const char *member, TimestampTz as_of);

@@ -1,36 +1,21 @@
 /*
- * Projection rule 1: the walk over the tree, leaves (rule 1.5) and parents (rule 1.6).
+ * Projection rule 1: each scope from its children, as leaves (rule 1.5) and parents (rule 1.6).
  */
 #include "postgres.h"
-
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "common/arrays.h"
 #include "reduce/reducer.h"
 #include "reduce/waiver.h"
+#include "reduce/walk.h"
 #include "types/scope.h"
 
-typedef struct Walk
+typedef struct Reduction
 {
 	const Evidence *evidence;
+	const Part *part;
 	ScopeVisitor visit;
 	void *argument;
-	MemoryContext levels[SCOPE_MAX_DEPTH]; /* one per depth, reset for each scope */
-} Walk;
-
-/* The latest runs that declared this scope or one above it. */
-typedef struct Cover
-{
-	int64 run;
-	int64 outside_run;
-} Cover;
-
-typedef struct Children
-{
-	int64 existing;
-	int64 fresh; /* reported since the covering run began; the rest are failures carried over */
-} Children;
+} Reduction;
 
 static void
 say(ScopeState *state, const char *code)
@@ -208,14 +193,15 @@ reduce_leaf(ScopeState *state, const Standing *standing)
 }
 
 static void
-reduce_parent(ScopeState *state, Children children)
+reduce_parent(ScopeState *state)
 {
+	const Subtotal *children = state->children;
 	Counts *counts = &state->tally.counts;
 	const Fact *progress = state->population.progress;
 	const Fact *count = state->population.count;
 	LabelSet outcomes;
 	bool lacks_check = state->absent != NIL && state->waiver == NULL;
-	bool unfinished = count == NULL || children.fresh < count->expected_children || lacks_check;
+	bool unfinished = count == NULL || children->fresh < count->expected_children || lacks_check;
 
 	state->own_assurance = label_set_single(own_verdict(state, &outcomes));
 	for (Label outcome = OUTCOME_PASSED; outcome <= OUTCOME_UNDETERMINED; outcome++)
@@ -224,12 +210,12 @@ reduce_parent(ScopeState *state, Children children)
 
 	if (count == NULL)
 		say(state, "population_undeclared");
-	else if (children.existing < count->expected_children)
+	else if (children->existing < count->expected_children)
 	{
-		counts->missing += count->expected_children - children.existing;
-		counts->leaves += count->expected_children - children.existing;
+		counts->missing += count->expected_children - children->existing;
+		counts->leaves += count->expected_children - children->existing;
 	}
-	else if (children.fresh > count->expected_children)
+	else if (children->fresh > count->expected_children)
 		say(state, "population_grew");
 
 	counts->partial += lacks_check;
@@ -255,7 +241,7 @@ collect_shown(ScopeState *state, const Standing *standing)
 	list_sort(state->shown, compare_fact_ids);
 
 	foreach(cell, state->standing)
-		tally_add_context(&state->tally, ((Fact *) lfirst(cell))->context);
+		context_sum_add_one(&state->tally.contexts, ((Fact *) lfirst(cell))->context);
 	foreach(cell, state->shown)
 		if (((Fact *) lfirst(cell))->diagnostics != NULL)
 			codes = list_concat(codes, ((Fact *) lfirst(cell))->diagnostics->codes);
@@ -277,94 +263,108 @@ mark_if_replaced(const Evidence *evidence, ScopeState *state, int64 replacing_ru
 		state->lifecycle = LIFECYCLE_SUPERSEDED;
 }
 
-static List *
-copy_codes(const Tally *tally)
-{
-	Tally copy = {0};
-
-	tally_add(&copy, tally);
-	return copy.codes;
-}
-
-static int
-compare_scopes(const ListCell *a, const ListCell *b)
-{
-	return strcmp(((ScopeNode *) lfirst(a))->scope, ((ScopeNode *) lfirst(b))->scope);
-}
-
-/* Adds the scope to its parent's tally and children, which live in the current memory context. */
 static void
-reduce_scope(Walk *walk, ScopeNode *node, Cover cover, Tally *parent, Children *siblings)
+reduce_existing(const Evidence *evidence, ScopeState *state, const Standing *standing)
 {
-	const Evidence *evidence = walk->evidence;
-	ScopeState state = {.node = node};
-	Children children = {0};
-	ListCell *cell;
+	const ScopeNode *node = state->node;
 
-	check_stack_depth();
-	CHECK_FOR_INTERRUPTS();
-	MemoryContextReset(walk->levels[node->depth]);
+	if (standing->shrank)
+		say(state, "population_shrank");
+	state->population = population_declared(node->history, node->cover);
+	state->is_leaf =
+		state->children->existing == 0 &&
+		(state->population.count == NULL || state->population.count->expected_children == 0);
+	state->tally.latest_run = Max(state->tally.latest_run, standing->latest_run);
+	gather_own_evidence(evidence, node->history, standing, state);
+	if (state->is_leaf)
+		reduce_leaf(state, standing);
+	else
+		reduce_parent(state);
+	if (node->parent == NULL && !evidence->profile_is_exact)
+		say(state, "profile_not_exact");
+	collect_shown(state, standing);
+	if (evidence->filter != NULL)
+		mark_if_replaced(evidence, state,
+						 Max(node->outside_cover, node->history->latest_outside_run));
+}
 
-	MemoryContext outer = MemoryContextSwitchTo(walk->levels[node->depth]);
-	const History *history = node->history != NULL ? node->history : history_read(node);
+Subtotal
+state_share(const ScopeState *state)
+{
+	return (Subtotal){1, state->exists, state->is_fresh, state->tally};
+}
 
-	cover.run = Max(cover.run, history->covering_run);
-	cover.outside_run = Max(cover.outside_run, history->covering_outside_run);
+/* The scope's memo as it was, whose sum of children is kept up as they are reduced. */
+static Memo *
+memo_of(const Reduction *reduction, ScopeNode *node, bool create)
+{
+	MemoryContext outer = MemoryContextSwitchTo(node->memory);
 
-	list_sort(node->children, compare_scopes);
-	foreach(cell, node->children)
-		reduce_scope(walk, lfirst(cell), cover, &state.tally, &children);
+	if (node->children == NULL && reduction->part->recall != NULL)
+		node->children = reduction->part->recall(node, reduction->part->argument);
+	if (node->children == NULL && create)
+		node->children = palloc0(sizeof(Memo));
+	MemoryContextSwitchTo(outer);
+	return node->children;
+}
 
-	Standing standing = standing_facts(evidence, node, history, cover.run);
-	bool fresh = standing.latest_run != 0 || children.fresh > 0;
-	bool exists = fresh || node->parent == NULL || children.existing > 0 || standing.facts != NIL ||
-				  standing.unsettled != NIL;
+static void
+reduce_scope(ScopeNode *node, void *argument)
+{
+	static const Subtotal no_children;
+	const Reduction *reduction = argument;
+	const Memo *before = memo_of(reduction, node, false);
+	ScopeState state = {.node = node, .children = before ? &before->children : &no_children};
 
-	if (standing.shrank)
-		say(&state, "population_shrank");
-	if (exists)
-	{
-		state.population = population_declared(history, cover.run);
-		state.is_leaf = children.existing == 0 && (state.population.count == NULL ||
-												   state.population.count->expected_children == 0);
-		state.codes_below = state.tally.codes != NIL ? copy_codes(&state.tally) : NIL;
-		state.tally.latest_run = Max(state.tally.latest_run, standing.latest_run);
-		gather_own_evidence(evidence, history, &standing, &state);
-		if (state.is_leaf)
-			reduce_leaf(&state, &standing);
-		else
-			reduce_parent(&state, children);
-		if (node->parent == NULL && !evidence->profile_is_exact)
-			say(&state, "profile_not_exact");
-		collect_shown(&state, &standing);
-		if (evidence->one_context)
-			mark_if_replaced(evidence, &state, Max(cover.outside_run, history->latest_outside_run));
-		walk->visit(evidence, &state, walk->argument);
-	}
+	node->has_children = state.children->known > 0;
+	if (node->has_children)
+		tally_add(&state.tally, &state.children->tally, 1);
+
+	Standing standing = standing_facts(reduction->evidence, node, node->history, node->cover);
+
+	state.is_fresh = standing.latest_run != 0 || state.children->fresh > 0;
+	state.exists = state.is_fresh || node->parent == NULL || state.children->existing > 0 ||
+				   standing.facts != NIL || standing.unsettled != NIL;
+	state.awaits_release = standing.awaits_release;
+	state.released_by = standing.released_by;
+	if (state.exists)
+		reduce_existing(reduction->evidence, &state, &standing);
 	else if (standing.shrank)
 		tally_add_code(&state.tally, "population_shrank", 1);
+	if (state.exists || reduction->part->recall != NULL)
+		reduction->visit(reduction->evidence, &state, reduction->argument);
 
-	MemoryContextSwitchTo(outer);
-	siblings->existing += exists;
-	siblings->fresh += fresh;
-	if (exists || state.tally.codes != NIL)
-		tally_add(parent, &state.tally);
+	if (node->parent == NULL)
+		return;
+
+	Subtotal *siblings = &memo_of(reduction, node->parent, true)->children;
+	Subtotal share = state_share(&state);
+
+	MemoryContextSwitchTo(node->parent->memory);
+	subtotal_add(siblings, &share, 1);
+	if (before != NULL && before->share.known > 0)
+		subtotal_add(siblings, &before->share, -1);
+}
+
+void
+reduce_part(const Evidence *evidence, const Part *part, ScopeVisitor visit, void *argument)
+{
+	walk_ranges(evidence, part->ranges, reduce_scope,
+				&(Reduction){evidence, part, visit, argument});
+}
+
+void
+reduce_branch(const Evidence *evidence, const char *scope, ScopeVisitor visit, void *argument)
+{
+	Part part = {.ranges = list_make1(range_below_scope(scope))};
+
+	for (int length = (int) strlen(scope); length > 0; length = scope_parent_length(scope, length))
+		part.ranges = lappend(part.ranges, range_of_scope(pnstrdup(scope, length)));
+	reduce_part(evidence, &part, visit, argument);
 }
 
 void
 reduce(const Evidence *evidence, ScopeVisitor visit, void *argument)
 {
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "incql reducer", ALLOCSET_SMALL_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(memory);
-	Walk walk = {evidence, visit, argument, {0}};
-	Tally above = {0};
-	Children roots = {0};
-
-	for (int depth = 0; depth < SCOPE_MAX_DEPTH; depth++)
-		walk.levels[depth] = AllocSetContextCreate(memory, "incql scope", ALLOCSET_DEFAULT_SIZES);
-	reduce_scope(&walk, evidence->root, (Cover){.run = evidence->other_profiles_run}, &above,
-				 &roots);
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(memory);
+	reduce_branch(evidence, evidence->assertion, visit, argument);
 }

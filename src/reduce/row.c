@@ -7,17 +7,16 @@
 #include "utils/builtins.h"
 
 #include "common/arrays.h"
+#include "common/compat.h"
 #include "common/json.h"
 #include "reduce/context.h"
 #include "reduce/row.h"
 #include "types/diagnostics.h"
 
-#define PROJECTION_COLUMNS 34
-
 typedef struct RowWriter
 {
-	Datum values[PROJECTION_COLUMNS];
-	bool nulls[PROJECTION_COLUMNS];
+	Datum *values;
+	bool *nulls;
 	int count;
 } RowWriter;
 
@@ -127,9 +126,24 @@ add_rule_diagnostic(JsonBuilder *builder, const char *code)
 	elog(ERROR, "the rule has no message for \"%s\"", code);
 }
 
+static bool
+repeats_diagnostics(List *added, const Diagnostics *own)
+{
+	ListCell *cell;
+
+	foreach(cell, added)
+	{
+		const Jsonb *json = ((Diagnostics *) lfirst(cell))->json;
+
+		if (VARSIZE(json) == VARSIZE(own->json) && memcmp(json, own->json, VARSIZE(json)) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* The scope's own diagnostics in full, and then a count for each code below it. */
 static Jsonb *
-row_diagnostics(const ScopeState *state)
+row_diagnostics(const ScopeState *state, bool spans_contexts)
 {
 	JsonBuilder builder = {0};
 	List *added = NIL;
@@ -139,19 +153,19 @@ row_diagnostics(const ScopeState *state)
 	json_begin_array(&builder, NULL);
 	foreach(cell, state->own_codes)
 		add_rule_diagnostic(&builder, lfirst(cell));
-	if (state->tally.spans_contexts)
+	if (spans_contexts)
 		add_rule_diagnostic(&builder, "spans_contexts");
 	foreach(cell, state->shown)
 	{
 		const Diagnostics *own = ((Fact *) lfirst(cell))->diagnostics;
 
-		if (own == NULL || list_member_ptr(added, own))
+		if (own == NULL || repeats_diagnostics(added, own))
 			continue;
 		added = lappend(added, (void *) own);
 		foreach(element, json_elements(json_root(own->json)))
 			json_add_value(&builder, NULL, lfirst(element));
 	}
-	foreach(cell, state->codes_below)
+	foreach(cell, state->children->tally.codes)
 	{
 		json_begin_object(&builder, NULL);
 		json_add_text(&builder, "code", ((CodeCount *) lfirst(cell))->code);
@@ -161,22 +175,17 @@ row_diagnostics(const ScopeState *state)
 	return json_finish(&builder);
 }
 
-static Context *
-row_context(const ScopeState *state)
-{
-	if (state->tally.spans_contexts)
-		return NULL;
-	if (state->tally.context == NULL && state->population.progress != NULL)
-		return state->population.progress->context;
-	return state->tally.context;
-}
-
-HeapTuple
-projection_row(TupleDesc descriptor, const Evidence *evidence, const ScopeState *state,
-			   const Evidence *owner)
+void
+projection_values(const Evidence *evidence, const ScopeState *state, const Evidence *owner,
+				  Datum *values, bool *nulls)
 {
 	const Counts *counts = &state->tally.counts;
-	RowWriter row = {.count = 0};
+	const Context *context = context_sum_single(&state->tally.contexts);
+	bool spans_contexts = context == NULL && state->tally.contexts.count > 0;
+	RowWriter row = {values, nulls, 0};
+
+	if (state->tally.contexts.count == 0 && state->population.progress != NULL)
+		context = state->population.progress->context;
 
 	put_text(&row, owner != NULL ? owner->assertion : evidence->assertion);
 	put_text(&row, owner != NULL ? psprintf("%s/%s", owner->assertion, evidence->assertion)
@@ -194,11 +203,28 @@ projection_row(TupleDesc descriptor, const Evidence *evidence, const ScopeState 
 	put(&row, observation_ids(state), false);
 	put(&row, Int32GetDatum(evidence->revision), false);
 	put_text(&row, evidence->profile);
-	put(&row, PointerGetDatum(context_json(evidence, row_context(state))), false);
+	put(&row, PointerGetDatum(context_json(evidence, context)), false);
 	put(&row, Int32GetDatum(RULE_VERSION), false);
-	put(&row, PointerGetDatum(row_diagnostics(state)), false);
+	put(&row, PointerGetDatum(row_diagnostics(state, spans_contexts)), false);
+	Assert(row.count == PROJECTION_COLUMNS);
+}
 
-	if (row.count != descriptor->natts)
-		elog(ERROR, "incql.projection has %d columns, not %d", descriptor->natts, row.count);
-	return heap_form_tuple(descriptor, row.values, row.nulls);
+void
+require_projection_columns(TupleDesc descriptor, int extra)
+{
+	if (descriptor->natts != PROJECTION_COLUMNS + extra)
+		elog(ERROR, "a projection row has %d columns, not %d", descriptor->natts,
+			 PROJECTION_COLUMNS + extra);
+}
+
+HeapTuple
+projection_row(TupleDesc descriptor, const Evidence *evidence, const ScopeState *state,
+			   const Evidence *owner)
+{
+	Datum values[PROJECTION_COLUMNS];
+	bool nulls[PROJECTION_COLUMNS];
+
+	require_projection_columns(descriptor, 0);
+	projection_values(evidence, state, owner, values, nulls);
+	return heap_form_tuple(descriptor, values, nulls);
 }

@@ -29,7 +29,7 @@ displaces_other(const Fact *newer, const Fact *fact)
 	if (newer->declares && !fact_is_checked_failure(newer))
 		return false;
 	return assurance_is_checked(newer->assurance) || newer->assurance == fact->assurance ||
-		   newer->context != fact->context || fact->assurance == ASSURANCE_UNKNOWN;
+		   !same_context(newer->context, fact->context) || fact->assurance == ASSURANCE_UNKNOWN;
 }
 
 /* Those before this place in the history are newer. The nearest usually settles it. */
@@ -70,8 +70,12 @@ judge_failure(const Evidence *evidence, ScopeNode *node, const History *history,
 	Release release =
 		failure->run < cover ? population_releases(evidence, node, failure, &by_run) : NOT_RELEASED;
 
+	standing->awaits_release |= failure->run < cover && release == NOT_RELEASED;
 	if (release != NOT_RELEASED)
+	{
 		standing->shrank |= release == RELEASED_BY_SHRINKING && by_run == cover;
+		standing->released_by = Max(standing->released_by, by_run);
+	}
 	else if (recheck_revoked)
 		/* The failure does not come back, but neither may the gate open over it. */
 		standing->unsettled = list_append_unique_ptr(standing->unsettled, (void *) failure->check);

@@ -13,6 +13,10 @@ typedef struct Standing
 	int64 latest_run; /* of any report since the covering run began, or 0 */
 	bool has_fresh_result; /* one of those is a result, not a declaration */
 	bool shrank;		   /* the covering run has shown a failed scope to be gone */
+
+	/* The only ways in which a scope depends on others that are not above or below it. */
+	bool awaits_release; /* a failure from before the covering run still stands */
+	int64 released_by;	 /* the latest run that has done away with one, or 0 */
 } Standing;
 
 /* cover is the latest run that declared this scope or one above it. */

@@ -23,6 +23,8 @@ tally_add_code(Tally *tally, const char *code, int64 scopes)
 		if (order == 0)
 		{
 			entry->scopes += scopes;
+			if (entry->scopes == 0)
+				tally->codes = list_delete_nth_cell(tally->codes, middle);
 			return;
 		}
 		if (order < 0)
@@ -33,36 +35,35 @@ tally_add_code(Tally *tally, const char *code, int64 scopes)
 
 	CodeCount *entry = palloc(sizeof(CodeCount));
 
-	*entry = (CodeCount){code, scopes};
+	*entry = (CodeCount){pstrdup(code), scopes};
 	tally->codes = list_insert_nth(tally->codes, low, entry);
 }
 
 void
-tally_add_context(Tally *tally, Context *context)
-{
-	if (tally->context == NULL)
-		tally->context = context;
-	else if (context != NULL && context != tally->context)
-		tally->spans_contexts = true;
-}
-
-void
-tally_add(Tally *sum, const Tally *part)
+tally_add(Tally *sum, const Tally *part, int sign)
 {
 	int64 *to = (int64 *) &sum->counts;
 	const int64 *from = (const int64 *) &part->counts;
 	ListCell *cell;
 
 	for (size_t i = 0; i < sizeof(Counts) / sizeof(int64); i++)
-		to[i] += from[i];
-	sum->covered += part->covered;
-	sum->total += part->total;
+		to[i] += sign * from[i];
+	sum->covered += sign * part->covered;
+	sum->total += sign * part->total;
 	foreach(cell, part->codes)
 		tally_add_code(sum, ((CodeCount *) lfirst(cell))->code,
-					   ((CodeCount *) lfirst(cell))->scopes);
-	tally_add_context(sum, part->context);
-	sum->spans_contexts |= part->spans_contexts;
+					   sign * ((CodeCount *) lfirst(cell))->scopes);
+	context_sum_add(&sum->contexts, &part->contexts, sign);
 	sum->latest_run = Max(sum->latest_run, part->latest_run);
+}
+
+void
+subtotal_add(Subtotal *sum, const Subtotal *part, int sign)
+{
+	sum->known += sign * part->known;
+	sum->existing += sign * part->existing;
+	sum->fresh += sign * part->fresh;
+	tally_add(&sum->tally, &part->tally, sign);
 }
 
 Label

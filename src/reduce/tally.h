@@ -4,7 +4,7 @@
 #ifndef INCQL_TALLY_H
 #define INCQL_TALLY_H
 
-#include "reduce/facts.h"
+#include "reduce/context_sum.h"
 
 #define ASSURANCE_COUNT (ASSURANCE_WAIVED - ASSURANCE_ATTESTED + 1)
 #define OUTCOME_COUNT (OUTCOME_UNDETERMINED - OUTCOME_PASSED + 1)
@@ -44,16 +44,24 @@ typedef struct Tally
 	Counts counts;
 	int128 covered; /* wide, so that no sum overflows */
 	int128 total;
-	List *codes;	  /* of CodeCount, sorted */
-	Context *context; /* the first that was drawn on */
-	bool spans_contexts;
-	int64 latest_run;
+	List *codes; /* of CodeCount, sorted */
+	ContextSum contexts;
+	int64 latest_run; /* not taken back by a subtraction, and read only under a context filter */
 } Tally;
 
-/* These allocate in the current memory context. */
-extern void tally_add(Tally *sum, const Tally *part);
+/* A sum over some scopes that have one parent. */
+typedef struct Subtotal
+{
+	int64 known; /* all of them, also those that no longer exist */
+	int64 existing;
+	int64 fresh; /* reported since the covering run began; the rest are failures carried over */
+	Tally tally;
+} Subtotal;
+
+/* These copy what they keep into the current memory context. The sign is 1 or -1. */
+extern void tally_add(Tally *sum, const Tally *part, int sign);
 extern void tally_add_code(Tally *tally, const char *code, int64 scopes);
-extern void tally_add_context(Tally *tally, Context *context);
+extern void subtotal_add(Subtotal *sum, const Subtotal *part, int sign);
 
 extern Label combine_outcomes(LabelSet outcomes, bool is_complete);
 extern Label combine_lifecycles(LabelSet lifecycles);

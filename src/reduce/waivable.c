@@ -40,7 +40,7 @@ describe_if_wanted(const Evidence *evidence, const ScopeState *state, void *argu
 	if (strcmp(state->node->scope, search->scope) != 0)
 		return;
 
-	List *reports = history_read(state->node)->reports;
+	List *reports = state->node->history->reports;
 	List *named = waiver_would_name(state->standing, state->absent, &outcome);
 
 	if (state->is_leaf && reports == NIL)
@@ -88,7 +88,7 @@ incql_waivable(PG_FUNCTION_ARGS)
 	if (evidence->members != NIL)
 		refuse(search.scope, "A set has no evidence of its own.",
 			   "Waive the member's scope, without the set's name in front.");
-	reduce(evidence, describe_if_wanted, &search);
+	reduce_branch(evidence, search.scope, describe_if_wanted, &search);
 	MemoryContextDelete(evidence->memory);
 	if (search.result == NULL)
 		refuse(search.scope, "The scope has no current observations, and waivers create no scopes.",

@@ -32,7 +32,7 @@ names_fact(const Waiver *waiver, const History *history, const Fact *fact)
 	{
 		const Fact *named = lfirst(cell);
 
-		if (named->fingerprint == fact->fingerprint && named->check == fact->check &&
+		if (same_text(named->fingerprint, fact->fingerprint) && named->check == fact->check &&
 			named->outcome == fact->outcome && names_id(waiver, named->id))
 			return true;
 	}

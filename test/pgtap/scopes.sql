@@ -24,7 +24,7 @@ SELECT is(incql.parent_scope('a'), NULL, 'a root has none');
 
 SELECT new_run('a') AS run \gset
 SELECT count(verdict(:run, scope, 'passed')) FROM unnest('{a/b-1,a/b/c}'::text[]) scope \gset
-SELECT is(ARRAY(SELECT scope FROM incql.project('a')) COLLATE "default", '{a,a/b,a/b/c,a/b-1}',
+SELECT is(ARRAY(SELECT scope FROM incql.project('a')) COLLATE "default", '{a,a/b,a/b-1,a/b/c}',
           'project() lists each scope before its children');
 SELECT is(count(*), 3::bigint, 'LIKE works on the view') FROM incql.current_state WHERE scope LIKE 'a/%';
 SELECT is(count(*), 1::bigint, 'and a varchar on the table')

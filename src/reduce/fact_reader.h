@@ -1,0 +1,37 @@
+/*
+ * From rows of incql.observations to facts, in the order of their scopes.
+ */
+#ifndef INCQL_FACT_READER_H
+#define INCQL_FACT_READER_H
+
+#include "reduce/facts.h"
+
+typedef struct FactReader FactReader;
+
+/* It lasts only for the call that gets it. */
+typedef struct FactRow
+{
+	const char *scope; /* not terminated */
+	int scope_length;
+	FactReader *reader;
+	const Datum *values;
+	const bool *nulls;
+} FactRow;
+
+typedef void (*FactRowCallback)(const FactRow *row, void *argument);
+
+extern FactReader *fact_reader_open(const Evidence *evidence, FactRowCallback callback,
+									void *argument);
+
+/* The scopes from low up to, but not including, high. */
+extern void fact_reader_range(FactReader *reader, const char *low, const char *high);
+
+/* What one run reported at and below a scope, and every correction there. */
+extern void fact_reader_run(FactReader *reader, const char *scope, int64 run);
+
+extern void fact_reader_close(FactReader *reader);
+
+/* Allocates in the current memory context. next is the same scope's previous fact, or NULL. */
+extern Fact *fact_from_row(const FactRow *row, Fact *next);
+
+#endif
