@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "reduce/walk.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 
@@ -22,5 +23,6 @@ _PG_init(void)
 		"The most memory that one scope's observations may take in a projection.", NULL,
 		&max_scope_memory, max_scope_memory, 64, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB, NULL, NULL,
 		NULL);
+	launcher_init();
 	MarkGUCPrefixReserved("incql");
 }

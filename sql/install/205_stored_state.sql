@@ -155,13 +155,15 @@ BEGIN
 END
 $$;
 
+-- Returns whether it queued a set of which the assertion is a member.
 CREATE FUNCTION incql_internal.finish_refresh(
     root incql.projection, revision_id bigint, of_set boolean, new_basis text, judged timestamptz,
     queue_rows tid[])
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_state CONSTANT text := ROW(root.revision, root.profile, root.lifecycle, root.outcome,
                                    root.assurance_summary, root.evidence)::text;
+    queued_a_set boolean := false;
 BEGIN
     DELETE FROM incql_internal.queue WHERE ctid = ANY (queue_rows);
     IF new_state IS DISTINCT FROM
@@ -172,11 +174,13 @@ BEGIN
         SELECT s.id FROM incql.assertions s
         WHERE s.kind = 'set' AND root.assertion = ANY (s.members) AND NOT of_set
           AND s.id = (SELECT latest.id FROM incql_internal.find_assertion(s.name) latest);
+        queued_a_set := FOUND;
     END IF;
     UPDATE incql_internal.stored_assertions
     SET assertion_id = revision_id, is_set = of_set, has_profile = root.profile IS NOT NULL,
         rule_version = root.rule_version, basis = new_basis, judged_at = judged, root_state = new_state
     WHERE name = root.assertion;
+    RETURN queued_a_set;
 END
 $$;
 

@@ -20,6 +20,7 @@
 #include "common/owner.h"
 #include "common/pinned.h"
 #include "common/query.h"
+#include "common/wake.h"
 #include "reduce/changes.h"
 #include "reduce/project.h"
 #include "reduce/refresh.h"
@@ -146,11 +147,16 @@ refresh_locked(const char *assertion, RefreshMode mode)
 	Datum root = store_changes(evidence, changes, &count);
 
 	queue_forget_ranges();
-	(void) query_write("SELECT incql_internal.finish_refresh($1, $2, $3, $4, $5, $6)",
-					   ARGS(arg_datum(extension_type("incql", "projection"), root, false),
-							arg_int8(evidence->assertion_id), arg_bool(evidence->members != NIL),
-							arg_text(stored_basis(evidence)), arg_timestamptz(evidence->now),
-							arg_datum(TIDARRAYOID, seen, false)));
+
+	Rows *queued_a_set =
+		query_write("SELECT incql_internal.finish_refresh($1, $2, $3, $4, $5, $6)",
+					ARGS(arg_datum(extension_type("incql", "projection"), root, false),
+						 arg_int8(evidence->assertion_id), arg_bool(evidence->members != NIL),
+						 arg_text(stored_basis(evidence)), arg_timestamptz(evidence->now),
+						 arg_datum(TIDARRAYOID, seen, false)));
+
+	if (rows_bool(queued_a_set, 0, 0))
+		wake_worker_at_commit();
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(evidence->memory);
 	return count;

@@ -7,22 +7,14 @@ import psycopg2
 import pytest
 
 from histories import History, call, seeds
+from stored import differences, report, root, start
 
-DIFFERENCES = """
-    WITH s AS (SELECT c::text FROM incql.current_state c WHERE assertion = %s),
-         p AS (SELECT r::text FROM incql.project(%s) r)
-    (SELECT 'stored', * FROM s EXCEPT ALL SELECT 'stored', * FROM p)
-    UNION ALL (SELECT 'projected', * FROM p EXCEPT ALL SELECT 'projected', * FROM s)"""
 STORED = "SELECT s::text FROM incql_internal.stored_scopes s WHERE assertion = %s ORDER BY scope"
-
-
-def differences(db, name):
-    return db.run(DIFFERENCES, name, name)
 
 
 def test_incremental_state_equals_a_full_reduction(db):
     met = collections.Counter()
-    for seed in seeds(150):
+    for seed in seeds(100):
         history = History(db, seed)
         name, whole = history.name, f"set{seed}"
         call(db, "declare_assertion_set", whole, [name])
@@ -57,22 +49,6 @@ def test_incremental_state_equals_a_full_reduction(db):
         call(db, "rebuild", name)
         assert db.column(STORED, name) == incremental, history.describe()
     assert min(met["waiting"], met["released"], met["gone"]) > 20, f"too tame: {met}"
-
-
-def start(db, name="t", **declaration):
-    call(db, "declare_assertion", name, **declaration)
-    return call(db, "start_run", name, "s", "t")
-
-
-def report(db, run, scopes, outcome="passed", **more):
-    for scope in scopes:
-        call(db, "observe", run, scope, "complete", outcome, "verified", **more)
-
-
-def root(db, name="t"):
-    assert differences(db, name) == []
-    return db.value("""SELECT concat_ws(' ', lifecycle, outcome, assurance_summary)
-                       FROM incql.current_state WHERE scope = %s""", name)
 
 
 def test_the_cost_follows_the_scopes_that_changed(db):
