@@ -32,6 +32,10 @@ override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,--version-script=src/exports.map
+endif
+
 # C99 lets a variable be declared where it gets its value.
 override CFLAGS := $(filter-out -Wdeclaration-after-statement,$(CFLAGS))
 

@@ -75,3 +75,10 @@ start_server() {
 		echo "This PostgreSQL cannot be relocated, so it loads the installed extension," \
 			"not this build. Run \"make install\" first." >&2
 }
+
+start_demo_database() {
+	require_packages demo
+	start_server "shared_preload_libraries = 'pg_incql_evidence'"
+	psql -Xq -v ON_ERROR_STOP=1 -c 'CREATE DATABASE demo'
+	psql -Xq -v ON_ERROR_STOP=1 -d demo -f scripts/demo-data.sql
+}

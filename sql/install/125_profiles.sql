@@ -62,11 +62,15 @@ BEGIN
 END
 $$;
 
+-- The name, and the version or NULL, in "name" or "name@version".
+CREATE FUNCTION incql_internal.profile_reference(reference text) RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN regexp_match(reference, '^(.*?)(?:@([0-9]{1,9}))?$');
+
 -- The profile that "name" or "name@version" means. "exact" is built in.
 CREATE FUNCTION incql_internal.named_profile(reference text) RETURNS SETOF incql.profiles
 LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts CONSTANT text[] := regexp_match(reference, '^(.*?)(?:@([0-9]{1,9}))?$');
+    parts CONSTANT text[] := incql_internal.profile_reference(reference);
 BEGIN
     IF parts[1] = 'exact' THEN
         PERFORM incql_internal.revise_profile('exact', '{}', true);

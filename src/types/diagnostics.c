@@ -3,9 +3,12 @@
  */
 #include "postgres.h"
 
+#include "common/arrays.h"
 #include "common/compat.h"
 #include "common/json.h"
 #include "types/diagnostics.h"
+
+#define COLUMNS_SHOWN 50
 
 static bool
 each_has_code(const JsonbValue *array)
@@ -47,6 +50,23 @@ diagnostic(const char *code, const char *message, const char *hint)
 	json_begin_object(&builder, NULL);
 	json_add_text(&builder, "code", code);
 	json_add_text(&builder, "message", message);
+	json_add_text(&builder, "hint", hint);
+	return json_finish(&builder);
+}
+
+Jsonb *
+diagnostic_of_columns(const char *code, const char *lead, const List *columns, const char *hint)
+{
+	List *shown = list_truncate(list_copy(columns), COLUMNS_SHOWN);
+	int others = list_length(columns) - list_length(shown);
+	JsonBuilder builder = {0};
+
+	json_begin_object(&builder, NULL);
+	json_add_text(&builder, "code", code);
+	json_add_text(&builder, "message",
+				  psprintf("%s: %s%s.", lead, strings_join(shown, ", "),
+						   others > 0 ? psprintf(" and %d more", others) : ""));
+	json_add_texts(&builder, "columns", shown);
 	json_add_text(&builder, "hint", hint);
 	return json_finish(&builder);
 }

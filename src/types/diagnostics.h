@@ -16,6 +16,10 @@ extern void diagnostics_validate(const Jsonb *diagnostics);
 /* One diagnostic. The hint may be NULL. */
 extern Jsonb *diagnostic(const char *code, const char *message, const char *hint);
 
+/* One that lists columns, in its message after "lead: " and as the member "columns". */
+extern Jsonb *diagnostic_of_columns(const char *code, const char *lead, const List *columns,
+									const char *hint);
+
 /* A list of diagnostics as their array. */
 extern Jsonb *diagnostics_array(const List *diagnostics);
 

@@ -15,4 +15,3 @@ SELECT incql.revoke(incql.observe(:run, 'reported/day=1', 'complete', 'failed', 
                     E'a "slip",\twith\\odd\ntext');
 SELECT incql.finish_run(:run, covers_all => true);
 SELECT incql.waive('reported/day=2', 'known gap', 'TICKET-1', expires_at => '2999-01-01+00');
-SELECT incql_internal.restrict('note', '{"sql": "SELECT 1"}');

@@ -1,0 +1,59 @@
+-- What the engine asks the catalogs.
+
+-- The relation, and every one beneath it through inheritance, partitions and views.
+CREATE FUNCTION incql_internal.relations_beneath(relation oid) RETURNS SETOF oid
+LANGUAGE plpgsql STABLE ROWS 4 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE beneath (id) AS (
+        SELECT relation
+        UNION
+        SELECT inner_relation.id FROM beneath b, LATERAL (
+            SELECT i.inhrelid FROM pg_inherits i WHERE i.inhparent = b.id
+            UNION ALL
+            SELECT d.refobjid
+            FROM pg_class v
+            JOIN pg_rewrite r ON r.ev_class = v.oid
+            JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+            WHERE v.oid = b.id AND v.relkind = 'v' AND d.refclassid = 'pg_class'::regclass
+        ) AS inner_relation (id)
+    )
+    SELECT id FROM beneath;
+END
+$$;
+
+CREATE FUNCTION incql_internal.foreign_tables_beneath(relation oid) RETURNS TABLE (handler text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT coalesce(p.prosrc, '')
+    FROM incql_internal.relations_beneath(relation) AS beneath
+    JOIN pg_foreign_table t ON t.ftrelid = beneath
+    JOIN pg_foreign_server s ON s.oid = t.ftserver
+    JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw
+    LEFT JOIN pg_proc p ON p.oid = w.fdwhandler;
+END;
+
+-- Rough, and too high for a view that filters. Without statistics it goes by the size on disk.
+CREATE FUNCTION incql_internal.estimated_rows(relation oid) RETURNS bigint
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT coalesce(sum(greatest(c.reltuples, coalesce(pg_relation_size(c.oid), 0) / 200)), 0)::bigint
+    FROM incql_internal.relations_beneath(relation) AS beneath
+    JOIN pg_class c ON c.oid = beneath AND c.relkind IN ('r', 'm', 'f');
+END;
+
+-- The primary key, or else the narrowest unique index over columns that cannot be NULL.
+CREATE FUNCTION incql_internal.catalog_key(relation oid) RETURNS text[]
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT array_agg(a.attname::text ORDER BY k.place)
+    FROM pg_index i
+    CROSS JOIN LATERAL unnest(i.indkey::smallint[]) WITH ORDINALITY AS k (attnum, place)
+    LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+    WHERE i.indrelid = relation AND i.indisunique AND i.indisvalid AND i.indpred IS NULL
+      AND k.place <= i.indnkeyatts
+    GROUP BY i.indexrelid, i.indisprimary
+    HAVING every(a.attnotnull IS TRUE)
+    ORDER BY i.indisprimary DESC, count(*), 1
+    LIMIT 1;
+END;

@@ -1,0 +1,145 @@
+-- The tables of two schemas, paired by name, each with its assertion's name, key and options.
+-- options may have "tables": for each table's name, its own options, "key" and "partition_by".
+CREATE FUNCTION incql_internal.schema_tables(set_name text, source text, target text, options jsonb)
+RETURNS TABLE (assertion text, source_table text, target_table text, key text[],
+               partition_by text[], table_options jsonb)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fold CONSTANT boolean := coalesce(options -> 'fold_names' = 'true', false);
+    unused jsonb := coalesce(options -> 'tables', jsonb_build_object());
+    pair record;
+BEGIN
+    IF jsonb_typeof(options) <> 'object' OR jsonb_typeof(unused) <> 'object'
+       OR jsonb_path_exists(unused, 'strict $.* ? (@.type() != "object")')
+       OR jsonb_path_exists(unused, 'lax $.*.keyvalue() ? ((@.key == "key" || @.key == "partition_by")'
+                                    ' && @.value.type() != "array")') THEN
+        RAISE EXCEPTION 'malformed options' USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'Options are an object, and "tables" has an object for each table.',
+            HINT = 'For example: {"tables": {"orders": {"partition_by": ["day"]}}}.';
+    END IF;
+
+    FOR pair IN
+        WITH tables AS (
+            SELECT c.oid, n.nspname, c.relname::text,
+                   -- Names that differ only in case within one schema are not folded.
+                   CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(c.relname)) = 1
+                        THEN lower(c.relname) ELSE c.relname::text END AS pairing
+            FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE n.nspname IN (source, target) AND c.relkind IN ('r', 'p', 'f')
+              AND NOT c.relispartition
+        )
+        SELECT coalesce(s.relname, t.relname) AS name, coalesce(t.relname, s.relname) AS target_name,
+               coalesce(incql_internal.catalog_key(s.oid), incql_internal.catalog_key(t.oid)) AS key
+        FROM (SELECT * FROM tables WHERE nspname = source) s
+        FULL JOIN (SELECT * FROM tables WHERE nspname = target) t USING (pairing)
+        ORDER BY 1
+    LOOP
+        table_options := coalesce(options - 'tables', '{}') || coalesce(unused -> pair.name, '{}');
+        unused := unused - pair.name;
+        assertion := set_name || '.' || incql.scope_name(pair.name);
+        source_table := format('%I.%I', source, pair.name);
+        target_table := format('%I.%I', target, pair.target_name);
+        key := CASE WHEN table_options ? 'key'
+                    THEN ARRAY(SELECT jsonb_array_elements_text(table_options -> 'key'))
+                    WHEN (table_options -> 'ignore_columns' ?| pair.key) IS NOT TRUE THEN pair.key END;
+        partition_by := ARRAY(SELECT jsonb_array_elements_text(table_options -> 'partition_by'));
+        table_options := table_options - 'key' - 'partition_by';
+        RETURN NEXT;
+    END LOOP;
+
+    IF unused <> '{}' THEN
+        RAISE EXCEPTION 'table "%" is in neither schema', (SELECT min(k) FROM jsonb_object_keys(unused) k)
+        USING
+            ERRCODE = 'undefined_table',
+            DETAIL = 'It is named in the option tables.',
+            HINT = 'Give the name as it is stored in the source, without the schema.';
+    END IF;
+END
+$$;
+
+-- Each of the source's sequences with the target's: that of the same column, or of the same name.
+CREATE FUNCTION incql_internal.schema_sequences(source text, target text)
+RETURNS TABLE (name text, source_sequence text, target_sequence text, source_step bigint,
+               target_step bigint)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH sequences AS (
+        SELECT n.nspname::text AS schema, c.relname::text AS name, s.seqincrement AS step,
+               format('%I.%I', n.nspname, c.relname) AS qualified,
+               (SELECT ARRAY[owner.relname, a.attname]::text[]
+                FROM pg_depend d
+                JOIN pg_class owner ON owner.oid = d.refobjid
+                JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+                WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid
+                  AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
+                LIMIT 1) AS owner
+        FROM pg_sequence s
+        JOIN pg_class c ON c.oid = s.seqrelid
+        JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname IN (source, target)
+    )
+    SELECT s.name, s.qualified, t.qualified, s.step, t.step
+    FROM sequences s
+    LEFT JOIN LATERAL (SELECT * FROM sequences t
+                       WHERE t.schema = target AND (t.owner = s.owner OR t.name = s.name)
+                       ORDER BY (t.owner = s.owner) IS TRUE DESC, t.name LIMIT 1) t ON true
+    WHERE s.schema = source
+    ORDER BY s.name;
+END;
+
+-- Declares the set, and an assertion about the sequences if the source has any.
+CREATE FUNCTION incql_internal.declare_schemas(
+    name text, source text, target text, options jsonb, profile text, members text[],
+    OUT set_id bigint, OUT sequences_id bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    schemas CONSTANT jsonb := jsonb_build_object('source', source, 'target', target);
+    -- As with verify(), what picks the rows of one run is not repeated by the next.
+    lasting CONSTANT jsonb := coalesce(options, '{}') - ARRAY[
+        'sample', 'watermark', 'watermark_column', 'incremental', 'recheck_failed', 'keep_rows'];
+    whole CONSTANT jsonb := schemas || jsonb_build_object('options', lasting, 'profile', profile);
+    draft incql.assertions;
+BEGIN
+    IF EXISTS (SELECT FROM incql_internal.schema_sequences(source, target)) THEN
+        members := members || (name || ':sequences');
+        sequences_id := incql_internal.declare_comparison(
+            name || ':sequences', schemas || '{"sequences": true, "in_schema": true}', NULL,
+            '{sequence}', 'position');
+    END IF;
+    IF cardinality(members) = 0 THEN
+        RAISE EXCEPTION 'there is nothing to compare' USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = format('Neither %I nor %I has a table.', source, target),
+            HINT = 'Check the schemas'' names.';
+    END IF;
+    draft.name := name;
+    draft.kind := 'set';
+    draft.intent := 'the target schema matches the source';
+    draft.members := members;
+    draft.definition := whole;
+    IF lasting <> '{}' THEN
+        draft.definition := whole || jsonb_build_object(
+            'options', 'sha256:' || encode(sha256(convert_to(lasting::text, 'UTF8')), 'hex'));
+    END IF;
+    set_id := incql_internal.revise_assertion(draft, nullif(whole, draft.definition));
+END
+$$;
+
+CREATE FUNCTION incql_internal.set_to_rerun(name text, run_options jsonb)
+RETURNS TABLE (set_id bigint, members text[], schemas jsonb, needs_trust boolean, author text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT a.id, a.members, jsonb_set(whole, '{options}', whole -> 'options' || run_options),
+           a.restricted_id IS NOT NULL AND NOT incql_internal.has_run(a.id), a.recorded_by
+    FROM incql_internal.find_assertion(name) a,
+         incql_internal.unredacted(a.definition, a.restricted_id) AS whole;
+END;
+
+CREATE FUNCTION incql.verify_schema(
+    source regnamespace, target regnamespace, assertion text DEFAULT NULL, options jsonb DEFAULT NULL,
+    assurance incql.assurance DEFAULT NULL, profile text DEFAULT NULL)
+RETURNS incql.projection LANGUAGE c AS 'MODULE_PATHNAME', 'incql_verify_schema';
+COMMENT ON FUNCTION incql.verify_schema IS
+    'Verifies all tables and sequences of two schemas as one set, by default named as the target.';
+GRANT EXECUTE ON FUNCTION incql.verify_schema TO incql_writer;

@@ -1,0 +1,254 @@
+/*
+ * What a list of values means to a comparison.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "common/compat.h"
+#include "common/json.h"
+#include "digest/shape.h"
+#include "digest/sketch.h"
+#include "digest/spell.h"
+#include "types/scope.h"
+
+#define FNV_OFFSET UINT64CONST(0xCBF29CE484222325)
+#define FNV_PRIME UINT64CONST(0x100000001B3)
+
+static void
+require_fit(bool condition)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the description of a row does not fit its values"),
+				errdetail("This function is for incql.verify() and incql.diff() to call."),
+				errhint("Use incql.digest_agg() for a digest of your own."));
+}
+
+static void
+add_arg(ArgList *list, int capacity, ShapeArg arg)
+{
+	if (list->items == NULL)
+		list->items = palloc(sizeof(ShapeArg) * capacity);
+	list->items[list->count++] = arg;
+}
+
+static void
+describe_args(Shape *shape, List *args, int count, const Oid *types)
+{
+	require_fit(list_length(args) == count);
+	for (int i = 0; i < count; i++)
+	{
+		const JsonbValue *described = list_nth(args, i);
+		Rules rules = rules_from_json(described);
+		ShapeArg arg = {i, NULL, json_text(json_get(described, "partition"))};
+
+		if (json_is_true(json_get(described, "packed")))
+			require_fit(types[i] == BYTEAOID && arg.name == NULL);
+		else
+			arg.encoder = encoder_create(types[i], &rules);
+		if (arg.name != NULL)
+			add_arg(&shape->partitions, count, arg);
+		if (json_is_true(json_get(described, "key")))
+			add_arg(&shape->keys, count, arg);
+		if (json_is_true(json_get(described, "value")))
+			add_arg(&shape->values, count, arg);
+	}
+}
+
+static InternTable *
+string_set(const JsonbValue *array, bool from_hex)
+{
+	InternTable *set = json_is_array(array) ? intern_create() : NULL;
+	ListCell *cell;
+
+	foreach(cell, json_elements(array))
+	{
+		char *string = json_text(lfirst(cell));
+
+		CHECK_FOR_INTERRUPTS();
+		require_fit(string != NULL);
+		(void) intern_bytes(
+			set, string,
+			(int) (from_hex ? hex_decode(string, strlen(string), string) : strlen(string)));
+	}
+	return set;
+}
+
+Shape *
+shape_create(const Jsonb *description, int count, const Oid *types)
+{
+	JsonbValue *root = json_root(description);
+	const char *salt = json_text(json_get(root, "salt"));
+	Shape *shape = palloc0(sizeof(Shape));
+
+	describe_args(shape, json_elements(json_get(root, "args")), count, types);
+	shape->integer_key = json_is_true(json_get(root, "integer_key"));
+	shape->buckets = json_int(json_get(root, "buckets"), 0);
+	shape->sample = json_int(json_get(root, "sample"), PG_INT64_MAX);
+	shape->only = string_set(json_get(root, "only"), false);
+	shape->skip_keys = string_set(json_get(root, "skip_keys"), true);
+	require_fit(shape->buckets >= 0 && (!shape->integer_key || shape->keys.count == 1));
+
+	initStringInfo(&shape->partition);
+	initStringInfo(&shape->key);
+	initStringInfo(&shape->row);
+	if (salt != NULL)
+		encode_text(salt, (int) strlen(salt), &shape->row);
+	shape->salt_length = shape->row.len;
+	return shape;
+}
+
+Shape *
+shape_of_call(FunctionCallInfo fcinfo, int first)
+{
+	if (likely(fcinfo->flinfo->fn_extra != NULL))
+		return fcinfo->flinfo->fn_extra;
+
+	MemoryContext outer = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+	Oid types[FUNC_MAX_ARGS];
+
+	require_fit(!PG_ARGISNULL(first - 1));
+	for (int i = first; i < PG_NARGS(); i++)
+		types[i - first] = get_fn_expr_argtype(fcinfo->flinfo, i);
+	fcinfo->flinfo->fn_extra =
+		shape_create(PG_GETARG_JSONB_P(first - 1), PG_NARGS() - first, types);
+	MemoryContextSwitchTo(outer);
+	return fcinfo->flinfo->fn_extra;
+}
+
+static inline void
+encode_args(const ArgList *list, const NullableDatum *args, StringInfo out)
+{
+	for (int i = 0; i < list->count; i++)
+	{
+		const ShapeArg *arg = &list->items[i];
+		const NullableDatum *given = &args[arg->position];
+
+		if (likely(arg->encoder != NULL))
+			encode_value(arg->encoder, given->value, given->isnull, out);
+		else if (!given->isnull)
+		{
+			bytea *packed = DatumGetByteaPP(given->value);
+
+			appendBinaryStringInfo(out, VARDATA_ANY(packed), (int) VARSIZE_ANY_EXHDR(packed));
+		}
+	}
+}
+
+/* The server's own hash functions depend on the byte order. */
+static inline uint64
+hash_key(const StringInfoData *key)
+{
+	uint64 hash = FNV_OFFSET;
+
+	for (int i = 0; i < key->len; i++)
+		hash = (hash ^ (unsigned char) key->data[i]) * FNV_PRIME;
+	return mix_bits(hash);
+}
+
+void
+shape_read_values(Shape *shape, const NullableDatum *args)
+{
+	if (shape->is_hashed)
+		return;
+	shape->row.len = shape->salt_length;
+	encode_args(&shape->values, args, &shape->row);
+	shape->hash = hash_row(&shape->row);
+	shape->is_hashed = true;
+}
+
+bool
+shape_read_identity(Shape *shape, const NullableDatum *args)
+{
+	shape->is_hashed = false;
+	shape->key.len = 0;
+	if (shape->keys.count > 0)
+	{
+		encode_args(&shape->keys, args, &shape->key);
+		if (shape->skip_keys != NULL &&
+			intern_find(shape->skip_keys, shape->key.data, shape->key.len))
+			return false;
+		shape->key_hash = hash_key(&shape->key);
+	}
+	else
+	{
+		shape_read_values(shape, args);
+		shape->key_hash = shape->hash.words[1];
+	}
+
+	shape->partition.len = 0;
+	encode_args(&shape->partitions, args, &shape->partition);
+	if (shape->buckets > 0)
+		field_put_integer(&shape->partition, TAG_INTEGER,
+						  (int64) (shape->key_hash % shape->buckets));
+	return true;
+}
+
+uint64
+shape_locator(const Shape *shape, const NullableDatum *args)
+{
+	if (!shape->integer_key)
+		return sketch_reduce(shape->key_hash);
+
+	const ShapeArg *arg = &shape->keys.items[0];
+	Datum key = args[arg->position].value;
+
+	if (args[arg->position].isnull || arg->encoder == NULL)
+		return locator_of_integer(PG_INT64_MIN);
+	return locator_of_integer(arg->encoder->type == INT2OID	  ? DatumGetInt16(key)
+							  : arg->encoder->type == INT4OID ? DatumGetInt32(key)
+															  : DatumGetInt64(key));
+}
+
+char *
+shape_scope(const Shape *shape)
+{
+	Fields fields = FIELDS(shape->partition.data, shape->partition.len);
+	StringInfoData scope;
+
+	initStringInfo(&scope);
+	for (int i = 0; fields.at < fields.end; i++)
+		scope_append_segment(
+			&scope, i < shape->partitions.count ? shape->partitions.items[i].name : "bucket",
+			spell_field(field_next(&fields)));
+	return scope.data;
+}
+
+bool
+shape_wants(const Shape *shape, const char *scope)
+{
+	if (shape->only == NULL)
+		return true;
+	for (int length = (int) strlen(scope); length > 0; length = scope_parent_length(scope, length))
+		if (intern_find(shape->only, scope, length) != NULL)
+			return true;
+	return false;
+}
+
+/* The values' fields, for a row too wide for one call and for grouping by our own equality. */
+PG_FUNCTION_INFO_V1(incql_pack);
+Datum
+incql_pack(PG_FUNCTION_ARGS)
+{
+	Shape *shape = shape_of_call(fcinfo, 1);
+
+	shape->row.len = 0;
+	encode_args(&shape->values, fcinfo->args + 1, &shape->row);
+	PG_RETURN_BYTEA_P((bytea *) cstring_to_text_with_len(shape->row.data, shape->row.len));
+}
+
+/* Lets a query pick out the rows that a sketch has named. */
+PG_FUNCTION_INFO_V1(incql_locator);
+Datum
+incql_locator(PG_FUNCTION_ARGS)
+{
+	Shape *shape = shape_of_call(fcinfo, 1);
+
+	if (!shape_read_identity(shape, fcinfo->args + 1))
+		PG_RETURN_NULL();
+	PG_RETURN_INT64((int64) shape_locator(shape, fcinfo->args + 1));
+}

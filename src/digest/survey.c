@@ -1,0 +1,285 @@
+/*
+ * Surveys: merging them, sending them, and the aggregate that makes them.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "commands/dbcommands.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "common/arguments.h"
+#include "common/bytes.h"
+#include "common/json.h"
+#include "digest/aggregate.h"
+#include "digest/shape.h"
+#include "digest/survey.h"
+
+/* Servers with different releases of the extension must agree on this, or refuse. */
+#define SURVEY_FORMAT 1
+
+typedef struct SurveyState
+{
+	Survey *survey;
+	bool count_only;
+	InternTable *by_partition; /* encoded partition values, to their group or to &unwanted */
+	Interned *previous;
+} SurveyState;
+
+static SurveyGroup unwanted;
+
+Survey *
+survey_create(void)
+{
+	Survey *survey = palloc0(sizeof(Survey));
+
+	survey->by_scope = intern_create();
+	survey->memory = CurrentMemoryContext;
+	return survey;
+}
+
+SurveyGroup *
+survey_group(Survey *survey, const char *scope)
+{
+	Interned *entry = intern_bytes(survey->by_scope, scope, (int) strlen(scope));
+
+	if (entry->payload != NULL)
+		return entry->payload;
+	if (list_length(survey->groups) >= MAX_PARTITIONS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many partitions"),
+				errdetail("A check has at most %d.", MAX_PARTITIONS),
+				errhint("Partition by something coarser, such as date_trunc('day', ...)."));
+
+	MemoryContext outer = MemoryContextSwitchTo(survey->memory);
+	SurveyGroup *group = entry->payload = palloc0(sizeof(SurveyGroup));
+
+	group->scope = entry->bytes;
+	survey->groups = lappend(survey->groups, group);
+	MemoryContextSwitchTo(outer);
+	return group;
+}
+
+static void
+add_group(Survey *survey, const SurveyGroup *part)
+{
+	SurveyGroup *group = survey_group(survey, part->scope);
+
+	group->rows += part->rows;
+	digest_add(&group->digest, &part->digest);
+}
+
+void
+survey_add(Survey *survey, const Survey *part)
+{
+	ListCell *cell;
+
+	foreach(cell, part->groups)
+		add_group(survey, lfirst(cell));
+	survey->left_out += part->left_out;
+	if (part->sketch != NULL && survey->sketch != NULL)
+		sketch_add(survey->sketch, part->sketch);
+	else if (part->sketch != NULL)
+		survey->sketch = sketch_copy(part->sketch, survey->memory);
+}
+
+Origin
+origin_here(void)
+{
+	return (Origin){psprintf("postgresql:%llu/%s", (unsigned long long) GetSystemIdentifier(),
+							 get_database_name(MyDatabaseId)),
+					psprintf("%d@%lld", MyProcPid, (long long) MyStartTimestamp),
+					DatumGetCString(DirectFunctionCall1(
+						pg_snapshot_out, DirectFunctionCall1(pg_current_snapshot, (Datum) 0)))};
+}
+
+static void
+send_string(StringInfo message, const char *string)
+{
+	int length = (int) strlen(string);
+	const char *utf8 = to_utf8(string, &length);
+
+	pq_sendint32(message, length);
+	pq_sendbytes(message, utf8, length);
+}
+
+static char *
+receive_string(StringInfo message)
+{
+	int length = (int) pq_getmsgint(message, 4);
+	const char *string = pq_getmsgbytes(message, length);
+
+	string = from_utf8(string, &length);
+	return pnstrdup(string, length);
+}
+
+static int64
+receive_count(StringInfo message)
+{
+	int64 count = pq_getmsgint64(message);
+
+	/* No sum of such counts can overflow. */
+	if (count < 0 || count > PG_INT64_MAX >> 16)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("a survey has an impossible count"));
+	return count;
+}
+
+static Datum
+survey_to_bytea(const Survey *survey, Origin origin)
+{
+	StringInfoData message;
+	ListCell *cell;
+
+	pq_begintypsend(&message);
+	pq_sendbyte(&message, SURVEY_FORMAT);
+	send_string(&message, origin.system);
+	send_string(&message, origin.process);
+	send_string(&message, origin.snapshot);
+	pq_sendint64(&message, survey->left_out);
+	pq_sendint64(&message, list_length(survey->groups));
+	foreach(cell, survey->groups)
+	{
+		const SurveyGroup *group = lfirst(cell);
+
+		send_string(&message, group->scope);
+		pq_sendint64(&message, group->rows);
+		digest_send(&message, &group->digest);
+	}
+	if (survey->sketch != NULL)
+		sketch_send(&message, survey->sketch);
+	return PointerGetDatum(pq_endtypsend(&message));
+}
+
+Survey *
+survey_from_bytea(Datum bytes)
+{
+	StringInfoData message = message_from_bytea(bytes);
+	Survey *survey = survey_create();
+
+	if (pq_getmsgbyte(&message) != SURVEY_FORMAT)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the other server's digests are in an unknown format"),
+				errdetail("It runs another release of pg_incql_evidence."),
+				errhint("Update the extension on both servers."));
+	survey->origin.system = receive_string(&message);
+	survey->origin.process = receive_string(&message);
+	survey->origin.snapshot = receive_string(&message);
+	survey->left_out = receive_count(&message);
+	for (int64 left = receive_count(&message); left > 0; left--)
+	{
+		SurveyGroup *group = survey_group(survey, receive_string(&message));
+
+		CHECK_FOR_INTERRUPTS();
+		group->rows = receive_count(&message);
+		group->digest = digest_receive(&message);
+	}
+	if (message.cursor < message.len)
+		survey->sketch = sketch_receive(&message);
+	pq_getmsgend(&message);
+	return survey;
+}
+
+static pg_noinline SurveyState *
+new_state(FunctionCallInfo fcinfo, const Jsonb *description)
+{
+	JsonbValue *root = json_root(description);
+	int64 cells = json_int(json_get(root, "sketch_cells"), 0);
+	MemoryContext outer = MemoryContextSwitchTo(aggregate_memory(fcinfo));
+	SurveyState *state = palloc0(sizeof(SurveyState));
+
+	state->survey = survey_create();
+	state->survey->sketch = cells != 0 ? sketch_create(cells) : NULL;
+	state->count_only = json_is_true(json_get(root, "count_only"));
+	state->by_partition = intern_create();
+	MemoryContextSwitchTo(outer);
+	return state;
+}
+
+static pg_noinline Interned *
+find_partition(SurveyState *state, const Shape *shape)
+{
+	Interned *entry =
+		intern_bytes(state->by_partition, shape->partition.data, shape->partition.len);
+
+	if (entry->payload == NULL)
+	{
+		char *scope = shape_scope(shape);
+
+		entry->payload = shape_wants(shape, scope) ? survey_group(state->survey, scope) : &unwanted;
+	}
+	return entry;
+}
+
+PG_FUNCTION_INFO_V1(incql_survey_step);
+Datum
+incql_survey_step(PG_FUNCTION_ARGS)
+{
+	Shape *shape = shape_of_call(fcinfo, 2);
+	const NullableDatum *args = fcinfo->args + 2;
+	SurveyState *state = unlikely(PG_ARGISNULL(0)) ? new_state(fcinfo, optional_jsonb(fcinfo, 1))
+												   : (SurveyState *) PG_GETARG_POINTER(0);
+
+	if (!shape_read_identity(shape, args))
+	{
+		state->survey->left_out++;
+		PG_RETURN_POINTER(state);
+	}
+	if (state->previous == NULL || state->previous->length != shape->partition.len ||
+		memcmp(state->previous->bytes, shape->partition.data, shape->partition.len) != 0)
+		state->previous = find_partition(state, shape);
+
+	SurveyGroup *group = state->previous->payload;
+
+	if (group == &unwanted)
+		PG_RETURN_POINTER(state);
+	group->rows++;
+	if (!state->count_only && shape_is_sampled(shape))
+	{
+		shape_read_values(shape, args);
+		digest_add_row(&group->digest, shape->hash);
+		if (state->survey->sketch != NULL)
+			sketch_add_row(state->survey->sketch, shape_locator(shape, args), shape->hash.words[0]);
+	}
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(incql_survey_combine);
+Datum
+incql_survey_combine(PG_FUNCTION_ARGS)
+{
+	SurveyState *state =
+		PG_ARGISNULL(0) ? new_state(fcinfo, NULL) : (SurveyState *) PG_GETARG_POINTER(0);
+
+	if (!PG_ARGISNULL(1))
+		survey_add(state->survey, ((SurveyState *) PG_GETARG_POINTER(1))->survey);
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(incql_survey_serialize);
+Datum
+incql_survey_serialize(PG_FUNCTION_ARGS)
+{
+	return survey_to_bytea(((SurveyState *) PG_GETARG_POINTER(0))->survey, (Origin){"", "", ""});
+}
+
+PG_FUNCTION_INFO_V1(incql_survey_deserialize);
+Datum
+incql_survey_deserialize(PG_FUNCTION_ARGS)
+{
+	SurveyState *state = palloc0(sizeof(SurveyState));
+
+	state->survey = survey_from_bytea(PG_GETARG_DATUM(0));
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(incql_survey_final);
+Datum
+incql_survey_final(PG_FUNCTION_ARGS)
+{
+	return survey_to_bytea(PG_ARGISNULL(0) ? survey_create()
+										   : ((SurveyState *) PG_GETARG_POINTER(0))->survey,
+						   origin_here());
+}

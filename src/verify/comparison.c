@@ -1,0 +1,423 @@
+/*
+ * Two relations and a profile, resolved into columns that can be compared.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+#include "utils/lsyscache.h"
+
+#include "common/arrays.h"
+#include "common/json.h"
+#include "digest/encode.h"
+#include "types/diagnostics.h"
+#include "verify/deparse.h"
+#include "verify/foreign.h"
+#include "verify/inputs.h"
+#include "verify/options.h"
+#include "verify/sandbox.h"
+#include "verify/user_sql.h"
+
+#define MAX_KEY_COLUMNS 64
+#define MAX_PARTITION_LEVELS 8
+#define MISMATCHES_SHOWN 20
+
+const char *const side_names[SIDES] = {"source", "target"};
+
+static const char *const mode_names[] = {"bag", "keyed", "set", "latest", "ordered", "aggregate"};
+
+static const JsonbValue *
+option(const Definition *definition, const char *name)
+{
+	return json_get(json_root(definition->equality), name);
+}
+
+ComparisonMode
+definition_mode(const Definition *definition)
+{
+	const char *name = json_text(option(definition, "comparison"));
+
+	for (size_t mode = 0; name != NULL && mode < lengthof(mode_names); mode++)
+		if (strcmp(name, mode_names[mode]) == 0)
+			return mode;
+	return MODE_BAG;
+}
+
+List *
+definition_relations(const Definition *definition)
+{
+	return list_make2_oid(relation_named(definition->relations[SOURCE], false),
+						  relation_named(definition->relations[TARGET], false));
+}
+
+static void
+require(bool condition, const char *message, const char *detail, const char *hint)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
+				errdetail("%s", detail), errhint("%s", hint));
+}
+
+static void
+omit(Comparison *comparison, const char *code, const char *message)
+{
+	comparison->omissions = lappend(comparison->omissions, diagnostic(code, message, NULL));
+}
+
+static void
+resolve_side(Comparison *comparison, SideIndex index)
+{
+	Side *side = &comparison->sides[index];
+	char *filter_option = psprintf("%s_filter", side_names[index]);
+	const char *filter = json_text(option(comparison->definition, filter_option));
+
+	side->name = comparison->definition->relations[index];
+	side->relation = relation_named(side->name, false);
+
+	char kind = get_rel_relkind(side->relation);
+
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
+		kind != RELKIND_MATVIEW && kind != RELKIND_FOREIGN_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("cannot compare %s", side->name),
+				errdetail_relkind_not_supported(kind),
+				errhint("Name a table, a view, a materialized view or a foreign table."));
+	if (filter != NULL)
+	{
+		side->filter = user_expression(filter, filter_option);
+		omit(comparison, "rows_filtered",
+			 psprintf("Only the %s rows that pass a filter are compared.", side_names[index]));
+	}
+	foreign_inspect(side);
+}
+
+static Output *
+new_output(char *name, const char *sql, Jsonb *options)
+{
+	Output *output = palloc0(sizeof(Output));
+
+	output->name = name;
+	output->sql = pstrdup(sql);
+	output->options = options;
+	return output;
+}
+
+static Output *
+output_of_input(Input *input)
+{
+	Output *output = new_output(input->name, quote_identifier(input->name), input->options);
+
+	input->is_read = output->is_plain_column = true;
+	return output;
+}
+
+/* Only the parser knows which columns an expression uses, so read any that it may. */
+static Output *
+output_of_expression(Comparison *comparison, char *name, const char *sql)
+{
+	const char *lower_sql = asc_tolower(sql, strlen(sql));
+	ListCell *cell;
+
+	foreach(cell, comparison->inputs)
+	{
+		Input *input = lfirst(cell);
+
+		input->is_read |= strstr(lower_sql, asc_tolower(input->name, strlen(input->name))) != NULL;
+	}
+	return new_output(name, sql, options_for_values(comparison->definition->equality, NULL));
+}
+
+static bool
+looks_like_name(const char *entry)
+{
+	return strpbrk(entry, "()'\":+-*/%<>=|[. ") == NULL;
+}
+
+static void
+resolve_partitions(Comparison *comparison)
+{
+	ListCell *cell;
+
+	if (list_length(comparison->definition->partition_by) > MAX_PARTITION_LEVELS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many partition levels"),
+				errdetail("partition_by has at most %d entries.", MAX_PARTITION_LEVELS),
+				errhint("Use fewer levels."));
+	foreach(cell, comparison->definition->partition_by)
+	{
+		const char *entry = lfirst(cell);
+		Output *output;
+		char *name;
+
+		if (input_find(comparison, entry) != NULL || looks_like_name(entry))
+			output = output_of_input(input_require(comparison, entry, "partition_by"));
+		else
+		{
+			const char *sql = user_named_expression(entry, "partition_by", &name);
+
+			output = output_of_expression(comparison, name, sql);
+		}
+		comparison->partitions = lappend(comparison->partitions, output);
+	}
+}
+
+static void
+resolve_columns(Comparison *comparison)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, comparison->definition->key)
+	{
+		Input *input = input_require(comparison, lfirst(cell), "key");
+
+		require(!input->is_ignored, psprintf("the key column \"%s\" is ignored", input->name),
+				"Rows are paired by comparing their keys.",
+				"Take it out of key or of ignore_columns.");
+		keys = lappend(keys, input);
+	}
+	foreach(cell, comparison->inputs)
+	{
+		Input *input = lfirst(cell);
+
+		if (input->is_ignored)
+			continue;
+
+		Output *output = output_of_input(input);
+
+		output->is_key = list_member_ptr(keys, input) && comparison->mode != MODE_ORDERED;
+		comparison->values = lappend(comparison->values, output);
+	}
+	foreach(cell, json_elements(option(comparison->definition, "order_by")))
+	{
+		Input *input = input_require(comparison, json_text(lfirst(cell)), "order_by");
+
+		input->is_read = true;
+		comparison->order_by = lappend(comparison->order_by, input);
+		require(comparison->mode != MODE_ORDERED || (input->sql[SOURCE] && input->sql[TARGET]),
+				psprintf("\"%s\" is on one side only", input->name),
+				"An ordered comparison sorts both sides.",
+				"Pair it with column_map, or give the other side an expression for it.");
+	}
+}
+
+static int
+compare_outputs(const ListCell *a, const ListCell *b)
+{
+	return compare_utf8(((Output *) lfirst(a))->name, ((Output *) lfirst(b))->name);
+}
+
+/* By default: how many values each column has, and the sum of each number. Floats sum unevenly. */
+static List *
+default_aggregates(const Comparison *comparison)
+{
+	List *aggregates = NIL;
+	ListCell *cell;
+
+	foreach(cell, comparison->values)
+	{
+		const Output *column = lfirst(cell);
+		bool by_text = false;
+
+		aggregates =
+			lappend(aggregates, new_output(psprintf("count(%s)", column->name),
+										   psprintf("count(%s)", column->sql), json_parse("{}")));
+		if (strcmp(type_family(column->types[SOURCE], &exact_rules, &by_text), "number") == 0 &&
+			strcmp(type_family(column->types[TARGET], &exact_rules, &by_text), "number") == 0)
+			aggregates =
+				lappend(aggregates, new_output(psprintf("sum(%s)", column->name),
+											   psprintf("sum(%s)", column->sql), column->options));
+	}
+	return aggregates;
+}
+
+/* A row per partition, which a constant key pairs with the other side's. */
+static void
+aggregate_values(Comparison *comparison)
+{
+	List *aggregates = NIL;
+	ListCell *cell;
+
+	foreach(cell, json_members(option(comparison->definition, "aggregates")))
+	{
+		JsonMember *member = lfirst(cell);
+
+		aggregates =
+			lappend(aggregates,
+					output_of_expression(comparison, member->key,
+										 user_expression(json_text(&member->value), "aggregates")));
+	}
+	if (aggregates == NIL)
+		aggregates = default_aggregates(comparison);
+	aggregates = lappend(aggregates, new_output("count(*)", "count(*)", json_parse("{}")));
+	list_sort(aggregates, compare_outputs);
+	comparison->values = lcons(new_output("aggregates", "true", json_parse("{}")), aggregates);
+	((Output *) linitial(comparison->values))->is_key = true;
+	omit(comparison, "rows_not_compared", "Only aggregates are compared. Rows may still differ.");
+}
+
+/* Names the outputs, and learns their types from the parser. */
+static void
+describe_outputs(Comparison *comparison, bool as_aggregates)
+{
+	List *outputs = list_concat_copy(comparison->partitions, comparison->values);
+	ComparisonMode mode = comparison->mode;
+	ListCell *cell;
+
+	comparison->keys = NIL;
+	foreach(cell, outputs)
+	{
+		Output *output = lfirst(cell);
+
+		output->alias = psprintf("c%d", foreach_current_index(cell) + 1);
+		if (output->is_key)
+			comparison->keys = lappend(comparison->keys, output);
+	}
+	if (mode == MODE_AGGREGATE && !as_aggregates)
+		comparison->mode = MODE_BAG;
+	for_each_side(side)
+	{
+		Statement statement = deparse_rows(comparison, side, &(Selection){0});
+		TupleDesc columns = query_describe(statement.sql, statement.args);
+
+		foreach(cell, outputs)
+			((Output *) lfirst(cell))->types[side] =
+				getBaseType(TupleDescAttr(columns, foreach_current_index(cell))->atttypid);
+	}
+	comparison->mode = mode;
+}
+
+static const char *
+settling_option(const char *families[SIDES])
+{
+	const char *both = psprintf("|%s|%s|", families[SOURCE], families[TARGET]);
+
+	if (strstr(both, "|timestamp|") && strstr(both, "|timestamp with time zone|"))
+		return "Say which zone the timestamps are in, with the option assume_time_zone.";
+	if (strstr(both, "|float|") && strstr(both, "|number|"))
+		return "Round both with the option numeric_scale, or give one a source_cast or "
+			   "target_cast.";
+	return "Under the option columns, give it a source_cast, target_cast, source_expression or "
+		   "target_expression.";
+}
+
+static void
+check_families(Comparison *comparison)
+{
+	List *by_text = NIL;
+	List *tolerant = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(comparison->values, comparison->partitions))
+	{
+		Output *output = lfirst(cell);
+		JsonbValue *options = json_root(output->options);
+		Rules rules = rules_from_json(options);
+		const char *families[SIDES];
+		bool is_by_text = false;
+
+		for_each_side(side)
+			families[side] = type_family(output->types[side], &rules, &is_by_text);
+		if (strcmp(families[SOURCE], families[TARGET]) != 0)
+		{
+			if (list_length(comparison->obstacles) < MISMATCHES_SHOWN)
+				comparison->obstacles = lappend(
+					comparison->obstacles,
+					diagnostic_of_columns("type_mismatch",
+										  psprintf("Of type %s in the source and %s in the target",
+												   format_type_be(output->types[SOURCE]),
+												   format_type_be(output->types[TARGET])),
+										  list_make1(output->name), settling_option(families)));
+		}
+		else if (is_by_text)
+			by_text = list_append_unique_ptr(by_text, output->name);
+		else if ((json_get(options, "tolerance") || json_get(options, "relative_tolerance")) &&
+				 (strcmp(families[SOURCE], "number") == 0 ||
+				  strcmp(families[SOURCE], "float") == 0) &&
+				 !output->is_key && list_member_ptr(comparison->values, output))
+			tolerant = lappend(tolerant, output->name);
+	}
+	if (by_text != NIL)
+		comparison->omissions = lappend(
+			comparison->omissions,
+			diagnostic_of_columns("compared_as_text", "Compared by text output", by_text, NULL));
+	if (tolerant != NIL)
+	{
+		require(comparison->keys != NIL, "a tolerance needs a key",
+				"Without one, nothing says which rows should be close to each other.",
+				"Give a key, or round with the option numeric_scale.");
+		comparison->omissions = lappend(
+			comparison->omissions,
+			diagnostic_of_columns("tolerance", "Compared within a tolerance", tolerant, NULL));
+	}
+}
+
+static void
+check_mode(const Comparison *comparison)
+{
+	ComparisonMode mode = comparison->mode;
+	bool is_sorted = mode == MODE_LATEST || mode == MODE_ORDERED;
+	bool has_key = comparison->definition->key != NIL;
+	const char *named = psprintf("The comparison is \"%s\".", mode_names[mode]);
+
+	require(has_key || (mode != MODE_KEYED && mode != MODE_LATEST), "this comparison needs a key",
+			named, "Give a key.");
+	require(!is_sorted || comparison->order_by != NIL, "this comparison needs an order", named,
+			"Give the option order_by.");
+	require(is_sorted || comparison->order_by == NIL, "order_by has no effect here", named,
+			"Set the option comparison to \"ordered\" or \"latest\".");
+	require(mode == MODE_AGGREGATE || option(comparison->definition, "aggregates") == NULL,
+			"aggregates has no effect here", named, "Set the option comparison to \"aggregate\".");
+	require(comparison->watermark == NULL ||
+				(has_key && mode != MODE_ORDERED && mode != MODE_AGGREGATE),
+			"a watermark needs rows that are paired by a key",
+			"A key that is past the watermark on either side is left out on both.",
+			"Give a key, and a comparison other than \"ordered\" or \"aggregate\".");
+	require(comparison->values != NIL, "there is no column to compare",
+			"The relations have none, or all are ignored.", "Ignore fewer columns.");
+	if (list_length(comparison->definition->key) > MAX_KEY_COLUMNS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many key columns"),
+				errdetail("A key has at most %d.", MAX_KEY_COLUMNS),
+				errhint("Whole rows are compared without a key, too."));
+}
+
+Comparison *
+comparison_resolve(const Definition *definition, const char *watermark_column)
+{
+	Comparison *comparison = palloc0(sizeof(Comparison));
+
+	comparison->definition = definition;
+	comparison->mode = definition_mode(definition);
+	for_each_side(side)
+		resolve_side(comparison, side);
+	inputs_match(comparison);
+	resolve_columns(comparison);
+	resolve_partitions(comparison);
+	if (watermark_column != NULL)
+	{
+		comparison->watermark = input_require(comparison, watermark_column, "watermark_column");
+		comparison->watermark->is_read = true;
+	}
+	check_mode(comparison);
+	if (comparison->obstacles != NIL)
+		return comparison;
+
+	if (comparison->mode == MODE_SET)
+		omit(comparison, "duplicates_ignored", "How often a row occurs is not compared.");
+	if (comparison->mode == MODE_LATEST)
+		omit(comparison, "older_rows_ignored", "Only the latest row of each key is compared.");
+	if (comparison->mode == MODE_ORDERED)
+	{
+		comparison->values =
+			lcons(new_output("position()", "position", json_parse("{}")), comparison->values);
+		((Output *) linitial(comparison->values))->is_key = true;
+	}
+	if (comparison->mode == MODE_AGGREGATE)
+	{
+		describe_outputs(comparison, false);
+		aggregate_values(comparison);
+	}
+	describe_outputs(comparison, true);
+	check_families(comparison);
+	return comparison;
+}

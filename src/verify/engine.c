@@ -1,0 +1,367 @@
+/*
+ * The engine's runs: choosing the rows, scanning them, and recording what was found.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/memutils.h"
+
+#include "common/json.h"
+#include "types/diagnostics.h"
+#include "verify/capture.h"
+#include "verify/differences.h"
+#include "verify/engine.h"
+#include "verify/record.h"
+#include "verify/sandbox.h"
+#include "verify/sequences.h"
+
+/* With no partitions given, a table this large is reported by hash bucket. */
+#define AUTOMATIC_BUCKETS 64
+#define ROWS_FOR_BUCKETS 1000000
+
+/* One reading of the tables, under one snapshot. */
+typedef struct Pass
+{
+	Job *job;
+	List *only;		 /* scopes below the root; NIL for what the job itself chooses */
+	bool count_only; /* to list the scopes */
+	int64 examples_left;
+	MemoryContext memory;
+
+	Comparison *comparison;
+	PairScan *scan; /* NULL if there was nothing to scan */
+	Origin here;
+} Pass;
+
+static Arg
+run_watermark(const Run *run)
+{
+	return !run->watermark.isnull ? run->watermark : run->stream_position;
+}
+
+static List *
+failed_scopes(const Job *job)
+{
+	return rows_texts(
+		query_read("SELECT incql_internal.scopes_to_recheck($1)", ARGS(arg_int8(job->run->id))), 0,
+		0);
+}
+
+/* The root's children that have a row, on either side, past the last run's watermark. */
+static List *
+touched_scopes(const Pass *pass, Selection selection)
+{
+	Rows *last =
+		query_read("SELECT watermark, stream_position FROM incql_internal.last_watermark_run($1)",
+				   ARGS(arg_int8(pass->job->run->id)));
+	bool is_time = !rows_isnull(last, 0, 0);
+	List *scopes = NIL;
+	ListCell *cell;
+
+	selection.past.type = is_time ? TIMESTAMPTZOID : INT8OID;
+	selection.past.value = rows_datum(last, 0, is_time ? 0 : 1, &selection.past.isnull);
+	selection.count_only = true;
+	foreach(cell, scan_survey(pass->comparison, selection)->partitions)
+	{
+		const char *scope = ((Partition *) lfirst(cell))->scope;
+		char *child = pnstrdup(scope, 1 + strcspn(scope + 1, "/"));
+
+		if (scopes == NIL || strcmp(llast(scopes), child) != 0)
+			scopes = lappend(scopes, child);
+	}
+	return scopes;
+}
+
+static bool
+keep_example(const Difference *difference, void *argument)
+{
+	Pass *pass = argument;
+	JsonBuilder builder = {0};
+
+	json_begin_object(&builder, NULL);
+	json_add_text(&builder, "kind", difference->kind);
+	json_add_jsonb(&builder, "source_row", difference->rows[SOURCE]);
+	json_add_jsonb(&builder, "target_row", difference->rows[TARGET]);
+
+	MemoryContext outer = MemoryContextSwitchTo(pass->memory);
+
+	difference->partition->examples =
+		lappend(difference->partition->examples, json_finish(&builder));
+	MemoryContextSwitchTo(outer);
+	return --pass->examples_left > 0;
+}
+
+static bool
+has_automatic_buckets(const Job *job)
+{
+	return job->definition.partition_by == NIL && job->definition.buckets == 0 &&
+		   definition_mode(&job->definition) != MODE_AGGREGATE;
+}
+
+/* Makes the root the only leaf if there are no rows, or too few for automatic buckets. */
+static void
+fold_if_small(const Job *job, PairScan *scan)
+{
+	Partition *root = palloc0(sizeof(Partition));
+	ListCell *cell;
+
+	root->scope = "";
+	foreach(cell, scan->partitions)
+		partition_add(root, lfirst(cell), list_length(scan->comparison->values));
+	if (scan->partitions == NIL || (has_automatic_buckets(job) &&
+									Max(root->rows[SOURCE], root->rows[TARGET]) < ROWS_FOR_BUCKETS))
+		scan->partitions = list_make1(root);
+}
+
+static void
+read_tables(void *argument)
+{
+	Pass *pass = argument;
+	const Job *job = pass->job;
+
+	pass->here = origin_here();
+	pass->comparison =
+		comparison_resolve(&job->definition, json_text(job_option(job, "watermark_column")));
+	if (pass->comparison->obstacles != NIL)
+		return;
+
+	Selection selection =
+		options_selection(pass->comparison, job->options, run_watermark(job->run), job->time_zone);
+
+	selection.buckets = has_automatic_buckets(job)	  ? AUTOMATIC_BUCKETS
+						: job->definition.buckets > 1 ? job->definition.buckets
+													  : 0;
+	selection.only = pass->only;
+	if (pass->only == NIL && !job->covers_all)
+	{
+		selection.only =
+			job_option(job, "incremental") ? touched_scopes(pass, selection) : failed_scopes(job);
+		if (selection.only == NIL)
+			return;
+	}
+	selection.count_only = pass->count_only;
+	pass->scan = scan_survey(pass->comparison, selection);
+	if (!pass->count_only)
+		differences_find(pass->scan, pass->examples_left > 0 ? keep_example : NULL, pass, true);
+	if (selection.only == NIL)
+		fold_if_small(job, pass->scan);
+}
+
+static Pass *
+make_pass(Job *job, List *only, bool count_only)
+{
+	Pass *pass = palloc(sizeof(Pass));
+
+	*pass = (Pass){.job = job,
+				   .only = only,
+				   .count_only = count_only,
+				   .examples_left = json_int(job_option(job, "keep_rows"), 0),
+				   .memory = CurrentMemoryContext};
+	sandbox_run(definition_relations(&job->definition), read_tables, pass);
+	return pass;
+}
+
+/* The side whose table, one of a schema's, is not there; SIDES if both are. */
+static SideIndex
+absent_side(const Job *job)
+{
+	for_each_side(side)
+		if (job->definition.in_schema &&
+			!OidIsValid(relation_named(job->definition.relations[side], true)))
+			return side;
+	return SIDES;
+}
+
+static void
+record_absent_table(const Job *job, SideIndex side)
+{
+	const char *snapshot = capture_local(origin_here());
+	const char *code = side == TARGET ? "table_missing" : "table_extra";
+
+	record_at_root(
+		job,
+		(Observation){
+			.outcome = OUTCOME_FAILED,
+			.assurance = ASSURANCE_VERIFIED,
+			.basis = "catalog",
+			.fingerprint = code,
+			.source_snapshot = snapshot,
+			.target_snapshot = snapshot,
+			.diagnostics = diagnostics_array(list_make1(diagnostic(
+				code, psprintf("%s does not exist.", job->definition.relations[side]), NULL)))});
+}
+
+static void
+check(Job *job, List *only)
+{
+	const char *snapshots[SIDES];
+
+	if (job->is_of_sequences)
+	{
+		sequences_check(job);
+		return;
+	}
+	if (absent_side(job) != SIDES && only == NIL)
+	{
+		record_absent_table(job, absent_side(job));
+		return;
+	}
+
+	Pass *pass = make_pass(job, only, false);
+	List *obstacles = pass->comparison->obstacles;
+
+	if (obstacles != NIL && only != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the columns have changed since the run began"));
+	if (obstacles != NIL)
+		record_at_root(job, (Observation){.outcome = OUTCOME_UNSUPPORTED,
+										  .assurance = ASSURANCE_UNKNOWN,
+										  .diagnostics = diagnostics_array(obstacles)});
+	else if (pass->scan != NULL)
+	{
+		capture_sides(pass->scan, pass->here, snapshots);
+		if (only == NIL)
+			record_population(job, pass->scan, snapshots);
+		record_partitions(job, pass->scan, snapshots);
+	}
+	else
+		ereport(
+			NOTICE, errmsg("no partition of \"%s\" needs checking", job->run->assertion),
+			job_option(job, "incremental")
+				? errdetail("None has a newer row. Deletions, and changes that left the watermark "
+							"column alone, go unseen.")
+				: errdetail("All have passed."));
+}
+
+static List *
+add_work(List *scopes, char *scope, int64 rows)
+{
+	ScopeWork *work = palloc(sizeof(ScopeWork));
+
+	*work = (ScopeWork){scope, rows};
+	return lappend(scopes, work);
+}
+
+List *
+engine_list_scopes(int64 run)
+{
+	Job *job = job_load(run);
+	Rows *pending = pending_scopes(job);
+	List *scopes = NIL;
+
+	if (pending == NULL)
+	{
+		const char *no_snapshots[SIDES] = {NULL, NULL};
+		bool may_split = !job->is_of_sequences && absent_side(job) == SIDES;
+		const PairScan *scan = may_split ? make_pass(job, NIL, true)->scan : NULL;
+		const Partition *first =
+			scan != NULL && scan->partitions != NIL ? linitial(scan->partitions) : NULL;
+
+		if (first == NULL || first->scope[0] == '\0')
+			return add_work(NIL, job->run->assertion,
+							first ? Max(first->rows[SOURCE], first->rows[TARGET]) : 0);
+		record_population(job, scan, no_snapshots);
+		pending = pending_scopes(job);
+	}
+	for (int i = 0; i < pending->count; i++)
+		scopes = add_work(scopes, rows_text(pending, i, 0), rows_int8(pending, i, 1));
+	return scopes;
+}
+
+void
+engine_check_scopes(int64 run, List *scopes)
+{
+	Job *job = job_load(run);
+	size_t root_length = strlen(job->run->assertion);
+	List *only = NIL;
+	ListCell *cell;
+
+	foreach(cell, scopes)
+		if (strlen(((ScopeWork *) lfirst(cell))->scope) > root_length)
+			only = lappend(only, ((ScopeWork *) lfirst(cell))->scope + root_length);
+	if (scopes != NIL)
+		check(job, only);
+}
+
+List *
+engine_open_parts(int64 run)
+{
+	Rows *rows = query_write("SELECT * FROM incql_internal.open_parts($1)", ARGS(arg_int8(run)));
+	int64 *ids = palloc(sizeof(int64) * rows->count);
+	List *parts = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		ids[i] = rows_int8(rows, i, 0);
+		parts = lappend(parts, &ids[i]);
+	}
+	return parts;
+}
+
+void
+engine_finish(int64 run)
+{
+	(void) query_write("SELECT incql_internal.finish_engine_run($1)", ARGS(arg_int8(run)));
+}
+
+void
+engine_fail(int64 run, const ErrorData *error)
+{
+	ListCell *cell;
+
+	foreach(cell, engine_open_parts(run))
+	{
+		int64 part = *(int64 *) lfirst(cell);
+
+		record_error(job_load(part), error);
+		run_end(part, error->sqlerrcode == ERRCODE_QUERY_CANCELED ? "cancelled" : "errored");
+	}
+	engine_finish(run);
+}
+
+static void
+check_whole(void *job)
+{
+	check(job, NIL);
+}
+
+static void
+run_part(int64 part)
+{
+	Job *job = job_load(part);
+	ErrorData *error = attempt(check_whole, job);
+
+	if (error == NULL)
+	{
+		engine_finish(part);
+		return;
+	}
+	/* A caller who may not read the rows has no say in their evidence. */
+	if (!job->definition.in_schema && error->funcname != NULL &&
+		strcmp(error->funcname, "aclcheck_error") == 0)
+		ReThrowError(error);
+	ereport(WARNING, errcode(error->sqlerrcode),
+			errmsg("\"%s\" could not be checked: %s", job->run->assertion, error->message),
+			error->detail != NULL ? errdetail("%s", error->detail) : 0,
+			error->hint != NULL ? errhint("%s", error->hint) : 0);
+	engine_fail(part, error);
+}
+
+void
+engine_run(int64 run)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "incql run", ALLOCSET_DEFAULT_SIZES);
+	ListCell *cell;
+
+	foreach(cell, engine_open_parts(run))
+	{
+		MemoryContext outer = MemoryContextSwitchTo(memory);
+
+		run_part(*(int64 *) lfirst(cell));
+		MemoryContextSwitchTo(outer);
+		MemoryContextReset(memory);
+	}
+	MemoryContextDelete(memory);
+	engine_finish(run);
+}

@@ -1,0 +1,37 @@
+/*
+ * Fetching the rows that may differ, each side into a sort that spills under work_mem.
+ */
+#ifndef INCQL_FETCH_H
+#define INCQL_FETCH_H
+
+#include "utils/tuplesort.h"
+
+#include "digest/field.h"
+#include "verify/scan.h"
+
+/* A fetched row. The sorts order them by partition, key and values. */
+typedef struct Record
+{
+	Datum bytes; /* a bytea, which the rest points into */
+	int partition;
+	Fields group; /* partition and key */
+	Fields values;
+	RowHash hash;
+	Fields display; /* the values as a composite datum, not aligned; empty unless asked for */
+} Record;
+
+typedef struct Fetch
+{
+	Tuplesortstate *sorts[SIDES];
+} Fetch;
+
+/*
+ * Fetches at least the differing rows of these partitions: those that the sketch names if the
+ * digests confirm that they are all, and otherwise every row. Record.partition is a place in the
+ * list.
+ */
+extern Fetch fetch_rows(PairScan *scan, List *partitions, bool for_display);
+
+extern Record record_read(Datum bytes);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * An engine run, as read back from its records.
+ */
+#ifndef INCQL_JOB_H
+#define INCQL_JOB_H
+
+#include "store/run.h"
+#include "verify/deparse.h"
+
+typedef struct Job
+{
+	Run *run;
+	Definition definition;
+	bool is_of_sequences;  /* the definition's relations are then schemas */
+	const Jsonb *options;  /* the run's own */
+	const char *time_zone; /* the caller's, for a watermark */
+	bool covers_all;	   /* or else it adds to what is there */
+} Job;
+
+extern Job *job_load(int64 run);
+
+extern const JsonbValue *job_option(const Job *job, const char *name);
+
+/* The name of the check that the engine reports, and requires. */
+extern const char *definition_check(const Definition *definition);
+extern const char *job_check(const Job *job);
+
+/* Everything but the equality options, which are the profile's. */
+extern Jsonb *definition_to_json(const Definition *definition);
+extern Definition definition_from_json(const Jsonb *json);
+
+/* The watermark among run options, as a timestamptz or a bigint; of no type if there is none. */
+extern Arg options_watermark(const Jsonb *run_options);
+
+/* The rows that a sample and a watermark leave. Call it in the sandbox. */
+extern Selection options_selection(Comparison *comparison, const Jsonb *run_options, Arg watermark,
+								   const char *time_zone);
+
+/* Raises an error for run options that contradict each other or the definition. */
+extern void options_require_consistent(const Jsonb *run_options, const Definition *definition);
+
+#endif

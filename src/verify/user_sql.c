@@ -1,0 +1,105 @@
+/*
+ * Checking that SQL from a user is what it should be, before it goes into a query.
+ */
+#include "postgres.h"
+
+#include "nodes/parsenodes.h"
+#include "parser/parse_target.h"
+#include "parser/parse_type.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+
+#include "verify/user_sql.h"
+
+typedef struct Quotation
+{
+	const char *sql;
+	const char *what;
+} Quotation;
+
+/* The position of a syntax error is in the user's text, not in their statement. */
+static void
+explain_error(void *argument)
+{
+	const Quotation *quotation = argument;
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(quotation->sql);
+	}
+	errcontext("in %s", quotation->what);
+}
+
+static pg_noinline void
+refuse_expression(void)
+{
+	ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("expected a single SQL expression"),
+			errdetail("It has a list, a clause, a name or a semicolon after it."),
+			errhint("Write only the expression, such as lower(name)."));
+}
+
+/* Parsing it alone shows that it cannot close our parentheses, or leave a quote open. */
+static ResTarget *
+parse_expression(const char *sql, const char *what, bool may_be_named)
+{
+	Quotation quotation = {sql, what};
+	ErrorContextCallback context = {error_context_stack, explain_error, &quotation};
+
+	error_context_stack = &context;
+
+	SelectStmt *select =
+		castNode(SelectStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_PLPGSQL_EXPR))->stmt);
+
+	if (list_length(select->targetList) != 1 || select->distinctClause || select->fromClause ||
+		select->whereClause || select->groupClause || select->havingClause ||
+		select->windowClause || select->sortClause || select->limitCount || select->limitOffset ||
+		select->lockingClause)
+		refuse_expression();
+
+	ResTarget *target = linitial_node(ResTarget, select->targetList);
+
+	if (target->name != NULL && !may_be_named)
+		refuse_expression();
+	error_context_stack = context.previous;
+	return target;
+}
+
+char *
+user_expression(const char *sql, const char *what)
+{
+	(void) parse_expression(sql, what, false);
+	/* The newline ends any comment. */
+	return psprintf("(%s\n)", sql);
+}
+
+char *
+user_named_expression(const char *sql, const char *what, char **name)
+{
+	ResTarget *target = parse_expression(sql, what, true);
+	int length = (int) strlen(sql);
+
+	*name = target->name != NULL ? target->name : FigureIndexColname(target->val);
+	if (*name == NULL)
+		*name = "expression";
+	if (target->name == NULL)
+		return user_expression(sql, what);
+
+	while (length > 0 && !(isspace((unsigned char) sql[length]) &&
+						   pg_strncasecmp(sql + length + 1, "as", 2) == 0 &&
+						   isspace((unsigned char) sql[length + 3])))
+		length--;
+	return user_expression(length > 0 ? pnstrdup(sql, length) : sql, what);
+}
+
+char *
+user_type_name(const char *sql)
+{
+	Oid type;
+	int32 modifier;
+
+	(void) parseTypeString(sql, &type, &modifier, 0);
+	return format_type_with_typemod(type, modifier);
+}
