@@ -8,6 +8,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "proof/signature.h"
 #include "reduce/walk.h"
 #include "worker/launcher.h"
 
@@ -24,5 +25,6 @@ _PG_init(void)
 		&max_scope_memory, max_scope_memory, 64, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB, NULL, NULL,
 		NULL);
 	launcher_init();
+	signature_define_settings();
 	MarkGUCPrefixReserved("incql");
 }

@@ -8,20 +8,40 @@ BEGIN
 END
 $$;
 
--- Makes a table one of append-only records. It must start with the columns id, recorded_at and
+-- The statement trigger catches TRUNCATE. The row trigger catches logical replication and changes
+-- made through an inheritance parent. ALWAYS holds under the replica role.
+CREATE PROCEDURE incql_internal.guard(guarded regclass, trigger_name text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format(
+        'CREATE TRIGGER %2$I BEFORE UPDATE OR DELETE OR TRUNCATE ON %1$s
+             FOR EACH STATEMENT EXECUTE FUNCTION incql_internal.refuse_change();
+         CREATE TRIGGER %3$I BEFORE UPDATE OR DELETE ON %1$s
+             FOR EACH ROW EXECUTE FUNCTION incql_internal.refuse_change();
+         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER %2$I, ENABLE ALWAYS TRIGGER %3$I',
+        guarded, trigger_name, trigger_name || '_rows');
+END
+$$;
+
+-- The databases in which the extension has written records. The worker seals only there: in any
+-- other, a restore or a subscription may still be bringing the ledger. It is not dumped.
+CREATE TABLE incql_internal.ledger_homes (system_identifier bigint NOT NULL, database oid NOT NULL);
+
+CREATE FUNCTION incql_internal.note_local_write() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'incql_note_local_write';
+
+-- Makes a table one of append-only records. It must have the columns id, recorded_at and
 -- recorded_by. Records have no foreign keys and no triggers that stamp or validate, because a
 -- parallel restore loads tables in any order; the functions that write them check references.
+-- The ledger covers the table from here on. It needs recorded_at left to its default, and columns
+-- only ever added, at the end.
 CREATE PROCEDURE incql_internal.keep_records(records regclass, reader text DEFAULT 'incql_reader')
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- The statement trigger catches TRUNCATE. The row trigger catches logical replication and
-    -- changes made through an inheritance parent. ALWAYS holds under the replica role.
+    CALL incql_internal.guard(records, 'append_only');
     EXECUTE format(
-        'CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON %1$s
-             FOR EACH STATEMENT EXECUTE FUNCTION incql_internal.refuse_change();
-         CREATE TRIGGER append_only_rows BEFORE UPDATE OR DELETE ON %1$s
-             FOR EACH ROW EXECUTE FUNCTION incql_internal.refuse_change();
-         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER append_only, ENABLE ALWAYS TRIGGER append_only_rows;
+        'CREATE TRIGGER to_be_sealed BEFORE INSERT ON %1$s
+             FOR EACH STATEMENT EXECUTE FUNCTION incql_internal.note_local_write();
          GRANT SELECT ON %1$s TO %2$I', records, reader);
     PERFORM pg_extension_config_dump(records, '');
     PERFORM pg_extension_config_dump(pg_get_serial_sequence(records::text, 'id'), '');

@@ -7,5 +7,6 @@
 #include "worker/round.h"
 
 extern void task_projection(Round *round);
+extern void task_sealing(Round *round);
 
 #endif

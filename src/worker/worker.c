@@ -29,6 +29,7 @@ static const struct
 	void (*run)(Round *round);
 } tasks[] = {
 	{"projection", task_projection},
+	{"sealing", task_sealing},
 };
 
 static Posting *posting;

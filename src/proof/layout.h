@@ -1,0 +1,50 @@
+/*
+ * Which columns a commitment covers, and a relation's rows as its leaves.
+ */
+#ifndef INCQL_LAYOUT_H
+#define INCQL_LAYOUT_H
+
+#include "common/json.h"
+#include "common/query.h"
+#include "digest/field.h"
+
+/* Lists of char *. */
+typedef struct Layout
+{
+	List *key;
+	List *columns;	/* in the order in which they are hashed; the key's are among them */
+	List *families; /* of each column */
+	List *excluded;
+} Layout;
+
+/* Raises an error for a column that is absent, or cannot be a key. NIL means every column. */
+extern Layout layout_choose(Oid relation, List *key, List *columns);
+
+extern void layout_write(const Layout *layout, JsonBuilder *commitment);
+
+/* False if the commitment does not describe one. */
+extern bool layout_read(const JsonbValue *commitment, Layout *layout);
+
+/* Why the relation's rows cannot be such leaves, or NULL. */
+extern const char *layout_objection(const Layout *layout, Oid relation);
+
+/* The type in which a bound on that column of the key is read. */
+extern Oid layout_key_type(const Layout *layout, int position);
+
+/* The leaf lasts only for the call. */
+typedef void (*LeafCallback)(Fields leaf, void *argument);
+
+/* Visits the leaves in order, with the current user's rights, under the active snapshot. */
+extern void layout_each_leaf(const Layout *layout, Oid relation, LeafCallback callback,
+							 void *argument);
+
+/* The quoted and qualified name. Raises an error if there is no such relation. */
+extern char *proof_relation_name(Oid relation);
+
+/* Raises an error unless the current user may read all its columns. */
+extern void proof_require_readable(Oid relation);
+
+/* Runs a SELECT as query_as_caller() does, but refuses if row security would hide rows. */
+extern void query_all_rows(const char *sql, RowCallback callback, void *argument);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * What a verifier is given, and what it answers.
+ */
+#ifndef INCQL_VERIFIER_H
+#define INCQL_VERIFIER_H
+
+#include "proof/check.h"
+
+typedef struct ProofTask
+{
+	const Jsonb *commitment;
+	const Jsonb *statement;
+	const Jsonb *evidence;
+	Oid target;
+	bool only_range; /* the target may have rows outside the range too */
+} ProofTask;
+
+typedef struct Verdict
+{
+	ProofStatus status;
+	const char *code; /* of the diagnostic */
+	const char *message;
+	bool rows_differ;	/* the proof holds, and shows that the target is wrong */
+	const char *result; /* a commitment to the rows that were read, or NULL */
+	int64 row_count;
+	const char *error; /* for auditors only */
+} Verdict;
+
+/* Both read the target with the current user's rights, under the active snapshot. */
+extern Verdict verify_range(const ProofTask *task);
+extern Verdict verify_with_function(const ProofTask *task, Oid function);
+
+#endif
