@@ -20,6 +20,8 @@ DATA = $(wildcard sql/updates/*.sql)
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --inputdir=test --encoding=UTF8 --no-locale
 EXTRA_CLEAN = $(OBJS:.o=.d) .build-target
 
 PG_CPPFLAGS += -Isrc -DINCQL_VERSION='"$(EXTVERSION)"'

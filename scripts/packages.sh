@@ -20,7 +20,8 @@ packages_for() {
 	echo gcc make libc6-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
 	case $purpose in
 	test)
-		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2
+		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2 libpostgresql-jdbc-java
+		command -v javac >/dev/null || echo default-jdk-headless
 		;;
 	bench)
 		echo python3-psycopg2

@@ -52,6 +52,7 @@ CREATE TABLE incql_internal.stored_scopes (
     PRIMARY KEY (scope)
 ) WITH (fillfactor = 85);
 CREATE INDEX ON incql_internal.stored_scopes (assertion, depth);
+CREATE INDEX ON incql_internal.stored_scopes (assertion) WHERE outcome <> 'passed';
 CREATE INDEX ON incql_internal.stored_scopes (assertion) WHERE awaits_release;
 CREATE INDEX ON incql_internal.stored_scopes (assertion, released_by) WHERE released_by > 0;
 

@@ -10,6 +10,7 @@
 #include "common/errors.h"
 #include "common/owner.h"
 #include "store/claims.h"
+#include "types/diagnostics.h"
 
 /* Far above any table, and low enough that no roll-up overflows. */
 #define LARGEST_CHILD_COUNT INT64CONST(1000000000)
@@ -88,6 +89,11 @@ require_valid_correction(const Run *run, const Observation *o)
 static void
 require_adapter_covers(const Run *run, const Observation *o)
 {
+	const char *need = o->digest_algorithm != NULL ? "digests" : "snapshots";
+
+	if (run_has_seen(run, "adapter", need))
+		return;
+
 	Rows *rows = query_write(select_uncovered,
 							 ARGS(arg_text(run->adapter), arg_bool(o->digest_algorithm != NULL)));
 
@@ -97,6 +103,7 @@ require_adapter_covers(const Run *run, const Observation *o)
 				errdetail("Its capability %s is declared %s.", rows_text(rows, 0, 0),
 						  rows_text(rows, 0, 1)),
 				errhint("Report the result as attested."));
+	run_note_seen(run, "adapter", need);
 }
 
 static void
@@ -144,11 +151,18 @@ require_counts_in_range(const Observation *o)
 }
 
 static void
-require_link(const char *records, OptionalInt id)
+require_link(const Run *run, const char *records, OptionalInt id)
 {
-	if (id.present)
-		(void) query_write("SELECT incql_internal.require_record($1::regclass, $2)",
-						   ARGS(arg_text(records), arg_int8(id.value)));
+	if (!id.present)
+		return;
+
+	const char *digits = psprintf("%lld", (long long) id.value);
+
+	if (run_has_seen(run, records, digits))
+		return;
+	(void) query_write("SELECT incql_internal.require_record($1::regclass, $2)",
+					   ARGS(arg_text(records), arg_int8(id.value)));
+	run_note_seen(run, records, digits);
 }
 
 void
@@ -160,9 +174,11 @@ claims_require_supported(const Run *run, const Observation *o)
 		require_name(o->idempotency_key, "idempotency_key");
 	if (o->fingerprint != NULL)
 		require_name(o->fingerprint, "fingerprint");
+	if (o->diagnostics != NULL)
+		diagnostics_validate(o->diagnostics);
 	require_counts_in_range(o);
-	require_link("incql.quality_observations", o->quality_observation);
-	require_link("incql.execution_observations", o->execution);
+	require_link(run, "incql.quality_observations", o->quality_observation);
+	require_link(run, "incql.execution_observations", o->execution);
 
 	if (strcmp(o->check_name, POPULATION_CHECK) == 0 && assurance_is_checked(o->assurance) &&
 		outcome_is_failure(o->outcome))

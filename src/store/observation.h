@@ -5,6 +5,7 @@
 #define INCQL_OBSERVATION_H
 
 #include "datatype/timestamp.h"
+#include "fmgr.h"
 
 #include "store/run.h"
 #include "types/label.h"
@@ -57,5 +58,12 @@ typedef struct Observation
  * caller may make such a claim is for claims_require_allowed().
  */
 extern int64 observation_append(const Run *run, Observation *observation);
+
+/* The same short of storing it, for a caller that has a batch. */
+extern void observation_prepare(const Run *run, Observation *observation);
+
+/* Reads the arguments of incql.observe(), all but the first, which is the run. */
+#define OBSERVE_ARGUMENTS 28
+extern Observation observation_from_arguments(FunctionCallInfo fcinfo);
 
 #endif

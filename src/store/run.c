@@ -5,18 +5,31 @@
 
 #include "catalog/pg_type.h"
 #include "fmgr.h"
+#include "utils/memutils.h"
 
+#include "common/intern.h"
 #include "common/owner.h"
 #include "store/run.h"
+#include "store/transaction.h"
 #include "types/scope.h"
+
+#define MOST_SEEN 256
+
+typedef struct Seen
+{
+	InternTable *names; /* made on demand */
+	int count;
+	uint64 epoch; /* a rollback may have undone what was recorded */
+} Seen;
 
 static const char *const select_run =
 	"SELECT r.assertion_id, a.name, a.kind = 'set', cardinality(a.subjects) = 1 AND a.inputs = "
 	"'{}',"
 	" r.recorded_by, r.origin, EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = r.id),"
 	" r.profile, r.profile_version::bigint, r.adapter, r.digest_algorithm, r.source_snapshot,"
-	" r.target_snapshot, r.source_commitment, r.target_commitment, r.watermark, r.stream_position"
-	" FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id WHERE r.id = $1";
+	" r.target_snapshot, r.source_commitment, r.target_commitment, r.watermark, r.stream_position,"
+	" r.set_run_id FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id WHERE r.id = "
+	"$1";
 
 static const char *const select_member_run =
 	"SELECT r.id FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id"
@@ -44,6 +57,8 @@ run_load(int64 id)
 				errhint("Use the id that incql.start_run() returned."));
 
 	*run = (Run){.id = id,
+				 .set_run_id = rows_int8(rows, 0, 17),
+				 .seen = palloc0(sizeof(Seen)),
 				 .assertion_id = rows_int8(rows, 0, 0),
 				 .assertion = rows_text(rows, 0, 1),
 				 .is_set = rows_bool(rows, 0, 2),
@@ -84,6 +99,36 @@ run_for_scope(Run *run, const char *scope)
 			errdetail("The run is of \"%s\".", run->assertion),
 			run->is_set ? errhint("Start the scope with the name of one of the set's members.")
 						: errhint("Start the scope with the assertion's name."));
+}
+
+bool
+run_has_seen(const Run *run, const char *kind, const char *name)
+{
+	if (run->seen->names == NULL || run->seen->epoch != transaction_epoch())
+		return false;
+
+	const char *key = psprintf("%s %s", kind, name);
+
+	return intern_find(run->seen->names, key, (int) strlen(key)) != NULL;
+}
+
+void
+run_note_seen(const Run *run, const char *kind, const char *name)
+{
+	Seen *seen = run->seen;
+
+	if (seen->epoch != transaction_epoch())
+		*seen = (Seen){.epoch = transaction_epoch()};
+	if (seen->count >= MOST_SEEN)
+		return;
+
+	MemoryContext outer = MemoryContextSwitchTo(GetMemoryChunkContext(seen));
+
+	if (seen->names == NULL)
+		seen->names = intern_create();
+	(void) intern_string(seen->names, psprintf("%s %s", kind, name));
+	seen->count++;
+	MemoryContextSwitchTo(outer);
 }
 
 void

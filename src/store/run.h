@@ -9,6 +9,7 @@
 typedef struct Run
 {
 	int64 id;
+	int64 set_run_id; /* or 0 */
 	int64 assertion_id;
 	char *assertion;
 	bool is_set;
@@ -28,6 +29,8 @@ typedef struct Run
 	char *target_commitment;
 	Arg watermark;
 	Arg stream_position;
+
+	struct Seen *seen;
 } Run;
 
 /* Raises an error if there is no such run. */
@@ -35,6 +38,13 @@ extern Run *run_load(int64 id);
 
 /* The run that takes observations of this scope: the same one, or for a set its member's. */
 extern Run *run_for_scope(Run *run, const char *scope);
+
+/*
+ * A Run remembers a bounded number of things that its claims have
+ * been checked for, so that a bulk load asks about each once.
+ */
+extern bool run_has_seen(const Run *run, const char *kind, const char *name);
+extern void run_note_seen(const Run *run, const char *kind, const char *name);
 
 /* Raises an error unless the caller may report observations to it. */
 extern void run_require_own(const Run *run);

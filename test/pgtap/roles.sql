@@ -73,6 +73,7 @@ FROM (VALUES
 
 SELECT is_empty($$SELECT c.oid::regclass, r.rolname FROM pg_class c, pg_roles r
                   WHERE c.relnamespace::regnamespace::text LIKE 'incql%' AND r.rolname LIKE 'incql\_%'
+                    AND c.oid <> 'incql.intake'::regclass
                     AND has_table_privilege(r.oid, c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')$$,
                 'no role can write any table of ours');
 SELECT is_empty($$SELECT oid::regprocedure FROM pg_proc p

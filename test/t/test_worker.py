@@ -131,7 +131,8 @@ def test_a_change_of_root_state_is_announced_for_the_assertion_and_its_set(serve
         return sorted(int(notice.payload) for notice in listener.connection.notifies)
 
     run = start(served)
-    ids = [call(served, "declare_assertion", "t"), call(served, "declare_assertion_set", "s", ["t"])]
+    call(served, "declare_assertion_set", "s", ["t"])
+    ids = served.column("SELECT id FROM incql.assertions ORDER BY id")
     catch_up(served)
     with served.another() as listener:
         listener.run("LISTEN incql_state")

@@ -1,0 +1,28 @@
+/*
+ * The extension's advisory locks. pg_locks shows the kind as objsubid, which the server's own
+ * functions set to 1 or 2, so no user can take one or collide with one.
+ */
+#ifndef INCQL_LOCKS_H
+#define INCQL_LOCKS_H
+
+#include "storage/lock.h"
+
+/* The install script reads the first two numbers from pg_locks. */
+typedef enum LockKind
+{
+	LOCK_RUN_WRITER = 18769, /* a run, and an id below any that the holder will give to a row */
+	LOCK_RUNNER = 18770,	 /* the high and low halves of a submitted run's id */
+	LOCK_RUNNER_SLOT,		 /* of no database: 0, and the slot's number */
+	LOCK_DISPATCHER,		 /* 0, and 0 for the one at work or 1 for the one in line */
+} LockKind;
+
+static inline LOCKTAG
+lock_tag(Oid database, LockKind kind, uint32 first, uint32 second)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, database, first, second, kind);
+	return tag;
+}
+
+#endif
