@@ -4,7 +4,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
@@ -47,16 +47,22 @@ batch_start(void)
 	return (Batch){.descriptor = descriptor};
 }
 
-static Arg
-arg_optional(OptionalInt number)
+static inline NullableDatum
+present(Datum value)
 {
-	return arg_datum(INT8OID, Int64GetDatum(number.value), !number.present);
+	return (NullableDatum){value, false};
 }
 
-static Arg
-arg_label(Label label)
+static inline NullableDatum
+optional(OptionalInt number)
 {
-	return arg_datum(InvalidOid, LabelGetDatum(label), false);
+	return (NullableDatum){Int64GetDatum(number.value), !number.present};
+}
+
+static inline NullableDatum
+text_or_null(const char *value)
+{
+	return (NullableDatum){value != NULL ? CStringGetTextDatum(value) : (Datum) 0, value == NULL};
 }
 
 static const Jsonb *
@@ -71,41 +77,42 @@ no_diagnostics(void)
 void
 batch_add(Batch *batch, const Run *run, const Observation *o)
 {
-	Arg columns[CLAIM_COLUMNS] = {
-		arg_int8(run->id),
-		arg_int8(run->assertion_id),
-		arg_timestamptz(o->event_time.present ? o->event_time.value : GetCurrentTimestamp()),
-		arg_datum(INT4OID, Int32GetDatum((int32) run->profile_version), false),
-		arg_label(o->lifecycle),
-		arg_label(o->outcome),
-		arg_label(o->assurance),
-		arg_label(o->finality),
-		arg_text(o->scope),
-		arg_text(o->check_name),
-		arg_text(run->profile),
-		arg_text(o->source_snapshot),
-		arg_text(o->target_snapshot),
-		arg_optional(o->watermark),
-		arg_optional(o->stream_position),
-		arg_optional(o->expected_children),
-		arg_optional(o->covered),
-		arg_optional(o->total),
-		arg_optional(o->supersedes),
-		arg_text(o->fingerprint),
-		arg_jsonb(o->diagnostics != NULL ? o->diagnostics : no_diagnostics()),
-		arg_text(caller_name()),
-		arg_text(run->origin),
-		arg_text(o->basis),
-		arg_texts(o->evidence),
-		arg_text(o->digest_algorithm),
-		arg_text(o->source_commitment),
-		arg_text(o->target_commitment),
-		arg_jsonb(o->details),
-		arg_text(o->sample_reference),
-		arg_optional(o->quality_observation),
-		arg_optional(o->execution),
-		arg_text(o->idempotency_key),
-		arg_id(o->restricted_id)};
+	NullableDatum columns[CLAIM_COLUMNS] = {
+		present(Int64GetDatum(run->id)),
+		present(Int64GetDatum(run->assertion_id)),
+		present(TimestampTzGetDatum(o->event_time.present ? o->event_time.value
+														  : GetCurrentTimestamp())),
+		present(Int32GetDatum((int32) run->profile_version)),
+		present(LabelGetDatum(o->lifecycle)),
+		present(LabelGetDatum(o->outcome)),
+		present(LabelGetDatum(o->assurance)),
+		present(LabelGetDatum(o->finality)),
+		text_or_null(o->scope),
+		text_or_null(o->check_name),
+		text_or_null(run->profile),
+		text_or_null(o->source_snapshot),
+		text_or_null(o->target_snapshot),
+		optional(o->watermark),
+		optional(o->stream_position),
+		optional(o->expected_children),
+		optional(o->covered),
+		optional(o->total),
+		optional(o->supersedes),
+		text_or_null(o->fingerprint),
+		present(PointerGetDatum(o->diagnostics != NULL ? o->diagnostics : no_diagnostics())),
+		text_or_null(caller_name()),
+		text_or_null(run->origin),
+		text_or_null(o->basis),
+		present(strings_to_array(o->evidence)),
+		text_or_null(o->digest_algorithm),
+		text_or_null(o->source_commitment),
+		text_or_null(o->target_commitment),
+		{PointerGetDatum(o->details), o->details == NULL},
+		text_or_null(o->sample_reference),
+		optional(o->quality_observation),
+		optional(o->execution),
+		text_or_null(o->idempotency_key),
+		{Int64GetDatum(o->restricted_id), o->restricted_id == 0}};
 	Datum values[CLAIM_COLUMNS];
 	bool nulls[CLAIM_COLUMNS];
 

@@ -78,7 +78,11 @@ new_intake(void)
 static Run *
 remembered_run(Intake *intake, int64 id, const char *scope)
 {
-	char key[sizeof(id) + SCOPE_MAX_BYTES];
+	struct
+	{
+		int64 id;
+		char root[SCOPE_MAX_BYTES + 1];
+	} key;
 	int root_length = scope_root_length(scope, (int) strlen(scope));
 	MemoryContext outer = MemoryContextSwitchTo(intake->run_memory);
 
@@ -88,10 +92,10 @@ remembered_run(Intake *intake, int64 id, const char *scope)
 		intake->runs = intern_create();
 		intake->run_count = 0;
 	}
-	memcpy(key, &id, sizeof(id));
-	memcpy(key + sizeof(id), scope, root_length);
+	key.id = id;
+	strlcpy(key.root, scope, root_length + 1);
 
-	Interned *known = intern_bytes(intake->runs, key, (int) sizeof(id) + root_length);
+	Interned *known = intern_bytes(intake->runs, &key, (int) sizeof(id) + root_length);
 
 	if (known->payload == NULL)
 	{
