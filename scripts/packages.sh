@@ -21,6 +21,7 @@ packages_for() {
 	case $purpose in
 	test)
 		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2 libpostgresql-jdbc-java
+		echo graphviz python3-jsonschema
 		command -v javac >/dev/null || echo default-jdk-headless
 		;;
 	bench)

@@ -114,19 +114,22 @@ CREATE TABLE incql_internal.edge_records (
 CALL incql_internal.keep_records('incql_internal.edge_records', 'incql_auditor');
 
 -- The traversal reads these four by name. They follow dependence rather than the arrow, so that a
--- step fetches no row that leads the other way. Bindings lead both ways.
+-- step fetches no row that leads the other way. Bindings lead both ways. No key is NULL, which
+-- would slow every comparison.
 CREATE INDEX edges_downstream ON incql_internal.edge_records (
     (CASE direction WHEN 'reverse' THEN target_owner_id ELSE source_owner_id END),
     (CASE direction WHEN 'reverse' THEN target_id ELSE source_id END), edge_id,
-    event_time DESC NULLS LAST);
+    coalesce(event_time, '-infinity') DESC);
 CREATE INDEX edges_upstream ON incql_internal.edge_records (
     (CASE direction WHEN 'reverse' THEN source_owner_id ELSE target_owner_id END),
     (CASE direction WHEN 'reverse' THEN source_id ELSE target_id END), edge_id,
-    event_time DESC NULLS LAST);
+    coalesce(event_time, '-infinity') DESC);
 CREATE INDEX bindings_downstream ON incql_internal.edge_records
-    (target_owner_id, target_id, edge_id, event_time DESC NULLS LAST) WHERE direction = 'both';
+    (target_owner_id, target_id, edge_id, coalesce(event_time, '-infinity') DESC)
+    WHERE direction = 'both';
 CREATE INDEX bindings_upstream ON incql_internal.edge_records
-    (source_owner_id, source_id, edge_id, event_time DESC NULLS LAST) WHERE direction = 'both';
+    (source_owner_id, source_id, edge_id, coalesce(event_time, '-infinity') DESC)
+    WHERE direction = 'both';
 
 -- With a relation it binds the one outside name. Without, it binds every name that is the prefix
 -- followed by "schema.table".

@@ -105,7 +105,8 @@ BEGIN ATOMIC
          LATERAL (VALUES ('attested'::incql.assurance, (a.state).attested_leaves),
                          ('proven', (a.state).proven_leaves), ('sampled', (a.state).sampled_leaves),
                          ('unknown', (a.state).unknown_leaves), ('verified', (a.state).verified_leaves),
-                         ('waived', (a.state).waived_leaves), (NULL, (a.state).combined_leaves)
+                         ('waived', (a.state).waived_leaves),
+                         (NULL, (a.state).combined_leaves + (a.state).missing_leaves)
                  ) l (label, leaves),
          incql_internal.assertion_subjects(a.subjects, a.inputs, a.columns) t
     WHERE l.leaves > 0 AND t.is_covered

@@ -21,4 +21,26 @@
 	tuplesort_getdatum(sort, true, value, isnull, NULL)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define begin_index_scan(table, index, snapshot, keys)                                             \
+	index_beginscan(table, index, snapshot, NULL, keys, 0)
+#else
+#define begin_index_scan(table, index, snapshot, keys)                                             \
+	index_beginscan(table, index, snapshot, keys, 0)
+#endif
+
+/* What a grouped column stands for, or NIL for any other range table entry. */
+#if PG_VERSION_NUM >= 180000
+#define grouped_expressions(entry) ((entry)->groupexprs)
+#else
+#define grouped_expressions(entry) NIL
+#endif
+
+/* The ON condition of a MERGE, which used to stand where a WHERE clause does. */
+#if PG_VERSION_NUM >= 170000
+#define merge_condition(query) ((query)->mergeJoinCondition)
+#else
+#define merge_condition(query) ((query)->jointree->quals)
+#endif
+
 #endif

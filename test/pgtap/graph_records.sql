@@ -91,12 +91,12 @@ SELECT is_empty($$SELECT t FROM everything WHERE t ~ 'hr\.pay|Secret|s\.t'$$,
                 'readers see nothing restricted, in the past either');
 SELECT throws_ok('TABLE incql_internal.edge_records', '42501', NULL, 'nor the records');
 SET ROLE an_auditor;
-SELECT is((SELECT count(*) FROM incql.graph_edges WHERE visibility = 'restricted'), 3::bigint,
+SELECT is((SELECT count(*) FROM incql.graph_edges WHERE visibility = 'restricted'), 4::bigint,
           'auditors see it, marked');
 SET ROLE an_approver;
 SELECT incql.retract(:restriction, 'published') \gset
 SELECT results_eq(format('SELECT edge_kind FROM incql.graph_edges_at(%s) ORDER BY 1', :graph),
-                  '{asserts,derives_from}'::text[], 'a graph has the families that it includes');
+                  '{asserts,derives_from,observes}'::text[], 'a graph has the families that it includes');
 SELECT is((SELECT coverage -> 'verification' ->> 'records' FROM incql.evidence_graphs), '1',
           'and its manifest counts them');
 RESET ROLE;

@@ -1,0 +1,220 @@
+-- What the traversal in src/graph asks of SQL.
+
+-- src/graph/walk.h lists its columns in this order.
+CALL incql_internal.extend_edge_type(
+    'incql.graph_answer', 'depth integer, result text',
+    'via_id bigint, via_name text COLLATE "C", reached_id bigint, reached_kind text,
+     reached_name text COLLATE "C", projection_rule text, source_verification jsonb,
+     target_verification jsonb');
+COMMENT ON TYPE incql.graph_answer IS
+    'A hop of an answer, or a row that says why the answer is empty, ambiguous or cut short.';
+
+CREATE FUNCTION incql_internal.graph_rule() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN incql_internal.graph_profile() || '/rule-1';
+
+CREATE FUNCTION incql_internal.require_words(words text[], argument_name text, choices text[])
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF words = '{}' THEN
+        RAISE EXCEPTION 'the list for % is empty', argument_name USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'Nothing could match it.',
+            HINT = 'Pass NULL to admit everything.';
+    END IF;
+    IF NOT words <@ choices THEN
+        PERFORM incql_internal.require_choice(word, argument_name, VARIADIC choices)
+        FROM unnest(words) word;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION incql_internal.check_question(
+    direction text, node_kinds text[], edge_kinds text[], layers text[])
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM incql_internal.require_choice(direction, 'direction', 'downstream', 'upstream', 'both'),
+            incql_internal.require_words(node_kinds, 'node_kind', incql_internal.node_kinds()),
+            incql_internal.require_words(edge_kinds, 'edge_kinds', incql_internal.edge_kinds()),
+            incql_internal.require_words(layers, 'layers', incql_internal.layers());
+END
+$$;
+
+CREATE TYPE incql_internal.match AS (id bigint, kind text, namespace text, name text, owner_id bigint);
+
+CREATE FUNCTION incql_internal.selected_statements(s incql_internal.selection)
+RETURNS SETOF incql_internal.match LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT node_id, node_kind, namespace, name, owner_id FROM incql_internal.node_records n
+    WHERE incql_internal.selects(s, family, recorded_at, event_time)
+      AND NOT incql_internal.has_ended(s, (SELECT e.recorded_at FROM incql_internal.artifact_endings e
+                                           WHERE e.artifact_id = n.artifact_id))
+      AND ((SELECT incql_internal.sees_restricted())
+           OR NOT is_restricted AND artifact_id NOT IN (TABLE incql_internal.revealing_artifacts));
+END;
+
+-- The nodes that a name can mean, in steps: each is tried only if those before found nothing.
+CREATE FUNCTION incql_internal.matches_at_step(s incql_internal.selection, wanted text, step integer)
+RETURNS SETOF incql_internal.match LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named_id CONSTANT bigint := (SELECT n::bigint FROM substring(wanted FROM '^id:(-?[0-9]{1,19})$') n
+                                 WHERE abs(n::numeric) < 2::numeric ^ 63);
+    local CONSTANT incql_internal.node := incql_internal.node('relation', wanted);
+    record_id CONSTANT bigint := coalesce(-named_id / 100, substring(wanted FROM '[:#]([0-9]{1,16})$')::bigint);
+BEGIN
+    IF step = 1 THEN
+        RETURN QUERY SELECT DISTINCT * FROM incql_internal.selected_statements(s) n
+                     WHERE n.name = wanted COLLATE "C" OR n.id IN (local.id, named_id);
+        IF EXISTS (SELECT FROM incql_internal.anchors WHERE anchors && ARRAY[local.owner_id]) THEN
+            RETURN QUERY SELECT (node).id, (node).kind, NULL::text, (node).name, (node).owner_id
+                         FROM incql_internal.subject_nodes(s)
+                         WHERE anchors && ARRAY[local.owner_id] AND (node).id = local.id LIMIT 1;
+        END IF;
+    ELSIF step = 2 AND wanted LIKE '%:%' THEN
+        RETURN QUERY
+        SELECT id, (node).kind, NULL::text, (node).name, id
+        FROM (SELECT node FROM incql_internal.record_nodes WHERE (node).record = record_id
+              UNION ALL SELECT node FROM incql_internal.assertion_nodes
+              UNION ALL SELECT node FROM incql_internal.profile_nodes) n,
+             incql_internal.record_node_id((node).kind, (node).record) id
+        WHERE incql_internal.selects_node(s, node)
+          AND (id = named_id OR (node).name = wanted
+               OR wanted = 'assertion:' || (node).scope AND (node).kind = 'verification_assertion'
+                  AND NOT incql_internal.has_ended(s, (node).ended_at));
+    ELSIF step = 3 THEN
+        -- A local name without its schema.
+        RETURN QUERY SELECT DISTINCT * FROM incql_internal.selected_statements(s) n
+                     WHERE n.namespace IS NULL AND n.kind IN ('relation', 'field')
+                       AND incql_internal.without_schema(n.name) = local.name COLLATE "C"
+                       AND (n.kind = 'relation' OR local.name LIKE '%.%');
+        RETURN QUERY SELECT DISTINCT (node).id, (node).kind, NULL::text, (node).name, (node).owner_id
+                     FROM incql_internal.subject_nodes(s)
+                     WHERE (node).id = named_id
+                        OR incql_internal.without_schema((node).name) = local.name
+                           AND ((node).kind = 'relation' OR local.name LIKE '%.%');
+    END IF;
+END
+$$;
+
+-- The namespace '' means this database.
+CREATE FUNCTION incql_internal.find_nodes(
+    s incql_internal.selection, wanted text, kinds text[], in_namespace text, max_rows bigint)
+RETURNS SETOF incql_internal.match LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    FOR step IN 1..3 LOOP
+        RETURN QUERY
+        SELECT * FROM (SELECT DISTINCT * FROM incql_internal.matches_at_step(s, wanted, step)) m
+        WHERE (m.kind = ANY (kinds)) IS NOT FALSE
+          AND (coalesce(m.namespace, '') = in_namespace) IS NOT FALSE
+          AND (incql_internal.sees_restricted()
+               OR NOT EXISTS (SELECT FROM incql_internal.restricted_nodes r
+                              WHERE r.node_id IN (m.id, m.owner_id)))
+        ORDER BY m.name COLLATE "C", m.namespace COLLATE "C" NULLS FIRST, m.id LIMIT max_rows;
+        EXIT WHEN FOUND;
+    END LOOP;
+END
+$$;
+
+-- Whether a question follows a hop from its source, or else from its target.
+CREATE FUNCTION incql_internal.follows(
+    from_source boolean, direction text, downstream boolean, upstream boolean)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN from_source = (direction = 'forward') THEN downstream ELSE upstream END;
+
+-- The implied edges of relations and their fields. Those that carry a state all come, to be shown
+-- beside the nodes. Of the rest, of which there may be very many, only what the question can use.
+CREATE FUNCTION incql_internal.relation_hops(
+    s incql_internal.selection, owners bigint[], downstream boolean, upstream boolean,
+    edge_kinds text[], layers text[], max_rows bigint)
+RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE
+BEGIN ATOMIC
+    (SELECT * FROM incql_internal.subject_edges(s)
+     WHERE anchors && owners AND edge_kind NOT IN ('reads', 'writes')
+       AND (edge_kinds IS NULL OR edge_kind = ANY (edge_kinds)
+            OR edge_kind IN ('verifies', 'proves', 'waives', 'observes'))
+     ORDER BY source_name, edge_id)
+    UNION ALL
+    (SELECT * FROM incql_internal.subject_edges(s)
+     WHERE anchors && owners AND edge_kind IN ('reads', 'writes') AND target_owner_id = ANY (owners)
+       AND incql_internal.follows(false, direction, downstream, upstream)
+       AND (edge_kind = ANY (edge_kinds)) IS NOT FALSE AND (layer = ANY (layers)) IS NOT FALSE
+     ORDER BY event_time DESC, edge_id LIMIT max_rows);
+END;
+
+CREATE FUNCTION incql_internal.record_hops(
+    s incql_internal.selection, nodes bigint[], downstream boolean, upstream boolean,
+    edge_kinds text[], layers text[], max_rows bigint, is_general boolean)
+RETURNS SETOF incql_internal.hop LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind text;
+    records bigint[];
+BEGIN
+    FOR kind, records IN
+        SELECT (incql_internal.node_kinds())[-id % 100], array_agg(-id / 100)
+        FROM unnest(nodes) id GROUP BY 1 ORDER BY 1
+    LOOP
+        CONTINUE WHEN NOT is_general AND kind <> 'execution_run';
+        RETURN QUERY
+        SELECT * FROM incql_internal.subject_edges(s)
+        WHERE source_kind = kind AND source_record = ANY (records)
+          AND incql_internal.follows(true, direction, downstream, upstream)
+        ORDER BY edge_id;
+        CONTINUE WHEN NOT is_general;
+        RETURN QUERY
+        SELECT * FROM (SELECT * FROM incql_internal.record_edges(s)
+                       WHERE source_kind = kind AND source_record = ANY (records)
+                         AND incql_internal.follows(true, direction, downstream, upstream)
+                       UNION ALL
+                       SELECT * FROM incql_internal.record_edges(s)
+                       WHERE target_kind = kind AND target_record = ANY (records)
+                         AND incql_internal.follows(false, direction, downstream, upstream)) hops
+        WHERE (edge_kind = ANY (edge_kinds)) IS NOT FALSE AND (layer = ANY (layers)) IS NOT FALSE
+        -- An edge between two of the nodes comes twice.
+        ORDER BY edge_id LIMIT 2 * max_rows;
+    END LOOP;
+END
+$$;
+
+-- From each assertion with such a result at any scope, to what the result is about.
+CREATE FUNCTION incql_internal.result_hops(
+    s incql_internal.selection, wanted_assurance incql.assurance, wanted_outcome incql.outcome)
+RETURNS SETOF incql_internal.hop LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    assertions bigint[];
+BEGIN
+    IF wanted_assurance IS NULL AND wanted_outcome IS NULL THEN
+        RAISE EXCEPTION 'the question needs an assurance or an outcome' USING
+            ERRCODE = 'null_value_not_allowed',
+            DETAIL = 'They choose the results whose dependents are listed.',
+            HINT = 'Ask for assurance => ''waived'', or outcome => ''failed''.';
+    END IF;
+    assertions := ARRAY(
+        SELECT a.id FROM incql_internal.current_assertions(s) a
+        WHERE a.subjects <> '{}' AND EXISTS (
+            SELECT FROM incql.project(a.name, incql_internal.state_time(s),
+                                      incql_internal.state_context(s, a.id)) p
+            WHERE (wanted_outcome IS NULL OR p.outcome = wanted_outcome)
+              AND (wanted_assurance IS NULL OR p.own_assurance = wanted_assurance
+                   OR p.is_leaf AND p.assurance_summary ~ ('\m' || wanted_assurance::text))));
+    RETURN QUERY
+    WITH hops AS (
+        SELECT h AS hop, rank() OVER (PARTITION BY source_id, target_owner_id
+                                      ORDER BY target_kind = 'field') AS place
+        FROM incql_internal.subject_edges(s) h
+        WHERE source_kind = 'verification_assertion' AND source_record = ANY (assertions)
+          AND edge_kind IN ('verifies', 'proves', 'waives', 'observes')
+    )
+    SELECT DISTINCT ON ((hop).source_name, (hop).target_name) (hop).* FROM hops WHERE place = 1
+    ORDER BY (hop).source_name, (hop).target_name,
+             (hop).assurance IS DISTINCT FROM wanted_assurance, (hop).edge_id;
+END
+$$;
+
+-- Readers may call it as they like: it resolves names, and hides what is restricted, by itself.
+CREATE FUNCTION incql_internal.walk(
+    noun text, name text, node_kinds text[], namespace text, direction text, edge_kinds text[],
+    layers text[], max_depth integer, max_rows integer, graph bigint, as_of timestamptz,
+    during tstzrange, is_general boolean DEFAULT false, skips_fields boolean DEFAULT false,
+    destination text DEFAULT NULL, assurance incql.assurance DEFAULT NULL,
+    outcome incql.outcome DEFAULT NULL)
+RETURNS SETOF incql.graph_answer LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_walk';
+GRANT EXECUTE ON FUNCTION incql_internal.walk TO incql_reader;

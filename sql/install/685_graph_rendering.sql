@@ -1,0 +1,186 @@
+-- An answer for people: an indented tree, Graphviz DOT, or Mermaid. Each is an aggregate of its rows.
+
+-- Control characters are spelled out, so that a name cannot forge a line.
+CREATE FUNCTION incql_internal.one_line(value text) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN value ~ '[\x01-\x1f\x7f]'
+            THEN (SELECT string_agg(CASE WHEN c ~ '[\x01-\x1f\x7f]'
+                                         THEN '\x' || lpad(to_hex(ascii(c)), 2, '0') ELSE c END,
+                                    '' ORDER BY n)
+                  FROM string_to_table(value, NULL) WITH ORDINALITY characters (c, n))
+            ELSE value END;
+
+CREATE FUNCTION incql_internal.node_caption(name text, namespace text) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN incql_internal.one_line(name || coalesce(' in ' || namespace, ''));
+
+CREATE FUNCTION incql_internal.state_captions(verification jsonb) RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN ARRAY(SELECT incql_internal.one_line(concat_ws(' ', assertion || ':', outcome,
+                                                      nullif(lifecycle, 'complete'), assurance_summary))
+             FROM jsonb_to_recordset(verification)
+                 s (assertion text, outcome text, lifecycle text, assurance_summary text));
+
+-- An outcome is never left out, so that "verified" cannot be read as "passed".
+CREATE FUNCTION incql_internal.evidence_caption(hop incql.graph_answer) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN incql_internal.one_line(concat_ws(
+    ' ', coalesce(hop.assurance::text, hop.assurance_summary),
+    CASE WHEN hop.assurance IS NOT NULL THEN nullif(hop.coverage, 'exact') END, hop.outcome::text,
+    CASE WHEN hop.status NOT IN ('complete', 'current') THEN hop.status END));
+
+CREATE FUNCTION incql_internal.notice_lines(answer incql.graph_answer[]) RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN ARRAY(
+    SELECT incql_internal.one_line(line)
+    FROM unnest(answer) WITH ORDINALITY a,
+         LATERAL (VALUES (1, 'result=' || a.result), (2, 'diagnostic=' || (a.diagnostics -> 0 ->> 'message')),
+                         (3, CASE WHEN a.result = 'ambiguous' THEN format(
+                              'candidate=%s %s (id:%s)', a.source_kind,
+                              incql_internal.node_caption(a.source_name, a.source_namespace), a.source_id)
+                             END)) lines (place, line)
+    WHERE a.result <> 'found' AND line IS NOT NULL
+    GROUP BY line ORDER BY min(ARRAY[a.ordinality, place]));
+
+-- Each node once, numbered in order of appearance.
+CREATE FUNCTION incql_internal.answer_nodes(answer incql.graph_answer[])
+RETURNS TABLE (id bigint, place bigint, kind text, captions text[]) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT id, row_number() OVER (ORDER BY ordinality, side), kind,
+           incql_internal.node_caption(name, namespace) || incql_internal.state_captions(verification)
+    FROM (SELECT DISTINCT ON (n.id) n.*, a.ordinality
+          FROM unnest(answer) WITH ORDINALITY a,
+               LATERAL (VALUES (1, a.source_id, a.source_kind, a.source_name, a.source_namespace,
+                                a.source_verification),
+                               (2, a.target_id, a.target_kind, a.target_name, a.target_namespace,
+                                a.target_verification)) n (side, id, kind, name, namespace, verification)
+          WHERE a.result = 'found' ORDER BY n.id, a.ordinality, n.side) nodes;
+END;
+
+-- A hop hangs under the first one that reached the node that it continues from.
+CREATE FUNCTION incql_internal.tree_of(answer incql.graph_answer[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE SET enable_nestloop = off SET jit = off
+BEGIN ATOMIC
+    WITH RECURSIVE hops AS (
+        SELECT place, answer[place] AS hop FROM generate_subscripts(answer, 1) place
+        WHERE (answer[place]).result = 'found'
+    ), nodes AS (
+        SELECT id, captions[1] || coalesce('  {' || nullif(array_to_string(captions[2:], '; '), '') || '}', '')
+                   AS caption
+        FROM incql_internal.answer_nodes(answer)
+    ), linked AS (
+        SELECT h.*, p.parent, min(h.place) OVER (PARTITION BY (hop).via_id, (hop).depth) AS first_sibling
+        FROM hops h
+        LEFT JOIN (SELECT DISTINCT ON (1) (hop).reached_id, (hop).depth, place FROM hops ORDER BY 1, 2, 3)
+            p (id, depth, parent) ON p.id = (hop).via_id AND p.depth < (hop).depth
+    ), tree (place, path) AS (
+        SELECT place, ARRAY[first_sibling, place] FROM linked WHERE parent IS NULL
+        UNION ALL SELECT l.place, t.path || l.place FROM tree t JOIN linked l ON l.parent = t.place
+    )
+    SELECT array_to_string(array_agg(concat_ws(
+               E'\n',
+               CASE WHEN l.parent IS NULL AND l.place = l.first_sibling
+                    THEN coalesce(via.caption, incql_internal.one_line((hop).via_name)) END,
+               format('%s%s %s %s by %s [%s]', indent,
+                      CASE WHEN (hop).direction = 'both' THEN '=='
+                           WHEN ((hop).reached_id = (hop).source_id) = ((hop).direction = 'forward')
+                           THEN '<-' ELSE '->' END,
+                      (hop).edge_kind, incql_internal.evidence_caption(hop),
+                      incql_internal.one_line((hop).source_artifact), (hop).layer),
+               indent || reached.caption) ORDER BY t.path)
+           || incql_internal.notice_lines(answer), E'\n')
+    FROM (SELECT *, repeat('  ', cardinality(path) - 1) AS indent FROM tree) t JOIN linked l USING (place)
+    JOIN nodes reached ON reached.id = (hop).reached_id LEFT JOIN nodes via ON via.id = (hop).via_id;
+END;
+
+CREATE FUNCTION incql_internal.layer_style(
+    layer text, OUT colour text, OUT dot_style text, OUT mermaid_arrow text)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT colour, dot_style, mermaid_arrow
+    FROM (VALUES ('semantic', '#1f4e9c', 'solid', '-->'), ('projected', '#333333', 'bold', '==>'),
+                 ('verified', '#1b7837', 'bold', '==>'), ('proven', '#006d77', 'bold', '==>'),
+                 ('waived', '#b35806', 'bold,dashed', '-.->'), ('observed', '#762a83', 'dashed', '-.->'),
+                 ('declared', '#666666', 'dotted', '-.->'), ('imported', '#8c510a', 'dotted', '-.->')
+         ) styles (name, colour, dot_style, mermaid_arrow)
+    WHERE name = layer;
+END;
+
+CREATE FUNCTION incql_internal.drawn_edges(answer incql.graph_answer[])
+RETURNS TABLE (place integer, source bigint, target bigint, direction text, captions text[],
+               colour text, dot_style text, mermaid_arrow text)
+LANGUAGE sql STABLE PARALLEL SAFE SET enable_nestloop = off SET jit = off
+BEGIN ATOMIC
+    WITH nodes AS (SELECT * FROM incql_internal.answer_nodes(answer))
+    SELECT row_number() OVER (ORDER BY h.place), s.place, t.place, (hop).direction,
+           ARRAY[(hop).edge_kind, (hop).layer || ': ' || incql_internal.evidence_caption(hop)],
+           (incql_internal.layer_style((hop).layer)).*
+    FROM (SELECT place, answer[place] AS hop FROM generate_subscripts(answer, 1) place) h
+    JOIN nodes s ON s.id = (hop).source_id JOIN nodes t ON t.id = (hop).target_id
+    WHERE (hop).result = 'found';
+END;
+
+-- Graphviz reads entities in every label.
+CREATE FUNCTION incql_internal.dot_label(lines text[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '"' || replace(replace(regexp_replace(array_to_string(lines, E'\n'), '["\\]', '\\\&', 'g'),
+                              '&', '&amp;'), E'\n', '\n') || '"';
+
+-- Whichever way an arrow points, what is depended on stands to the left.
+CREATE FUNCTION incql_internal.dot_of(answer incql.graph_answer[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN concat_ws(
+    E'\n', 'digraph evidence {', '  rankdir=LR;', '  node [fontname="Helvetica", fontsize=11];',
+    '  edge [fontname="Helvetica", fontsize=9];',
+    (SELECT format('  label=%s;', incql_internal.dot_label(lines))
+     FROM incql_internal.notice_lines(answer) lines WHERE lines <> '{}'),
+    (SELECT string_agg(format('  n%s [label=%s, %s];', place, incql_internal.dot_label(captions),
+                              CASE kind WHEN 'field' THEN 'shape=box, style=rounded'
+                                        WHEN 'relation' THEN 'shape=box, style=filled, fillcolor="#eeeeee"'
+                                        WHEN 'execution_run' THEN 'shape=component' ELSE 'shape=note' END),
+                       E'\n' ORDER BY place)
+     FROM incql_internal.answer_nodes(answer)),
+    (SELECT string_agg(format('  %s, label=%s, style="%s", color="%4$s", fontcolor="%4$s"];',
+                              CASE direction WHEN 'reverse' THEN format('n%s -> n%s [dir=back', target, source)
+                                             ELSE format('n%s -> n%s [dir=%s', source, target, direction) END,
+                              incql_internal.dot_label(captions), dot_style, colour), E'\n' ORDER BY place)
+     FROM incql_internal.drawn_edges(answer)),
+    '}');
+
+-- Mermaid gives meaning to so many characters that all but the plainest are written as entities.
+CREATE FUNCTION incql_internal.mermaid_label(lines text[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT '"' || string_agg(CASE WHEN c = E'\n' THEN '<br>'
+                                      WHEN c ~ '[A-Za-z0-9 ._,/@-]' OR c COLLATE "C" > '~' THEN c
+                                      ELSE '#' || ascii(c) || ';' END, '' ORDER BY n) || '"'
+        FROM string_to_table(array_to_string(lines, E'\n'), NULL) WITH ORDINALITY characters (c, n));
+
+CREATE FUNCTION incql_internal.mermaid_of(answer incql.graph_answer[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN concat_ws(
+    E'\n', 'flowchart LR',
+    (SELECT format('  notice>%s]', incql_internal.mermaid_label(lines))
+     FROM incql_internal.notice_lines(answer) lines WHERE lines <> '{}'),
+    (SELECT string_agg(format(CASE kind WHEN 'field' THEN '  n%s(%s)' WHEN 'relation' THEN '  n%s[%s]'
+                                        ELSE '  n%s[[%s]]' END, place, incql_internal.mermaid_label(captions)),
+                       E'\n' ORDER BY place)
+     FROM incql_internal.answer_nodes(answer)),
+    (SELECT string_agg(format(E'  n%s %s|%s| n%s\n  linkStyle %s stroke:%s', source, mermaid_arrow,
+                              incql_internal.mermaid_label(captions), target, place - 1, colour),
+                       E'\n' ORDER BY place)
+     FROM incql_internal.drawn_edges(answer)));
+
+CREATE AGGREGATE incql.as_tree(incql.graph_answer)
+    (SFUNC = array_append, STYPE = incql.graph_answer[], FINALFUNC = incql_internal.tree_of);
+CREATE AGGREGATE incql.as_dot(incql.graph_answer)
+    (SFUNC = array_append, STYPE = incql.graph_answer[], FINALFUNC = incql_internal.dot_of);
+CREATE AGGREGATE incql.as_mermaid(incql.graph_answer)
+    (SFUNC = array_append, STYPE = incql.graph_answer[], FINALFUNC = incql_internal.mermaid_of);
+COMMENT ON AGGREGATE incql.as_tree(incql.graph_answer) IS 'An answer as an indented text tree.';
+COMMENT ON AGGREGATE incql.as_dot(incql.graph_answer) IS 'An answer as a Graphviz graph.';
+COMMENT ON AGGREGATE incql.as_mermaid(incql.graph_answer) IS 'An answer as a Mermaid flowchart.';
+
+GRANT EXECUTE ON FUNCTION incql.as_tree, incql.as_dot, incql.as_mermaid, incql_internal.one_line,
+    incql_internal.node_caption, incql_internal.state_captions, incql_internal.evidence_caption,
+    incql_internal.notice_lines, incql_internal.answer_nodes, incql_internal.drawn_edges,
+    incql_internal.dot_label, incql_internal.mermaid_label TO incql_reader;

@@ -1,0 +1,145 @@
+-- The questions as tools for agents. Their definitions are read from the functions themselves.
+
+CREATE FUNCTION incql_internal.argument_schema(name text) RETURNS jsonb LANGUAGE sql STABLE
+RETURN (SELECT jsonb_build_object('type', type, 'description', description) || coalesce(more, '{}')
+        FROM (VALUES
+    ('field', 'string', 'A field, as schema.relation.column or as its outside name.', NULL::jsonb),
+    ('term', 'string', 'A declared term, spelled exactly.', NULL),
+    ('contract', 'string', 'A contract''s name.', NULL),
+    ('start', 'string', 'A node''s exact name, or "id:" and its id.', NULL),
+    ('source', 'string', 'The first node''s exact name, or "id:" and its id.', NULL),
+    ('target', 'string', 'A node''s exact name, such as schema.relation, or "id:" and its id.', NULL),
+    ('namespace', 'string', 'The outside system that the name belongs to; empty for this database.', NULL),
+    ('node_kind', 'string', 'The kind of node that the name is of.',
+     jsonb_build_object('enum', incql_internal.node_kinds())),
+    ('direction', 'string', 'Towards what depends on the node, or towards what it depends on.',
+     '{"enum": ["downstream", "upstream", "both"], "default": "downstream"}'),
+    ('edge_kinds', 'array', 'The only kinds of edge to follow.',
+     jsonb_build_object('minItems', 1, 'items', jsonb_build_object('enum', incql_internal.edge_kinds()))),
+    ('layers', 'array', 'The only layers to follow.',
+     jsonb_build_object('minItems', 1, 'items', jsonb_build_object('enum', incql_internal.layers()))),
+    ('assurance', 'string', 'How a result is known. Give this, an outcome, or both.',
+     '{"enum": ["attested", "proven", "sampled", "unknown", "verified", "waived"]}'),
+    ('outcome', 'string', 'What a check found.',
+     '{"enum": ["passed", "failed", "mixed", "errored", "skipped", "unsupported", "undetermined"]}'),
+    ('max_depth', 'integer', 'The most hops from the start.', '{"minimum": 1, "maximum": 50, "default": 20}'),
+    ('max_rows', 'integer', 'The most hops in the answer.', '{"minimum": 1, "maximum": 200, "default": 50}'),
+    ('graph', 'integer', 'The id of a recorded graph to pin the question to.',
+     '{"minimum": 1, "maximum": 9007199254740991}'),
+    ('as_of', 'string', 'Answer from what had been recorded by this time.', '{"format": "date-time"}'),
+    ('during', 'string', 'A window of event times, as [2026-06-19T00:00Z,2026-06-20T00:00Z).', NULL)
+        ) arguments (argument, type, description, more)
+        WHERE argument = name);
+
+-- A path's max_rows bounds a search rather than the answer, so an agent does not set it.
+CREATE VIEW incql_internal.tool_arguments AS
+SELECT p.proname::text AS tool, obj_description(p.oid, 'pg_proc') AS description, a.name,
+       a.type::regtype, a.place <= p.pronargs - p.pronargdefaults AS is_required,
+       incql_internal.argument_schema(a.name) AS schema
+FROM pg_proc p, unnest(p.proargnames, p.proargtypes::oid[]) WITH ORDINALITY a (name, type, place)
+WHERE p.pronamespace = to_regnamespace('incql') AND p.prorettype = 'incql.graph_answer'::regtype
+  AND p.proretset AND (p.proname, a.name) <> ('path_between', 'max_rows');
+
+CREATE FUNCTION incql_internal.agent_tools() RETURNS jsonb LANGUAGE sql STABLE
+RETURN (SELECT jsonb_agg(definition ORDER BY tool COLLATE "C") FROM (
+    SELECT tool, jsonb_build_object(
+        'name', tool,
+        'description', description || ' Read-only. no_evidence means that nothing recorded says so, '
+                                   || 'never that it is not so.',
+        'inputSchema', jsonb_build_object(
+            'type', 'object', 'properties', jsonb_object_agg(name, schema),
+            'required', coalesce(jsonb_agg(name ORDER BY name) FILTER (WHERE is_required), '[]'),
+            'additionalProperties', false),
+        'annotations', jsonb_build_object('readOnlyHint', true, 'openWorldHint', false)) AS definition
+    FROM incql_internal.tool_arguments GROUP BY tool, description) tools);
+
+CREATE FUNCTION incql.agent_tools() RETURNS jsonb
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_as_owner';
+COMMENT ON FUNCTION incql.agent_tools IS 'The graph''s questions, as the tools that an MCP server lists.';
+
+-- What is wrong with the arguments, if anything. The question itself checks the words.
+CREATE FUNCTION incql_internal.argument_fault(wanted_tool text, arguments jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN jsonb_typeof(arguments) <> 'object' THEN 'The arguments are not a JSON object.' ELSE (
+    SELECT min(CASE
+        WHEN a.name IS NULL THEN format('There is no argument "%s".', given.key)
+        WHEN coalesce(given.value, 'null') = 'null'
+            THEN CASE WHEN a.is_required THEN format('"%s" is required.', a.name) END
+        WHEN jsonb_typeof(given.value) <> replace(a.schema ->> 'type', 'integer', 'number')
+            THEN format('"%s" must be of type %s.', a.name, a.schema ->> 'type')
+        WHEN jsonb_typeof(given.value) <> 'number' THEN NULL
+        WHEN given.value NOT BETWEEN a.schema -> 'minimum' AND a.schema -> 'maximum'
+             OR given.value::numeric % 1 <> 0
+            THEN format('"%s" must be a whole number from %s to %s.', a.name, a.schema -> 'minimum',
+                        a.schema -> 'maximum') END)
+    FROM (SELECT * FROM incql_internal.tool_arguments WHERE tool = wanted_tool) a
+    FULL JOIN jsonb_each(arguments) given ON given.key = a.name) END;
+
+-- Ids are strings, since many a JSON reader would round them.
+CREATE FUNCTION incql_internal.answer_json(tool text, answer incql.graph_answer[]) RETURNS jsonb
+LANGUAGE sql STABLE SET timezone = 'UTC'
+BEGIN ATOMIC
+    WITH spelled AS (
+        SELECT a.*, jsonb_strip_nulls(
+            to_jsonb(a) - '{result,ordinality,projection_rule}'::text[] || jsonb_build_object(
+                'edge_id', edge_id::text, 'source_id', source_id::text, 'target_id', target_id::text,
+                'via_id', via_id::text, 'reached_id', reached_id::text)) AS entry
+        FROM unnest(answer) WITH ORDINALITY a
+    ), sized AS (
+        SELECT *, sum(octet_length(entry::text)) OVER (ORDER BY ordinality) <= 200000 AS fits FROM spelled
+    )
+    SELECT jsonb_build_object(
+        'tool', tool, 'projection_rule', min(projection_rule),
+        'result', coalesce(min(result) FILTER (WHERE result <> 'found'),
+                           CASE WHEN bool_and(fits) THEN 'found' ELSE 'truncated' END),
+        'matched', coalesce(jsonb_agg(DISTINCT jsonb_build_object(
+            'id', coalesce(via_id, source_id)::text, 'name', coalesce(via_name, source_name)))
+            FILTER (WHERE fits AND (depth = 1 OR result = 'no_evidence' AND source_id IS NOT NULL)), '[]'),
+        'hops', coalesce(jsonb_agg(entry ORDER BY ordinality) FILTER (WHERE fits AND result = 'found'), '[]'),
+        'candidates', coalesce(jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
+            'id', source_id::text, 'kind', source_kind, 'namespace', source_namespace, 'name', source_name))
+            ORDER BY ordinality) FILTER (WHERE fits AND result = 'ambiguous'), '[]'),
+        'diagnostics', coalesce(jsonb_agg(diagnostics -> 0 ORDER BY ordinality) FILTER (
+                           WHERE result IN ('no_evidence', 'truncated')
+                              OR result = 'ambiguous' AND ordinality = 1), '[]')
+            || CASE WHEN bool_and(fits) THEN '[]' ELSE incql_internal.diagnostic(
+                   'max_bytes_reached', 'the rest of the answer would exceed 200,000 bytes',
+                   'Narrow the question.') END)
+    FROM sized;
+END;
+
+CREATE FUNCTION incql_internal.agent_call(tool text, arguments jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    fault text;
+    argument_list text;
+    answer incql.graph_answer[];
+BEGIN
+    PERFORM incql_internal.require_choice(tool, 'tool', VARIADIC ARRAY(
+        SELECT DISTINCT a.tool FROM incql_internal.tool_arguments a ORDER BY 1));
+    fault := incql_internal.argument_fault(tool, coalesce(arguments, '{}'));
+    IF fault IS NOT NULL THEN
+        RAISE EXCEPTION 'invalid arguments for the tool %', tool USING
+            ERRCODE = 'invalid_parameter_value', DETAIL = fault,
+            HINT = 'incql.agent_tools() gives each tool''s input schema.';
+    END IF;
+
+    SELECT string_agg(format('%I => %L::%s', a.name,
+                             CASE jsonb_typeof(value)
+                                 WHEN 'array' THEN ARRAY(SELECT jsonb_array_elements_text(value))::text
+                                 WHEN 'number' THEN value::bigint::text ELSE value #>> '{}' END,
+                             a.type), ', ')
+    INTO argument_list
+    FROM incql_internal.tool_arguments a,
+         coalesce(nullif(arguments -> a.name, 'null'), a.schema -> 'default') value
+    WHERE a.tool = tool AND value IS NOT NULL;
+    EXECUTE format('SELECT array_agg(a) FROM incql.%I(%s) a', tool, argument_list) INTO answer;
+    RETURN incql_internal.answer_json(tool, answer);
+END
+$$;
+
+CREATE FUNCTION incql.agent_call(tool text, arguments jsonb DEFAULT '{}') RETURNS jsonb
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_as_owner';
+COMMENT ON FUNCTION incql.agent_call IS 'Answers one of incql.agent_tools() as bounded JSON.';
+GRANT EXECUTE ON FUNCTION incql.agent_tools, incql.agent_call TO incql_reader;

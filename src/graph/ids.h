@@ -1,0 +1,18 @@
+/*
+ * A map from ids to a word of the user's, which starts as zero.
+ */
+#ifndef INCQL_GRAPH_IDS_H
+#define INCQL_GRAPH_IDS_H
+
+typedef struct id_map_hash IdMap;
+
+/* It lives in the memory context that is current here. */
+extern IdMap *ids_create(void);
+
+/* The pointer is good until the next call. */
+extern Datum *ids_enter(IdMap *map, int64 id);
+
+/* Zero when absent. */
+extern Datum ids_get(IdMap *map, int64 id);
+
+#endif

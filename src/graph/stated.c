@@ -1,0 +1,395 @@
+/*
+ * The edges that artifacts state.
+ *
+ * A query per level would have to fetch and sort all of a node's edges before it could stop. The
+ * indexes already hold them in a fixed order, with the statements of one edge together and the
+ * latest first, so a scan can stop at any row.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "common/owner.h"
+#include "graph/stated.h"
+
+/* After so many needless statements of one edge, it is cheaper to descend the index again. */
+#define STATEMENTS_BEFORE_SKIP 16
+
+/* The columns of incql_internal.edge_records. */
+typedef enum RecordColumn
+{
+	RECORD_ID,
+	RECORD_RECORDED_AT,
+	RECORD_ARTIFACT_ID,
+	RECORD_EDGE_ID,
+	RECORD_SOURCE_OWNER_ID,
+	RECORD_SOURCE_ID,
+	RECORD_TARGET_OWNER_ID,
+	RECORD_TARGET_ID,
+	RECORD_IS_RESTRICTED,
+	RECORD_IS_SUMMARY,
+	RECORD_DIRECTION,
+	RECORD_EDGE_KIND,
+	RECORD_LAYER,
+	RECORD_FAMILY,
+	RECORD_EVENT_TIME,
+	RECORD_SOURCE_KIND,
+	RECORD_SOURCE_NAMESPACE,
+	RECORD_SOURCE_NAME,
+	RECORD_TARGET_KIND,
+	RECORD_TARGET_NAMESPACE,
+	RECORD_TARGET_NAME,
+	RECORD_BASIS,
+	RECORD_SOURCE_ARTIFACT,
+	RECORD_ASSURANCE,
+	RECORD_OUTCOME,
+	RECORD_STATUS,
+	RECORD_SCOPE,
+	RECORD_COVERAGE,
+	RECORD_EVIDENCE,
+	RECORD_DIAGNOSTICS,
+	RECORD_COLUMNS
+} RecordColumn;
+
+#define ENDING_RECORDED_AT_ATTRIBUTE 2
+
+#define SHOWN(name)                                                                                \
+	{                                                                                              \
+		RECORD_##name, ANSWER_##name                                                               \
+	}
+
+static const struct
+{
+	uint8 record;
+	uint8 answer;
+} shown_columns[] = {
+	SHOWN(RECORDED_AT),		 SHOWN(EDGE_ID),		  SHOWN(SOURCE_ID),	  SHOWN(TARGET_ID),
+	SHOWN(DIRECTION),		 SHOWN(EDGE_KIND),		  SHOWN(LAYER),		  SHOWN(EVENT_TIME),
+	SHOWN(SOURCE_KIND),		 SHOWN(SOURCE_NAMESPACE), SHOWN(SOURCE_NAME), SHOWN(TARGET_KIND),
+	SHOWN(TARGET_NAMESPACE), SHOWN(TARGET_NAME),	  SHOWN(BASIS),		  SHOWN(SOURCE_ARTIFACT),
+	SHOWN(ASSURANCE),		 SHOWN(OUTCOME),		  SHOWN(STATUS),	  SHOWN(SCOPE),
+	SHOWN(COVERAGE),		 SHOWN(EVIDENCE),		  SHOWN(DIAGNOSTICS),
+};
+
+typedef enum ArtifactState
+{
+	ARTIFACT_UNSEEN,
+	ARTIFACT_LIVE,
+	ARTIFACT_OUT
+} ArtifactState;
+
+/* An index scan whose keys are leading bigint columns. */
+typedef struct Cursor
+{
+	Relation table;
+	Relation index;
+	IndexScanDesc scan;
+	TupleTableSlot *row;
+	ScanKeyData keys[3];
+	bool is_empty;
+} Cursor;
+
+struct StatedEdges
+{
+	Cursor edges[2]; /* upstream, then downstream */
+	Cursor bindings[2];
+	Cursor endings;
+	IdMap *artifacts;
+	TypeCacheEntry *range_type;
+	FmgrInfo equal;
+	FmgrInfo at_least;
+	Edge edge;
+};
+
+/* The statement that the walk shows of the edge that it took last. */
+typedef struct Shown
+{
+	Visit *visit;
+	Datum event_time;
+	bool is_restricted;
+} Shown;
+
+static Oid
+internal_relation(const char *name)
+{
+	Oid relation = get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
+
+	if (!OidIsValid(relation))
+		elog(ERROR, "relation %s.%s is missing", INTERNAL_SCHEMA, name);
+	return relation;
+}
+
+static void
+set_key(StatedEdges *stated, Cursor *cursor, int position, bool is_exact, int64 value)
+{
+	ScanKey key = &cursor->keys[position];
+
+	*key = (ScanKeyData){.sk_attno = position + 1,
+						 .sk_strategy =
+							 is_exact ? BTEqualStrategyNumber : BTGreaterEqualStrategyNumber,
+						 .sk_func = is_exact ? stated->equal : stated->at_least,
+						 .sk_argument = Int64GetDatum(value)};
+}
+
+static void
+cursor_restart(Cursor *cursor)
+{
+	index_rescan(cursor->scan, cursor->keys, cursor->scan->numberOfKeys, NULL, 0);
+}
+
+static void
+cursor_open(StatedEdges *stated, Cursor *cursor, const char *table, const char *index, int keys)
+{
+	cursor->table = table_open(internal_relation(table), AccessShareLock);
+	cursor->index = index_open(internal_relation(index), AccessShareLock);
+	cursor->row = table_slot_create(cursor->table, NULL);
+	cursor->scan = begin_index_scan(cursor->table, cursor->index, GetActiveSnapshot(), keys);
+	for (int position = 0; position < keys; position++)
+		set_key(stated, cursor, position, false, PG_INT64_MIN);
+	cursor_restart(cursor);
+	cursor->is_empty = index_getnext_tid(cursor->scan, ForwardScanDirection) == NULL;
+}
+
+static void
+cursor_close(Cursor *cursor)
+{
+	ExecDropSingleTupleTableSlot(cursor->row);
+	index_endscan(cursor->scan);
+	index_close(cursor->index, NoLock);
+	table_close(cursor->table, NoLock);
+}
+
+StatedEdges *
+stated_open(void)
+{
+	StatedEdges *stated = palloc0(sizeof(StatedEdges));
+
+	fmgr_info(F_INT8EQ, &stated->equal);
+	fmgr_info(F_INT8GE, &stated->at_least);
+	cursor_open(stated, &stated->edges[false], "edge_records", "edges_upstream", 3);
+	cursor_open(stated, &stated->edges[true], "edge_records", "edges_downstream", 3);
+	cursor_open(stated, &stated->bindings[false], "edge_records", "bindings_upstream", 3);
+	cursor_open(stated, &stated->bindings[true], "edge_records", "bindings_downstream", 3);
+	cursor_open(stated, &stated->endings, "artifact_endings", "endings_by_artifact", 1);
+	stated->artifacts = ids_create();
+	stated->range_type = lookup_type_cache(TSTZRANGEOID, TYPECACHE_RANGE_INFO);
+	memset(stated->edge.nulls, true, sizeof(stated->edge.nulls));
+	return stated;
+}
+
+void
+stated_close(StatedEdges *stated)
+{
+	for (int downstream = 0; downstream < 2; downstream++)
+	{
+		cursor_close(&stated->edges[downstream]);
+		cursor_close(&stated->bindings[downstream]);
+	}
+	cursor_close(&stated->endings);
+}
+
+static bool
+has_ended(StatedEdges *stated, int64 artifact, TimestampTz as_of)
+{
+	Cursor *endings = &stated->endings;
+	bool isnull;
+
+	if (endings->is_empty)
+		return false;
+
+	Datum *state = ids_enter(stated->artifacts, artifact);
+
+	if (*state == ARTIFACT_UNSEEN)
+	{
+		set_key(stated, endings, 0, true, artifact);
+		cursor_restart(endings);
+		*state = ARTIFACT_LIVE;
+		if (index_getnext_slot(endings->scan, ForwardScanDirection, endings->row) &&
+			DatumGetTimestampTz(
+				slot_getattr(endings->row, ENDING_RECORDED_AT_ATTRIBUTE, &isnull)) <= as_of)
+			*state = ARTIFACT_OUT;
+	}
+	return *state == ARTIFACT_OUT;
+}
+
+/* The rule of incql_internal.stated_edges(), for one row. */
+static bool
+is_selected(Walk *walk, const TupleTableSlot *row)
+{
+	const Question *question = walk->question;
+	const Datum *values = row->tts_values;
+	int64 artifact = DatumGetInt64(values[RECORD_ARTIFACT_ID]);
+
+	if (DatumGetTimestampTz(values[RECORD_RECORDED_AT]) > question->as_of ||
+		!walk_admits(question->families, values[RECORD_FAMILY]))
+		return false;
+	if (!walk->sees_restricted &&
+		(DatumGetBool(values[RECORD_IS_RESTRICTED]) || ids_get(walk->hidden_artifacts, artifact)))
+		return false;
+	if (question->during != NULL && !row->tts_isnull[RECORD_EVENT_TIME] &&
+		!range_contains_elem_internal(walk->stated->range_type, question->during,
+									  values[RECORD_EVENT_TIME]))
+		return false;
+	return !has_ended(walk->stated, artifact, question->as_of);
+}
+
+static Edge *
+edge_of(StatedEdges *stated, const TupleTableSlot *row)
+{
+	const Datum *values = row->tts_values;
+	Edge *edge = &stated->edge;
+
+	for (size_t i = 0; i < lengthof(shown_columns); i++)
+	{
+		edge->values[shown_columns[i].answer] = values[shown_columns[i].record];
+		edge->nulls[shown_columns[i].answer] = row->tts_isnull[shown_columns[i].record];
+	}
+	edge->ends[END_SOURCE] = (NodeKey){DatumGetInt64(values[RECORD_SOURCE_ID]),
+									   DatumGetInt64(values[RECORD_SOURCE_OWNER_ID])};
+	edge->ends[END_TARGET] = (NodeKey){DatumGetInt64(values[RECORD_TARGET_ID]),
+									   DatumGetInt64(values[RECORD_TARGET_OWNER_ID])};
+	edge->is_summary = DatumGetBool(values[RECORD_IS_SUMMARY]);
+	return edge;
+}
+
+static Datum
+event_time_of(const TupleTableSlot *row)
+{
+	return row->tts_isnull[RECORD_EVENT_TIME] ? TimestampTzGetDatum(DT_NOBEGIN)
+											  : row->tts_values[RECORD_EVENT_TIME];
+}
+
+/* Among statements of one time, a public one comes first, and then the first artifact's. */
+static bool
+comes_before(const Walk *walk, const TupleTableSlot *row, const Shown *shown)
+{
+	bool is_restricted = DatumGetBool(row->tts_values[RECORD_IS_RESTRICTED]);
+	bool isnull;
+
+	if (is_restricted != shown->is_restricted)
+		return !is_restricted;
+
+	Datum artifact =
+		heap_getattr(shown->visit->row, ANSWER_SOURCE_ARTIFACT + 1, walk->descriptor, &isnull);
+
+	return text_order(DatumGetTextPP(row->tts_values[RECORD_SOURCE_ARTIFACT]),
+					  DatumGetTextPP(artifact)) < 0;
+}
+
+/* Returns whether a later statement of the same edge could still matter. */
+static bool
+read_statement(Walk *walk, const Step *step, const TupleTableSlot *row, End near, Shown *shown)
+{
+	int64 edge_id = DatumGetInt64(row->tts_values[RECORD_EDGE_ID]);
+	bool is_restricted = DatumGetBool(row->tts_values[RECORD_IS_RESTRICTED]);
+
+	if (shown->visit != NULL && shown->visit->edge_id == edge_id)
+	{
+		if (DatumGetTimestampTz(event_time_of(row)) != DatumGetTimestampTz(shown->event_time))
+			return false;
+		if (is_selected(walk, row) && comes_before(walk, row, shown))
+		{
+			walk_restate(walk, shown->visit, edge_of(walk->stated, row), near, is_restricted);
+			shown->is_restricted = is_restricted;
+		}
+		return true;
+	}
+	if (!is_selected(walk, row))
+		return true;
+
+	Edge *edge = edge_of(walk->stated, row);
+
+	*shown = (Shown){walk_offer(walk, step, edge, near, is_restricted), event_time_of(row),
+					 is_restricted};
+
+	/* Another artifact may state the edge without its fields. */
+	return shown->visit != NULL || edge->is_summary;
+}
+
+/*
+ * Reads the owner's edges from a node id and an edge id on. Returns true when it has moved those
+ * two past an edge with many statements, and wants to be called again.
+ */
+static bool
+scan_from(Walk *walk, const Step *step, Cursor *cursor, bool one_node, int64 *node, int64 *edge)
+{
+	bool is_turned = cursor == &walk->stated->bindings[step->downstream];
+	Shown shown = {0};
+	int needless = 0;
+
+	set_key(walk->stated, cursor, 0, true, step->from->node.owner);
+	set_key(walk->stated, cursor, 1, one_node, *node);
+	set_key(walk->stated, cursor, 2, false, *edge);
+	cursor_restart(cursor);
+	while (walk->ending == WALK_COMPLETE &&
+		   index_getnext_slot(cursor->scan, ForwardScanDirection, cursor->row))
+	{
+		const Datum *values = cursor->row->tts_values;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getsomeattrs(cursor->row, RECORD_COLUMNS);
+
+		bool is_reverse = is_turned || direction_letter(values[RECORD_DIRECTION]) == 'r';
+		End near = step->downstream != is_reverse ? END_SOURCE : END_TARGET;
+		int64 edge_id = DatumGetInt64(values[RECORD_EDGE_ID]);
+
+		if (edge_id != *edge)
+			needless = 0;
+		*edge = edge_id;
+		if (!read_statement(walk, step, cursor->row, near, &shown) &&
+			++needless > STATEMENTS_BEFORE_SKIP && edge_id < PG_INT64_MAX)
+		{
+			*node = DatumGetInt64(values[near == END_SOURCE ? RECORD_SOURCE_ID : RECORD_TARGET_ID]);
+			*edge = edge_id + 1;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+scan_node(Walk *walk, const Step *step, Cursor *cursor, int64 node, int64 edge)
+{
+	while (scan_from(walk, step, cursor, true, &node, &edge))
+		;
+}
+
+static void
+scan_step(Walk *walk, const Step *step, Cursor *cursor)
+{
+	NodeKey from = step->from->node;
+	int64 node = 0;
+	int64 edge = 0;
+
+	if (cursor->is_empty)
+		return;
+	if (step->reach != REACH_WHOLE || walk->question->skips_fields)
+	{
+		scan_node(walk, step, cursor, step->reach == REACH_FIELD ? from.id : from.owner, 0);
+		return;
+	}
+	while (scan_from(walk, step, cursor, false, &node, &edge))
+	{
+		scan_node(walk, step, cursor, node, edge);
+		if (node == PG_INT64_MAX)
+			break;
+		node++;
+		edge = 0;
+	}
+}
+
+void
+stated_offer(Walk *walk, const Step *step)
+{
+	scan_step(walk, step, &walk->stated->edges[step->downstream]);
+	scan_step(walk, step, &walk->stated->bindings[step->downstream]);
+}
