@@ -33,8 +33,8 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'incql_note_local_write';
 -- Makes a table one of append-only records. It must have the columns id, recorded_at and
 -- recorded_by. Records have no foreign keys and no triggers that stamp or validate, because a
 -- parallel restore loads tables in any order; the functions that write them check references.
--- The ledger covers the table from here on. It needs recorded_at left to its default, and columns
--- only ever added, at the end.
+-- The ledger covers the table from here on. It needs recorded_at to be its default or a
+-- shared_stamp(), and columns only ever added, at the end.
 CREATE PROCEDURE incql_internal.keep_records(records regclass, reader text DEFAULT 'incql_reader')
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -60,6 +60,16 @@ CREATE TABLE incql.restricted_details (
 CALL incql_internal.keep_records('incql.restricted_details', 'incql_auditor');
 COMMENT ON TABLE incql.restricted_details IS
     'SQL text, error messages and row values that other records refer to. For auditors only.';
+
+-- One recorded_at for several records. The sealer counts a transaction as writing from its first
+-- write lock on any table of records, and would take an earlier stamp for back-dating.
+CREATE FUNCTION incql_internal.shared_stamp() RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    LOCK incql.restricted_details IN ROW EXCLUSIVE MODE;
+    RETURN clock_timestamp();
+END
+$$;
 
 CREATE FUNCTION incql_internal.restrict(kind text, content jsonb) RETURNS bigint
 LANGUAGE sql STRICT

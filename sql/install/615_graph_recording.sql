@@ -263,7 +263,7 @@ BEGIN
 
     -- Goes round again for those that another transaction revised first.
     WHILE cardinality(pending) > 0 LOOP
-        stamp := clock_timestamp();
+        stamp := incql_internal.shared_stamp();
         results := ARRAY(SELECT r FROM incql_internal.store_artifacts(pending, stamp) r);
         PERFORM incql_internal.store_statements(
             jsonb_object_agg(a.name, jsonb_build_array(a.id, a.family, a.is_restricted)),

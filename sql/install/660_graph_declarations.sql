@@ -164,7 +164,7 @@ BEGIN
     INSERT INTO incql_internal.binding_records (artifact_id, namespace, prefix, relation)
     SELECT artifact_id, namespace, prefix, relation
     WHERE NOT EXISTS (SELECT FROM incql_internal.binding_records b WHERE b.artifact_id = artifact_id);
-    PERFORM incql_internal.apply_bindings(0, clock_timestamp());
+    PERFORM incql_internal.apply_bindings(0, incql_internal.shared_stamp());
     RETURN artifact_id;
 END
 $$;

@@ -28,6 +28,13 @@ def in_batches(db, run, name, count):
                " FROM generate_series(1, 1000) n", run, name)
 
 
+def in_bulk(db, run, name, count):
+    for _ in range(0, count, 10_000):
+        db.run("INSERT INTO incql.intake (run, scope, lifecycle, outcome, assurance)"
+               " SELECT %s, %s || '/n=' || n, 'complete', 'passed', 'attested'"
+               " FROM generate_series(1, 10000) n", run, name)
+
+
 @contextlib.contextmanager
 def sealing_off(db):
     """An open seal() keeps the worker's sealer out. The projector goes on."""
@@ -119,8 +126,9 @@ def range_proof(db):
 
 
 with server("shared_preload_libraries = 'pg_incql_evidence'") as (_, session):
-    ingest(session, one_per_transaction, scaled(15_000))
-    ingest(session, in_batches, scaled(100_000))
+    ingest(session, one_per_transaction, scaled(25_000))
+    ingest(session, in_batches, scaled(70_000))
+    ingest(session, in_bulk, scaled(300_000))
 for id_step in (1, 2):
     with server() as (_, session):
         audit(session, id_step)

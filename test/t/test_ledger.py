@@ -210,6 +210,16 @@ def test_late_commits_and_the_unsealed_tail(db):
                           checkpoint) == []
 
 
+def test_a_stamp_that_is_taken_before_its_records(db):
+    with db.another() as writer:
+        writer.run("BEGIN")
+        stamp = writer.value("SELECT incql_internal.shared_stamp()")
+        checkpoint = sealed(db)
+        writer.run("INSERT INTO incql.run_endings (recorded_at, run_id, status)"
+                   " VALUES (%s, 1, 'complete'); COMMIT", stamp)
+    assert findings(db, checkpoint) == []
+
+
 def test_an_update_adds_columns(db):
     observe_many(db, 2)
     checkpoint = sealed(db)
