@@ -55,7 +55,7 @@ static const char *const type_descriptions[] = {
 	[PARAM_FLAG] = "true or false",
 	[PARAM_COUNT] = "a whole number that is not negative",
 	[PARAM_NAME] = "a name",
-	[PARAM_NAMES] = "an array of 1 to " CppAsString2(MAX_CONSTRAINT_COLUMNS) " column names",
+	[PARAM_NAMES] = "an array of 1 to 64 column names",
 	[PARAM_VALUE] = "a string, a number or a boolean",
 	[PARAM_VALUES] = "an array of strings, numbers, booleans or nulls",
 };
