@@ -22,3 +22,8 @@ SELECT :state FROM incql.current_state WHERE scope = 'orders';
 
 \echo '5. The gate opens, for a caller who accepts waivers.'
 SELECT incql.gate('orders', accept => '{verified,waived}');
+
+\echo '6. Where does the revenue figure come from, and how far has that been checked?'
+SELECT count(*) FROM incql.capture_lineage('dw') \gset
+SELECT incql.as_tree(hop) AS lineage FROM incql.where_does_field_come_from('dw.revenue.revenue') hop \gset
+\echo :lineage

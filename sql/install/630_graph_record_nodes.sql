@@ -114,6 +114,26 @@ SELECT q.*, incql_internal.as_node(
     diagnostics => q.diagnostics) AS node
 FROM incql.quality_observations q;
 
+CREATE VIEW incql_internal.statement_nodes AS
+SELECT s.*, incql_internal.as_node(
+    'verifier_statement', s.id, 'verifier_statement:' || s.id::text, s.recorded_at,
+    'incql.verifier_statements:' || s.id::text, s.verifier, scope => s.claim,
+    evidence => ARRAY[s.name, s.commitment]::text[]) AS node
+FROM incql.verifier_statements s;
+
+CREATE VIEW incql_internal.proof_nodes AS
+SELECT p.*, incql_internal.as_node(
+    'proof_artifact', p.id, 'proof:' || p.id::text, p.recorded_at,
+    'incql.proof_artifacts:' || p.id::text, 'received', evidence => ARRAY[p.name::text]) AS node
+FROM incql.proof_artifacts p;
+
+CREATE VIEW incql_internal.attestation_nodes AS
+SELECT a.*, incql_internal.as_node(
+    'external_artifact', a.id, 'attestation:' || a.id::text, a.recorded_at,
+    'incql.attestations:' || a.id::text, 'attestation', status => a.status,
+    evidence => ARRAY[a.name::text]) AS node
+FROM incql.attestations a;
+
 CREATE VIEW incql_internal.record_nodes AS
 SELECT node FROM incql_internal.assertion_nodes
 UNION ALL SELECT node FROM incql_internal.run_nodes
@@ -122,10 +142,11 @@ UNION ALL SELECT node FROM incql_internal.profile_nodes
 UNION ALL SELECT node FROM incql_internal.capability_nodes
 UNION ALL SELECT node FROM incql_internal.execution_nodes
 UNION ALL SELECT node FROM incql_internal.quality_assertion_nodes
-UNION ALL SELECT node FROM incql_internal.quality_observation_nodes;
+UNION ALL SELECT node FROM incql_internal.quality_observation_nodes
+UNION ALL SELECT node FROM incql_internal.statement_nodes
+UNION ALL SELECT node FROM incql_internal.proof_nodes
+UNION ALL SELECT node FROM incql_internal.attestation_nodes;
 
--- They show nothing that the tables beneath them do not.
-GRANT SELECT ON incql_internal.assertion_nodes, incql_internal.run_nodes,
-    incql_internal.observation_nodes, incql_internal.profile_nodes, incql_internal.capability_nodes,
-    incql_internal.execution_nodes, incql_internal.quality_assertion_nodes,
-    incql_internal.quality_observation_nodes, incql_internal.record_nodes TO incql_reader;
+-- Inlined functions read these with the caller's rights. They show no more than their tables do.
+GRANT SELECT ON incql_internal.assertion_nodes, incql_internal.execution_nodes,
+    incql_internal.quality_assertion_nodes, incql_internal.record_nodes TO incql_reader;

@@ -25,19 +25,33 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE assurance WHEN 'verified' THEN 'verifies' WHEN 'proven' THEN 'proves'
                       WHEN 'waived' THEN 'waives' ELSE 'observes' END;
 
--- Each current assertion with the columns that its latest run compared, or NULL for all of them.
+-- The pairs of columns that every run since the last full one compared. A column that was added
+-- in between has been checked only in part, and must not show the whole result.
+CREATE FUNCTION incql_internal.compared_columns(assertion bigint, name text, as_of timestamptz)
+RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    WITH bindings AS (
+        SELECT r.binding -> 'columns' AS pairs FROM incql.runs r
+        WHERE r.assertion_id = assertion AND r.origin = 'engine' AND r.binding -> 'columns' <> '[]'
+          AND (r.recorded_at <= as_of) IS NOT FALSE
+          AND r.id >= (SELECT coalesce(max(o.run_id), 0) FROM incql.observations o
+                       WHERE o.assertion_id = assertion AND o.scope = name AND o.origin = 'engine'
+                         AND o.check_name = 'population' AND (o.recorded_at <= as_of) IS NOT FALSE)
+    )
+    SELECT coalesce(jsonb_agg(pair ORDER BY pair), (SELECT '[]'::jsonb FROM bindings LIMIT 1))
+    FROM (SELECT pair FROM bindings, jsonb_array_elements(pairs) pair
+          GROUP BY pair HAVING count(*) = (SELECT count(*) FROM bindings)) common;
+END;
+
+-- Each current assertion with the columns that it covers, or NULL for all of them.
 CREATE FUNCTION incql_internal.current_assertions(s incql_internal.selection)
 RETURNS TABLE (anchors bigint[], node incql_internal.record_node, id bigint, name text, kind text,
                subjects text[], inputs text[], definition jsonb, columns jsonb)
 LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT incql_internal.owner_ids(a.subjects || a.inputs), a.node, a.id, a.name, a.kind, a.subjects,
-           a.inputs, a.definition,
-           (SELECT r.binding -> 'columns' FROM incql.runs r
-            WHERE r.assertion_id = a.id AND r.origin = 'engine' AND a.kind = 'comparison'
-              AND jsonb_typeof(r.binding -> 'columns') = 'array'
-              AND (r.recorded_at <= s.as_of) IS NOT FALSE
-            ORDER BY r.id DESC LIMIT 1)
+           CASE a.kind WHEN 'proof' THEN a.subjects[1:1] ELSE a.inputs END, a.definition,
+           CASE a.kind WHEN 'comparison' THEN incql_internal.compared_columns(a.id, a.name, s.as_of) END
     FROM incql_internal.assertion_nodes a
     WHERE incql_internal.selects(s, 'verification', a.recorded_at, NULL)
       AND NOT incql_internal.has_ended(s, a.ended_at);
@@ -111,7 +125,7 @@ BEGIN ATOMIC
          incql_internal.assertion_subjects(a.subjects, a.inputs, a.columns) t
     WHERE l.leaves > 0 AND t.is_covered
     UNION ALL
-    -- A comparison is a hop from its source to its target, which carries the result.
+    -- A comparison or a proof is a hop from its source to its target, which carries the result.
     SELECT a.anchors,
            incql_internal.with_state(a.node, a.state, (a.state).assurance,
                                      (a.state).leaves - (a.state).missing_leaves || '/' || (a.state).leaves),
@@ -119,7 +133,7 @@ BEGIN ATOMIC
            c IS NULL AND a.columns IS NOT NULL, (a.state).assurance_summary, a.subjects[1], c ->> 'source'
     FROM incql_internal.assertion_states(s) a,
          unnest(ARRAY[NULL::jsonb] || ARRAY(SELECT jsonb_array_elements(a.columns))) c
-    WHERE a.kind = 'comparison' AND cardinality(a.subjects) = 2
+    WHERE a.kind IN ('comparison', 'proof') AND cardinality(a.subjects) = 2
     UNION ALL
     SELECT incql_internal.owner_ids(x.inputs || x.outputs), x.node, 'reads', 'observed', t.name, NULL,
            false, NULL, NULL, NULL
@@ -192,8 +206,26 @@ JOIN incql_internal.quality_assertion_nodes q ON q.id = o.quality_assertion_id
 UNION ALL
 SELECT x.node, 'produces', 'observed', o.node, true
 FROM incql_internal.quality_observation_nodes o
-JOIN incql_internal.execution_nodes x ON x.id = o.execution_id;
+JOIN incql_internal.execution_nodes x ON x.id = o.execution_id
+UNION ALL
+SELECT p.node, 'asserts', 'declared', s.node, false
+FROM incql_internal.proof_nodes p JOIN incql_internal.statement_nodes s ON s.id = p.statement_id
+UNION ALL
+-- Only a check that held makes a proof prove anything, so the edge shows that check's observation.
+SELECT o.node, 'proves', 'proven', s.node, false
+FROM incql.proof_checks c JOIN incql_internal.observation_nodes o ON o.id = c.observation_id
+JOIN incql.proof_artifacts p ON p.id = c.artifact_id
+JOIN incql_internal.statement_nodes s ON s.id = p.statement_id
+WHERE c.status = 'proven' AND o.assurance = 'proven'
+UNION ALL
+SELECT o.node, 'depends_on', incql_internal.assurance_layer(o.assurance), p.node, false
+FROM incql.proof_checks c JOIN incql_internal.observation_nodes o ON o.id = c.observation_id
+JOIN incql_internal.proof_nodes p ON p.id = c.artifact_id
+UNION ALL
+SELECT o.node, 'imports_from', 'imported', a.node, false
+FROM incql_internal.attestation_nodes a
+JOIN incql_internal.observation_nodes o ON o.id = a.observation_id;
 
 GRANT SELECT ON incql_internal.record_links TO incql_reader;
-GRANT EXECUTE ON FUNCTION incql_internal.current_assertions, incql_internal.with_state,
-    incql_internal.assertion_states, incql_internal.subject_links TO incql_reader;
+GRANT EXECUTE ON FUNCTION incql_internal.compared_columns, incql_internal.current_assertions,
+    incql_internal.with_state, incql_internal.assertion_states, incql_internal.subject_links TO incql_reader;
