@@ -42,12 +42,16 @@ RETURN ARRAY(
     WHERE a.result <> 'found' AND line IS NOT NULL
     GROUP BY line ORDER BY min(ARRAY[a.ordinality, place]));
 
--- Each node once, numbered in order of appearance.
+-- Each node once, numbered in order of appearance. A relation and its fields share a frame.
 CREATE FUNCTION incql_internal.answer_nodes(answer incql.graph_answer[])
-RETURNS TABLE (id bigint, place bigint, kind text, captions text[]) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (id bigint, place bigint, kind text, captions text[], frame text)
+LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT id, row_number() OVER (ORDER BY ordinality, side), kind,
-           incql_internal.node_caption(name, namespace) || incql_internal.state_captions(verification)
+           incql_internal.node_caption(name, namespace) || incql_internal.state_captions(verification),
+           incql_internal.node_caption(
+               CASE kind WHEN 'field' THEN regexp_replace(name, '\.(("[^"]*")+|[^."]*)$', '')
+                         WHEN 'relation' THEN name END, namespace)
     FROM (SELECT DISTINCT ON (n.id) n.*, a.ordinality
           FROM unnest(answer) WITH ORDINALITY a,
                LATERAL (VALUES (1, a.source_id, a.source_kind, a.source_name, a.source_namespace,
@@ -81,12 +85,15 @@ BEGIN ATOMIC
                E'\n',
                CASE WHEN l.parent IS NULL AND l.place = l.first_sibling
                     THEN coalesce(via.caption, incql_internal.one_line((hop).via_name)) END,
-               format('%s%s %s %s by %s [%s]', indent,
+               format('%s%s %s %s by %s [%s]%s', indent,
                       CASE WHEN (hop).direction = 'both' THEN '=='
                            WHEN ((hop).reached_id = (hop).source_id) = ((hop).direction = 'forward')
                            THEN '<-' ELSE '->' END,
                       (hop).edge_kind, incql_internal.evidence_caption(hop),
-                      incql_internal.one_line((hop).source_artifact), (hop).layer),
+                      incql_internal.one_line((hop).source_artifact), (hop).layer,
+                      ' at ' || incql_internal.one_line(nullif(
+                          CASE (hop).reached_id WHEN (hop).source_id THEN (hop).target_name
+                                                ELSE (hop).source_name END, (hop).via_name))),
                indent || reached.caption) ORDER BY t.path)
            || incql_internal.notice_lines(answer), E'\n')
     FROM (SELECT *, repeat('  ', cardinality(path) - 1) AS indent FROM tree) t JOIN linked l USING (place)
@@ -134,12 +141,18 @@ RETURN concat_ws(
     '  edge [fontname="Helvetica", fontsize=9];',
     (SELECT format('  label=%s;', incql_internal.dot_label(lines))
      FROM incql_internal.notice_lines(answer) lines WHERE lines <> '{}'),
-    (SELECT string_agg(format('  n%s [label=%s, %s];', place, incql_internal.dot_label(captions),
-                              CASE kind WHEN 'field' THEN 'shape=box, style=rounded'
-                                        WHEN 'relation' THEN 'shape=box, style=filled, fillcolor="#eeeeee"'
-                                        WHEN 'execution_run' THEN 'shape=component' ELSE 'shape=note' END),
-                       E'\n' ORDER BY place)
-     FROM incql_internal.answer_nodes(answer)),
+    (SELECT string_agg(lines, E'\n' ORDER BY first) FROM (
+         SELECT min(place) AS first,
+                format(CASE WHEN frame IS NULL OR count(*) = 1 THEN '%2$s'
+                            ELSE E'  subgraph cluster_%s {\n  label=""; color="#bbbbbb";\n%s\n  }' END,
+                       min(place),
+                       string_agg(format('  n%s [label=%s, shape=%s];', place,
+                                         incql_internal.dot_label(captions),
+                                         CASE kind WHEN 'field' THEN 'box, style=rounded'
+                                                   WHEN 'relation' THEN 'box, style=filled, fillcolor="#eeeeee"'
+                                                   WHEN 'execution_run' THEN 'component' ELSE 'note' END),
+                                  E'\n' ORDER BY place)) AS lines
+         FROM incql_internal.answer_nodes(answer) GROUP BY frame) frames),
     (SELECT string_agg(format('  %s, label=%s, style="%s", color="%4$s", fontcolor="%4$s"];',
                               CASE direction WHEN 'reverse' THEN format('n%s -> n%s [dir=back', target, source)
                                              ELSE format('n%s -> n%s [dir=%s', source, target, direction) END,
@@ -161,10 +174,15 @@ RETURN concat_ws(
     E'\n', 'flowchart LR',
     (SELECT format('  notice>%s]', incql_internal.mermaid_label(lines))
      FROM incql_internal.notice_lines(answer) lines WHERE lines <> '{}'),
-    (SELECT string_agg(format(CASE kind WHEN 'field' THEN '  n%s(%s)' WHEN 'relation' THEN '  n%s[%s]'
-                                        ELSE '  n%s[[%s]]' END, place, incql_internal.mermaid_label(captions)),
-                       E'\n' ORDER BY place)
-     FROM incql_internal.answer_nodes(answer)),
+    (SELECT string_agg(lines, E'\n' ORDER BY first) FROM (
+         SELECT min(place) AS first,
+                format(CASE WHEN frame IS NULL OR count(*) = 1 THEN '%2$s'
+                            ELSE E'  subgraph f%s [" "]\n%s\n  end' END, min(place),
+                       string_agg(format(CASE kind WHEN 'field' THEN '  n%s(%s)'
+                                                   WHEN 'relation' THEN '  n%s[%s]' ELSE '  n%s[[%s]]' END,
+                                         place, incql_internal.mermaid_label(captions)),
+                                  E'\n' ORDER BY place)) AS lines
+         FROM incql_internal.answer_nodes(answer) GROUP BY frame) frames),
     (SELECT string_agg(format(E'  n%s %s|%s| n%s\n  linkStyle %s stroke:%s', source, mermaid_arrow,
                               incql_internal.mermaid_label(captions), target, place - 1, colour),
                        E'\n' ORDER BY place)

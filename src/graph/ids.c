@@ -26,9 +26,9 @@ typedef struct IdEntry
 #include "lib/simplehash.h"
 
 IdMap *
-ids_create(void)
+ids_create(int expected)
 {
-	return id_map_create(CurrentMemoryContext, 64, NULL);
+	return id_map_create(CurrentMemoryContext, Max(expected, 64), NULL);
 }
 
 Datum *

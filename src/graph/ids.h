@@ -6,8 +6,8 @@
 
 typedef struct id_map_hash IdMap;
 
-/* It lives in the memory context that is current here. */
-extern IdMap *ids_create(void);
+/* It lives in the memory context that is current here, and starts with room for so many. */
+extern IdMap *ids_create(int expected);
 
 /* The pointer is good until the next call. */
 extern Datum *ids_enter(IdMap *map, int64 id);

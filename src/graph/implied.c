@@ -47,8 +47,8 @@ implied_create(void)
 {
 	ImpliedEdges *implied = palloc0(sizeof(ImpliedEdges));
 
-	implied->owners = ids_create();
-	implied->states = ids_create();
+	implied->owners = ids_create(0);
+	implied->states = ids_create(0);
 	return implied;
 }
 
@@ -143,7 +143,7 @@ implied_fetch(Walk *walk)
 {
 	ArrayBuildState *named = initArrayResult(INT8OID, CurrentMemoryContext, false);
 	ArrayBuildState *records = initArrayResult(INT8OID, CurrentMemoryContext, false);
-	IdMap *asked = ids_create();
+	IdMap *asked = ids_create(0);
 	ListCell *cell;
 
 	foreach(cell, walk->level)

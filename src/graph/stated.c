@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/itup.h"
+#include "access/relscan.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/namespace.h"
@@ -23,6 +25,9 @@
 
 /* After so many needless statements of one edge, it is cheaper to descend the index again. */
 #define STATEMENTS_BEFORE_SKIP 16
+
+/* The most index entries of one relation that are remembered, to save a descent for each field. */
+#define LISTING_CAPACITY 256
 
 /* The columns of incql_internal.edge_records. */
 typedef enum RecordColumn
@@ -96,7 +101,22 @@ typedef struct Cursor
 	TupleTableSlot *row;
 	ScanKeyData keys[3];
 	bool is_empty;
+	IndexScanDesc owner_scan; /* on the first key alone */
+	IdMap *listings;		  /* of Listing *, by owner */
 } Cursor;
+
+typedef struct Listed
+{
+	int64 node;
+	ItemPointerData row;
+} Listed;
+
+/* The index entries of one owner, in order. The count is -1 when there are too many. */
+typedef struct Listing
+{
+	int count;
+	Listed entries[FLEXIBLE_ARRAY_MEMBER];
+} Listing;
 
 struct StatedEdges
 {
@@ -153,6 +173,10 @@ cursor_open(StatedEdges *stated, Cursor *cursor, const char *table, const char *
 	cursor->index = index_open(internal_relation(index), AccessShareLock);
 	cursor->row = table_slot_create(cursor->table, NULL);
 	cursor->scan = begin_index_scan(cursor->table, cursor->index, GetActiveSnapshot(), keys);
+	cursor->scan->xs_want_itup = true;
+	cursor->owner_scan = begin_index_scan(cursor->table, cursor->index, GetActiveSnapshot(), 1);
+	cursor->owner_scan->xs_want_itup = true;
+	cursor->listings = ids_create(0);
 	for (int position = 0; position < keys; position++)
 		set_key(stated, cursor, position, false, PG_INT64_MIN);
 	cursor_restart(cursor);
@@ -164,6 +188,7 @@ cursor_close(Cursor *cursor)
 {
 	ExecDropSingleTupleTableSlot(cursor->row);
 	index_endscan(cursor->scan);
+	index_endscan(cursor->owner_scan);
 	index_close(cursor->index, NoLock);
 	table_close(cursor->table, NoLock);
 }
@@ -180,7 +205,7 @@ stated_open(void)
 	cursor_open(stated, &stated->bindings[false], "edge_records", "bindings_upstream", 3);
 	cursor_open(stated, &stated->bindings[true], "edge_records", "bindings_downstream", 3);
 	cursor_open(stated, &stated->endings, "artifact_endings", "endings_by_artifact", 1);
-	stated->artifacts = ids_create();
+	stated->artifacts = ids_create(0);
 	stated->range_type = lookup_type_cache(TSTZRANGEOID, TYPECACHE_RANGE_INFO);
 	memset(stated->edge.nulls, true, sizeof(stated->edge.nulls));
 	return stated;
@@ -285,10 +310,25 @@ comes_before(const Walk *walk, const TupleTableSlot *row, const Shown *shown)
 					  DatumGetTextPP(artifact)) < 0;
 }
 
-/* Returns whether a later statement of the same edge could still matter. */
-static bool
-read_statement(Walk *walk, const Step *step, const TupleTableSlot *row, End near, Shown *shown)
+static End
+near_end(const Walk *walk, const Step *step, const Cursor *cursor)
 {
+	bool is_reverse = cursor == &walk->stated->bindings[step->downstream] ||
+					  direction_letter(cursor->row->tts_values[RECORD_DIRECTION]) == 'r';
+
+	return step->downstream != is_reverse ? END_SOURCE : END_TARGET;
+}
+
+/* Reads the cursor's row. Returns whether a later statement of the same edge could still matter. */
+static bool
+read_statement(Walk *walk, const Step *step, Cursor *cursor, Shown *shown)
+{
+	TupleTableSlot *row = cursor->row;
+
+	CHECK_FOR_INTERRUPTS();
+	slot_getsomeattrs(row, RECORD_COLUMNS);
+
+	End near = near_end(walk, step, cursor);
 	int64 edge_id = DatumGetInt64(row->tts_values[RECORD_EDGE_ID]);
 	bool is_restricted = DatumGetBool(row->tts_values[RECORD_IS_RESTRICTED]);
 
@@ -315,6 +355,14 @@ read_statement(Walk *walk, const Step *step, const TupleTableSlot *row, End near
 	return shown->visit != NULL || edge->is_summary;
 }
 
+static int64
+current_key(IndexScanDesc scan, int position)
+{
+	bool isnull;
+
+	return DatumGetInt64(index_getattr(scan->xs_itup, position + 1, scan->xs_itupdesc, &isnull));
+}
+
 /*
  * Reads the owner's edges from a node id and an edge id on. Returns true when it has moved those
  * two past an edge with many statements, and wants to be called again.
@@ -322,7 +370,6 @@ read_statement(Walk *walk, const Step *step, const TupleTableSlot *row, End near
 static bool
 scan_from(Walk *walk, const Step *step, Cursor *cursor, bool one_node, int64 *node, int64 *edge)
 {
-	bool is_turned = cursor == &walk->stated->bindings[step->downstream];
 	Shown shown = {0};
 	int needless = 0;
 
@@ -333,23 +380,14 @@ scan_from(Walk *walk, const Step *step, Cursor *cursor, bool one_node, int64 *no
 	while (walk->ending == WALK_COMPLETE &&
 		   index_getnext_slot(cursor->scan, ForwardScanDirection, cursor->row))
 	{
-		const Datum *values = cursor->row->tts_values;
-
-		CHECK_FOR_INTERRUPTS();
-		slot_getsomeattrs(cursor->row, RECORD_COLUMNS);
-
-		bool is_reverse = is_turned || direction_letter(values[RECORD_DIRECTION]) == 'r';
-		End near = step->downstream != is_reverse ? END_SOURCE : END_TARGET;
-		int64 edge_id = DatumGetInt64(values[RECORD_EDGE_ID]);
-
-		if (edge_id != *edge)
+		if (current_key(cursor->scan, 2) != *edge)
 			needless = 0;
-		*edge = edge_id;
-		if (!read_statement(walk, step, cursor->row, near, &shown) &&
-			++needless > STATEMENTS_BEFORE_SKIP && edge_id < PG_INT64_MAX)
+		*edge = current_key(cursor->scan, 2);
+		if (!read_statement(walk, step, cursor, &shown) && ++needless > STATEMENTS_BEFORE_SKIP &&
+			*edge < PG_INT64_MAX)
 		{
-			*node = DatumGetInt64(values[near == END_SOURCE ? RECORD_SOURCE_ID : RECORD_TARGET_ID]);
-			*edge = edge_id + 1;
+			*node = current_key(cursor->scan, 1);
+			++*edge;
 			return true;
 		}
 	}
@@ -364,19 +402,11 @@ scan_node(Walk *walk, const Step *step, Cursor *cursor, int64 node, int64 edge)
 }
 
 static void
-scan_step(Walk *walk, const Step *step, Cursor *cursor)
+scan_owner(Walk *walk, const Step *step, Cursor *cursor)
 {
-	NodeKey from = step->from->node;
 	int64 node = 0;
 	int64 edge = 0;
 
-	if (cursor->is_empty)
-		return;
-	if (step->reach != REACH_WHOLE || walk->question->skips_fields)
-	{
-		scan_node(walk, step, cursor, step->reach == REACH_FIELD ? from.id : from.owner, 0);
-		return;
-	}
 	while (scan_from(walk, step, cursor, false, &node, &edge))
 	{
 		scan_node(walk, step, cursor, node, edge);
@@ -385,6 +415,71 @@ scan_step(Walk *walk, const Step *step, Cursor *cursor)
 		node++;
 		edge = 0;
 	}
+}
+
+static const Listing *
+listing_of(Walk *walk, Cursor *cursor, int64 owner)
+{
+	Datum *known = ids_enter(cursor->listings, owner);
+	Listed entries[LISTING_CAPACITY];
+	ItemPointer row;
+	int count = 0;
+
+	if (*known != 0)
+		return (Listing *) DatumGetPointer(*known);
+	set_key(walk->stated, cursor, 0, true, owner);
+	index_rescan(cursor->owner_scan, cursor->keys, 1, NULL, 0);
+	while ((row = index_getnext_tid(cursor->owner_scan, ForwardScanDirection)) != NULL &&
+		   count < LISTING_CAPACITY)
+		entries[count++] = (Listed){current_key(cursor->owner_scan, 1), *row};
+
+	Size size = row == NULL ? sizeof(Listed) * count : 0;
+	Listing *listing = palloc(offsetof(Listing, entries) + size);
+
+	listing->count = row == NULL ? count : -1;
+	memcpy(listing->entries, entries, size);
+	*known = PointerGetDatum(listing);
+	return listing;
+}
+
+/* As in a bitmap scan, a row's place stays good without a pin, since the snapshot is MVCC. */
+static void
+read_listed(Walk *walk, const Step *step, Cursor *cursor, const Listing *listing, int64 node)
+{
+	Shown shown = {0};
+
+	for (int i = 0; i < listing->count && walk->ending == WALK_COMPLETE; i++)
+	{
+		ItemPointerData row = listing->entries[i].row;
+		bool call_again = false;
+
+		if (listing->entries[i].node == node &&
+			table_index_fetch_tuple(cursor->scan->xs_heapfetch, &row, cursor->scan->xs_snapshot,
+									cursor->row, &call_again, NULL))
+			(void) read_statement(walk, step, cursor, &shown);
+	}
+}
+
+static void
+scan_step(Walk *walk, const Step *step, Cursor *cursor)
+{
+	NodeKey from = step->from->node;
+	int64 node = step->reach == REACH_FIELD ? from.id : from.owner;
+
+	if (cursor->is_empty)
+		return;
+	if (step->reach == REACH_WHOLE && !walk->question->skips_fields)
+	{
+		scan_owner(walk, step, cursor);
+		return;
+	}
+
+	const Listing *listing = listing_of(walk, cursor, from.owner);
+
+	if (listing->count >= 0)
+		read_listed(walk, step, cursor, listing, node);
+	else
+		scan_node(walk, step, cursor, node, 0);
 }
 
 void

@@ -13,6 +13,9 @@
 #include "graph/stated.h"
 #include "graph/walk.h"
 
+/* Growing a map costs more than clearing one of this size. */
+#define PRESIZED_ROWS 8192
+
 static const char *const select_restrictions =
 	"SELECT node_id, true FROM incql_internal.restricted_nodes"
 	" UNION ALL SELECT artifact_id, false FROM incql_internal.revealing_artifacts";
@@ -36,6 +39,7 @@ Walk *
 walk_begin(const Question *question, TupleDesc descriptor, Tuplestorestate *answer)
 {
 	Walk *walk = palloc(sizeof(Walk));
+	int expected = Min(question->max_rows, PRESIZED_ROWS);
 
 	*walk = (Walk){
 		.question = question,
@@ -44,12 +48,12 @@ walk_begin(const Question *question, TupleDesc descriptor, Tuplestorestate *answ
 		.memory = CurrentMemoryContext,
 		.implied = implied_create(),
 		.sees_restricted = caller_has_role("incql_auditor"),
-		.restricted_nodes = ids_create(),
-		.hidden_artifacts = ids_create(),
+		.restricted_nodes = ids_create(0),
+		.hidden_artifacts = ids_create(0),
 		.found_word = CStringGetTextDatum("found"),
 		.visibility_words = {CStringGetTextDatum("public"), CStringGetTextDatum("restricted")},
-		.edges_taken = ids_create(),
-		.nodes_expanded = ids_create()};
+		.edges_taken = ids_create(expected),
+		.nodes_expanded = ids_create(expected / 2)};
 	walk->row_memory = new_row_memory(walk);
 	query_each(select_restrictions, NO_ARGS, load_restriction, walk);
 	return walk;
@@ -256,7 +260,9 @@ expand(Walk *walk, Visit *from)
 
 	if (from->node.id != from->node.owner)
 	{
-		if (is_expanded_whole(walk, from->node.owner))
+		/* Most visits are to a field that another hop has reached first. */
+		if (ids_get(walk->nodes_expanded, from->node.id) ||
+			is_expanded_whole(walk, from->node.owner))
 			return;
 		take_step(walk, from, REACH_FIELD);
 	}

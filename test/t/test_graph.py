@@ -68,12 +68,18 @@ def model(edges, start, direction, max_depth):
     return depths
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_traversal_agrees_with_the_model_and_the_view(db, seed):
     generator = random.Random(seed)
     deliver(db, random_artifacts(generator))
     for artifact in db.column("SELECT id FROM incql.graph_artifacts WHERE id % 7 = 0"):
         db.run("SELECT incql.retract(%s, 'test')", artifact)
+    if seed % 2:
+        # More statements than the traversal lists for a relation, so that it scans instead.
+        often = json.dumps([[f"s.t{n}.a", "value_lineage", f"s.t{n + 1}.b", "observed"]
+                            for n in range(6)])
+        deliver(db, [{"name": f"run {n}", "hidden": False, "at": f"{2000 + n}-01-01",
+                      "edges": often} for n in range(260)])
     db.run("SELECT incql.restrict_node(unnest('{s.t0,s.t1.a}'::text[]))")
 
     for role in ("incql_auditor", "incql_reader"):
