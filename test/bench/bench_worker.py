@@ -30,7 +30,8 @@ BY_HAND = """
         SELECT DISTINCT ON (scope, check_name) scope, outcome, assurance, covered, total
         FROM incql.observations WHERE assertion_id = 1
         ORDER BY scope, check_name, run_id DESC, id DESC)
-    SELECT split_part(scope, '/', 2), outcome, assurance, count(*), sum(covered), sum(total)
+    SELECT split_part(scope, '/', 2), outcome, assurance, count(*),
+           sum(covered) AS covered, sum(total) AS total
     FROM latest GROUP BY 1, 2, 3"""
 PROJECT = "SELECT count(*), max(assurance_summary) FROM incql.project('big')"
 ROOT = "SELECT * FROM incql.current_state WHERE assertion = 'big' AND scope = 'big'"
