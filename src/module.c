@@ -10,6 +10,7 @@
 
 #include "proof/signature.h"
 #include "reduce/walk.h"
+#include "worker/dispatch.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -24,6 +25,10 @@ _PG_init(void)
 		"The most memory that one scope's observations may take in a projection.", NULL,
 		&max_scope_memory, max_scope_memory, 64, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB, NULL, NULL,
 		NULL);
+	DefineCustomIntVariable("incql.max_concurrent_runs",
+							"The most submitted runs that the server works on at one time.",
+							"With 0, they all stay queued.", &max_concurrent_runs,
+							max_concurrent_runs, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	launcher_init();
 	signature_define_settings();
 	MarkGUCPrefixReserved("incql");

@@ -7,13 +7,12 @@
 
 #include "storage/lock.h"
 
-/* The install script reads the first two numbers from pg_locks. */
+/* The install script looks for these numbers in pg_locks. */
 typedef enum LockKind
 {
-	LOCK_RUN_WRITER = 18769, /* a run, and an id below any that the holder will give to a row */
-	LOCK_RUNNER = 18770,	 /* the high and low halves of a submitted run's id */
-	LOCK_RUNNER_SLOT,		 /* of no database: 0, and the slot's number */
-	LOCK_DISPATCHER,		 /* 0, and 0 for the one at work or 1 for the one in line */
+	LOCK_RUN_WRITER = 18769,  /* a run, and an id below any that the holder will give to a row */
+	LOCK_RUNNER = 18770,	  /* the high and low halves of a submitted run's id */
+	LOCK_RUNNER_SLOT = 18771, /* of no database: 0, and the slot's number */
 } LockKind;
 
 static inline LOCKTAG

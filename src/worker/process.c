@@ -42,16 +42,14 @@ process_start_signals(void)
 }
 
 void
-process_connect(Oid database)
+process_connect(Oid database, Oid user)
 {
-	/* The lock timeout is below deadlock_timeout's default, so that we are the one to give way. */
 	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
 											  {"role", "none"},
 											  {"default_transaction_isolation", "read committed"},
-											  {"default_transaction_read_only", "off"},
-											  {"lock_timeout", "500ms"}};
+											  {"default_transaction_read_only", "off"}};
 
-	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	BackgroundWorkerInitializeConnectionByOid(database, user, 0);
 	for (size_t i = 0; i < lengthof(settings); i++)
 		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_SESSION);
 }

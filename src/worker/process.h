@@ -12,8 +12,8 @@ extern BackgroundWorker process_describe(const char *kind, const char *function,
 
 extern void process_start_signals(void);
 
-/* Connects as the bootstrap superuser, with settings that no ALTER DATABASE can change. */
-extern void process_connect(Oid database);
+/* InvalidOid is the bootstrap superuser. Settings that would get in our way are overridden. */
+extern void process_connect(Oid database, Oid user);
 
 /* Sleeps until the latch is set or the time has come, and then handles interrupts and reloads. */
 extern void process_sleep_until(TimestampTz time);

@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -29,6 +30,7 @@ static const struct
 	void (*run)(Round *round);
 } tasks[] = {
 	{"projection", task_projection},
+	{"runs", task_runs},
 	{"sealing", task_sealing},
 };
 
@@ -122,7 +124,10 @@ incql_worker_main(Datum argument)
 	process_start_signals();
 	if (!join_board(DatumGetObjectId(argument)))
 		return;
-	process_connect(DatumGetObjectId(argument));
+	process_connect(DatumGetObjectId(argument), InvalidOid);
+
+	/* Below deadlock_timeout's default, so that we are the one to give way. */
+	SetConfigOption("lock_timeout", "500ms", PGC_SUSET, PGC_S_SESSION);
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(TopMemoryContext, "incql round", ALLOCSET_DEFAULT_SIZES));
 

@@ -1,0 +1,330 @@
+/*
+ * A runner: the process that takes one submitted run through the engine's steps.
+ *
+ * Each step is a transaction that also updates the run's row in incql_internal.submissions. That
+ * row is what cancel() takes away, so a step either commits before a cancellation or not at all.
+ * What is left to do is always read from the run's observations, so a new runner goes on from
+ * there.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "common/locks.h"
+#include "common/query.h"
+#include "verify/engine.h"
+#include "worker/dispatch.h"
+#include "worker/process.h"
+
+/* A run that makes its process die must not go on doing so. */
+#define MOST_STARTS_WITHOUT_PROGRESS 5
+
+#define QUICK_BATCH_MILLISECONDS 1000
+#define LARGEST_BATCH 4096
+
+PGDLLEXPORT void incql_runner_main(Datum argument);
+
+typedef struct Runner
+{
+	RunnerOrder order;
+	LOCKTAG slot;
+	Oid role;
+	int64 starts;
+	bool was_taken_away;
+	MemoryContext memory;
+	List *parts;
+
+	int64 part;
+	MemoryContext part_memory;
+	List *scopes; /* those of the part that are left */
+	int batch_size;
+	const ErrorData *error;
+
+	void (*step)(struct Runner *runner);
+} Runner;
+
+/* How batches grow. */
+typedef struct Pace
+{
+	long last_milliseconds;
+	bool has_settled;
+} Pace;
+
+static bool
+try_session_lock(const LOCKTAG *tag)
+{
+	return LockAcquire(tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+/* The slot comes first, so that a run looks taken only when it will be worked on. */
+static bool
+take_locks(Runner *runner)
+{
+	uint64 run = runner->order.run;
+	LOCKTAG tag = lock_tag(MyDatabaseId, LOCK_RUNNER, (uint32) (run >> 32), (uint32) run);
+
+	for (int slot = 0; slot < max_concurrent_runs; slot++)
+	{
+		runner->slot = lock_tag(InvalidOid, LOCK_RUNNER_SLOT, 0, slot);
+		if (try_session_lock(&runner->slot))
+			return try_session_lock(&tag);
+	}
+	return false;
+}
+
+static void
+require_submission(Runner *runner, const Rows *found)
+{
+	runner->was_taken_away = found->count == 0;
+	if (runner->was_taken_away)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the run was cancelled"));
+}
+
+/* Comes before a run's ending is written, as it does in cancel(). */
+static void
+lock_submission(Runner *runner)
+{
+	require_submission(
+		runner, query_write("SELECT FROM incql_internal.submissions WHERE run_id = $1 FOR UPDATE",
+							ARGS(arg_int8(runner->order.run))));
+}
+
+static void
+note_progress(Runner *runner, const char *phase, const List *listed, const List *checked)
+{
+	const List *lists[] = {listed, checked};
+	int64 rows[] = {0, 0};
+
+	for (size_t i = 0; i < lengthof(lists); i++)
+		for (int n = 0; n < list_length(lists[i]); n++)
+			rows[i] += ((ScopeWork *) list_nth(lists[i], n))->rows;
+	require_submission(
+		runner,
+		query_write("SELECT * FROM incql_internal.note_progress($1, $2, $3, $4, $5, $6, $7)",
+					ARGS(arg_int8(runner->order.run), arg_int8(runner->part), arg_text(phase),
+						 arg_int8(list_length(listed)), arg_int8(rows[0]),
+						 arg_int8(list_length(checked)), arg_int8(rows[1]))));
+}
+
+static void
+begin(Runner *runner)
+{
+	Rows *rows = take_locks(runner) ? query_write("SELECT * FROM incql_internal.note_start($1)",
+												  ARGS(arg_int8(runner->order.run)))
+									: &(Rows){0};
+
+	require_submission(runner, rows);
+	runner->role = (Oid) rows_int8(rows, 0, 0);
+	runner->starts = rows_int8(rows, 0, 1);
+}
+
+static void
+list_parts(Runner *runner)
+{
+	if (!OidIsValid(runner->order.login) || !OidIsValid(runner->role))
+		ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("the role that submitted the run is gone, or can no longer connect"));
+	if (runner->starts > MOST_STARTS_WITHOUT_PROGRESS)
+		ereport(ERROR, errcode(ERRCODE_CRASH_SHUTDOWN),
+				errmsg("the run was interrupted %d times without making progress",
+					   MOST_STARTS_WITHOUT_PROGRESS));
+	MemoryContextSwitchTo(runner->memory);
+	runner->parts = engine_open_parts(runner->order.run);
+}
+
+static void
+begin_part(Runner *runner)
+{
+	note_progress(runner, "listing scopes", NIL, NIL);
+}
+
+static void
+list_scopes(Runner *runner)
+{
+	List *scopes = engine_list_scopes(runner->part);
+	ListCell *cell;
+
+	note_progress(runner, "checking", scopes, NIL);
+	MemoryContextSwitchTo(runner->part_memory);
+	foreach(cell, scopes)
+	{
+		const ScopeWork *listed = lfirst(cell);
+		ScopeWork *kept = palloc(sizeof(ScopeWork));
+
+		*kept = (ScopeWork){pstrdup(listed->scope), listed->rows};
+		runner->scopes = lappend(runner->scopes, kept);
+	}
+}
+
+static void
+check_batch(Runner *runner)
+{
+	List *batch = list_copy_head(runner->scopes, runner->batch_size);
+
+	engine_check_scopes(runner->part, batch);
+	note_progress(runner, "checking", NIL, batch);
+}
+
+/* Ends the part, with runner->error if there is one. When the part is the whole run, that is all.
+ */
+static void
+end_part(Runner *runner)
+{
+	lock_submission(runner);
+	if (runner->error != NULL)
+		engine_fail(runner->part, runner->error);
+	else
+		engine_finish(runner->part);
+	if (runner->part == runner->order.run)
+		(void) query_write("DELETE FROM incql_internal.submissions WHERE run_id = $1",
+						   ARGS(arg_int8(runner->part)));
+}
+
+/* An unsplit part has its verdict and its ending in one step, or a crash could repeat the first. */
+static void
+check_last_batch(Runner *runner)
+{
+	check_batch(runner);
+	end_part(runner);
+}
+
+static void
+step_as_submitter(void *argument)
+{
+	Runner *runner = argument;
+	Oid user;
+	int security_context;
+
+	/* After an error, the transaction's abort restores the user. */
+	GetUserIdAndSecContext(&user, &security_context);
+	if (OidIsValid(runner->role))
+		SetUserIdAndSecContext(runner->role, security_context | SECURITY_LOCAL_USERID_CHANGE);
+	runner->step(runner);
+	SetUserIdAndSecContext(user, security_context);
+}
+
+static const ErrorData *
+take_step(Runner *runner, void (*step)(Runner *))
+{
+	char activity[64];
+
+	snprintf(activity, sizeof(activity), "run %lld", (long long) runner->order.run);
+	runner->step = step;
+	if (StatementTimeout > 0 && runner->error == NULL)
+		enable_timeout_after(STATEMENT_TIMEOUT, StatementTimeout);
+
+	const ErrorData *error = process_transaction(activity, step_as_submitter, runner);
+
+	disable_timeout(STATEMENT_TIMEOUT, false);
+	return error;
+}
+
+/*
+ * Every batch has a fixed cost, which is a whole scan where no index finds its scopes. So batches
+ * double while they are quick, and beyond that until doubling makes them much slower.
+ */
+static int
+next_batch_size(Pace *pace, int size, long milliseconds)
+{
+	bool is_quick = milliseconds < QUICK_BATCH_MILLISECONDS;
+
+	pace->has_settled |= !is_quick && size > 1 && 2 * milliseconds > 3 * pace->last_milliseconds;
+	pace->last_milliseconds = milliseconds;
+	return is_quick || !pace->has_settled ? Min(2 * size, LARGEST_BATCH) : size;
+}
+
+static const ErrorData *
+run_part(Runner *runner)
+{
+	Pace pace = {0};
+	const ErrorData *error = take_step(runner, begin_part);
+
+	runner->scopes = NIL;
+	runner->batch_size = 1;
+	if (error == NULL)
+		error = take_step(runner, list_scopes);
+	while (error == NULL && list_length(runner->scopes) > runner->batch_size)
+	{
+		TimestampTz began = GetCurrentTimestamp();
+
+		error = take_step(runner, check_batch);
+		runner->scopes = list_delete_first_n(runner->scopes, runner->batch_size);
+		runner->batch_size =
+			next_batch_size(&pace, runner->batch_size,
+							TimestampDifferenceMilliseconds(began, GetCurrentTimestamp()));
+	}
+	return error != NULL ? error : take_step(runner, check_last_batch);
+}
+
+/* If even this fails, the process ends, and another takes the run up. */
+static void
+end_with(Runner *runner, int64 part, const ErrorData *error)
+{
+	runner->part = part;
+	runner->error = error;
+	error = runner->was_taken_away ? NULL : take_step(runner, end_part);
+	runner->error = NULL;
+	if (error != NULL && !runner->was_taken_away)
+		ReThrowError((ErrorData *) error);
+}
+
+static void
+run_all(Runner *runner)
+{
+	const ErrorData *error = take_step(runner, list_parts);
+
+	for (int i = 0; error == NULL && i < list_length(runner->parts); i++)
+	{
+		MemoryContextReset(runner->part_memory);
+		runner->part = *(int64 *) list_nth(runner->parts, i);
+		error = run_part(runner);
+		if (runner->part == runner->order.run && error == NULL)
+			return;
+
+		/* One table's error is that table's evidence, and the set goes on. */
+		if (runner->part != runner->order.run && error != NULL &&
+			error->sqlerrcode != ERRCODE_QUERY_CANCELED)
+		{
+			end_with(runner, runner->part, error);
+			error = NULL;
+		}
+	}
+	end_with(runner, runner->order.run, error);
+}
+
+static void
+hand_over(Runner *runner)
+{
+	(void) LockRelease(&runner->slot, ExclusiveLock, true);
+	push_fresh_snapshot();
+	(void) dispatch_runs();
+	PopActiveSnapshot();
+}
+
+void
+incql_runner_main(Datum argument)
+{
+	Runner runner = {
+		.memory = AllocSetContextCreate(TopMemoryContext, "incql runner", ALLOCSET_DEFAULT_SIZES),
+		.part_memory =
+			AllocSetContextCreate(TopMemoryContext, "incql part", ALLOCSET_DEFAULT_SIZES)};
+
+	memcpy(&runner.order, MyBgworkerEntry->bgw_extra, sizeof(runner.order));
+	process_start_signals();
+	process_connect(runner.order.database, runner.order.login);
+	MemoryContextSwitchTo(runner.memory);
+
+	const ErrorData *error = take_step(&runner, begin);
+
+	if (error != NULL && !runner.was_taken_away)
+		ReThrowError((ErrorData *) error);
+	if (error != NULL)
+		return;
+	run_all(&runner);
+	(void) take_step(&runner, hand_over);
+}
