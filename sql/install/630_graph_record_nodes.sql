@@ -114,6 +114,21 @@ SELECT q.*, incql_internal.as_node(
     diagnostics => q.diagnostics) AS node
 FROM incql.quality_observations q;
 
+CREATE VIEW incql_internal.constraint_nodes AS
+SELECT c.*, incql_internal.as_node(
+    'constraint', c.id, 'constraint:' || c.name || '#' || c.id::text, c.recorded_at,
+    'incql.constraints:' || c.id::text, c.kind, scope => c.name,
+    profile => c.profile || '@' || c.profile_version::text) AS node
+FROM incql.constraints c;
+
+CREATE VIEW incql_internal.plan_nodes AS
+SELECT p.*, incql_internal.as_node(
+    'plan', p.id, 'plan:' || p.id::text, p.recorded_at, 'incql.plans:' || p.id::text,
+    coalesce(p.strategy, 'no_strategy'), status => p.status, ended_at => d.recorded_at,
+    ended_status => d.decision, profile => p.profile || '@' || p.profile_version::text,
+    diagnostics => p.diagnostics) AS node
+FROM incql.plans p LEFT JOIN incql.plan_decisions d ON d.plan_id = p.id;
+
 CREATE VIEW incql_internal.statement_nodes AS
 SELECT s.*, incql_internal.as_node(
     'verifier_statement', s.id, 'verifier_statement:' || s.id::text, s.recorded_at,
@@ -143,10 +158,13 @@ UNION ALL SELECT node FROM incql_internal.capability_nodes
 UNION ALL SELECT node FROM incql_internal.execution_nodes
 UNION ALL SELECT node FROM incql_internal.quality_assertion_nodes
 UNION ALL SELECT node FROM incql_internal.quality_observation_nodes
+UNION ALL SELECT node FROM incql_internal.constraint_nodes
+UNION ALL SELECT node FROM incql_internal.plan_nodes
 UNION ALL SELECT node FROM incql_internal.statement_nodes
 UNION ALL SELECT node FROM incql_internal.proof_nodes
 UNION ALL SELECT node FROM incql_internal.attestation_nodes;
 
 -- Inlined functions read these with the caller's rights. They show no more than their tables do.
 GRANT SELECT ON incql_internal.assertion_nodes, incql_internal.execution_nodes,
-    incql_internal.quality_assertion_nodes, incql_internal.record_nodes TO incql_reader;
+    incql_internal.quality_assertion_nodes, incql_internal.constraint_nodes,
+    incql_internal.record_nodes TO incql_reader;

@@ -51,7 +51,11 @@ LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT incql_internal.owner_ids(a.subjects || a.inputs), a.node, a.id, a.name, a.kind, a.subjects,
            CASE a.kind WHEN 'proof' THEN a.subjects[1:1] ELSE a.inputs END, a.definition,
-           CASE a.kind WHEN 'comparison' THEN incql_internal.compared_columns(a.id, a.name, s.as_of) END
+           CASE a.kind WHEN 'comparison' THEN incql_internal.compared_columns(a.id, a.name, s.as_of)
+                       WHEN 'constraint' THEN (
+                           SELECT coalesce(jsonb_agg(jsonb_build_object('target', field)), '[]')
+                           FROM incql.constraints c, unnest(c.columns) field WHERE c.assertion_id = a.id)
+           END
     FROM incql_internal.assertion_nodes a
     WHERE incql_internal.selects(s, 'verification', a.recorded_at, NULL)
       AND NOT incql_internal.has_ended(s, a.ended_at);
@@ -135,6 +139,14 @@ BEGIN ATOMIC
          unnest(ARRAY[NULL::jsonb] || ARRAY(SELECT jsonb_array_elements(a.columns))) c
     WHERE a.kind IN ('comparison', 'proof') AND cardinality(a.subjects) = 2
     UNION ALL
+    SELECT a.anchors,
+           incql_internal.with_state(c.node, a.state, (a.state).assurance, NULL), 'constrains', 'projected',
+           c.subject, field, field IS NULL AND c.columns <> '{}', (a.state).assurance_summary, NULL, NULL
+    FROM incql_internal.assertion_states(s) a
+    JOIN incql_internal.constraint_nodes c ON c.assertion_id = (a.node).record,
+         unnest(ARRAY[NULL] || c.columns) field
+    WHERE a.kind = 'constraint'
+    UNION ALL
     SELECT incql_internal.owner_ids(x.inputs || x.outputs), x.node, 'reads', 'observed', t.name, NULL,
            false, NULL, NULL, NULL
     FROM incql_internal.execution_nodes x, LATERAL (SELECT DISTINCT unnest(x.inputs)) t (name)
@@ -207,6 +219,18 @@ UNION ALL
 SELECT x.node, 'produces', 'observed', o.node, true
 FROM incql_internal.quality_observation_nodes o
 JOIN incql_internal.execution_nodes x ON x.id = o.execution_id
+UNION ALL
+SELECT a.node, 'asserts', 'declared', c.node, false
+FROM incql_internal.constraint_nodes c JOIN incql_internal.assertion_nodes a ON a.id = c.assertion_id
+UNION ALL
+SELECT p.node, 'depends_on', 'declared', a.node, false
+FROM incql_internal.plan_nodes p JOIN incql_internal.assertion_nodes a ON a.id = p.assertion_id
+UNION ALL
+SELECT p.node, 'depends_on', 'declared', c.node, false
+FROM incql_internal.plan_nodes p JOIN incql_internal.constraint_nodes c ON c.id = ANY (p.constraint_ids)
+UNION ALL
+SELECT p.node, 'produces', 'observed', r.node, false
+FROM incql_internal.plan_nodes p JOIN incql_internal.run_nodes r ON r.id = p.run_id
 UNION ALL
 SELECT p.node, 'asserts', 'declared', s.node, false
 FROM incql_internal.proof_nodes p JOIN incql_internal.statement_nodes s ON s.id = p.statement_id

@@ -207,8 +207,9 @@ covers(const Edge *edge, NodeKey node)
 {
 	int64 target = edge->ends[END_TARGET].id;
 
-	return edge->ends[END_SOURCE].id < 0 && !edge->nulls[ANSWER_ASSURANCE_SUMMARY] &&
-		   (target == node.id || (target == node.owner && !edge->is_summary));
+	return !edge->nulls[ANSWER_ASSURANCE_SUMMARY] &&
+		   (target == node.id || (target == node.owner && !edge->is_summary)) &&
+		   text_is(edge->values[ANSWER_SOURCE_KIND], "verification_assertion");
 }
 
 static void

@@ -65,14 +65,8 @@ walk_admits(const List *words, Datum word)
 	ListCell *cell;
 
 	foreach(cell, words)
-	{
-		text *spelled = DatumGetTextPP(word);
-		size_t length = VARSIZE_ANY_EXHDR(spelled);
-
-		if (strlen(lfirst(cell)) == length &&
-			memcmp(lfirst(cell), VARDATA_ANY(spelled), length) == 0)
+		if (text_is(word, lfirst(cell)))
 			return true;
-	}
 	return words == NIL;
 }
 

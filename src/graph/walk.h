@@ -192,6 +192,15 @@ text_order(const text *a, const text *b)
 	return order != 0 ? order : a_length - b_length;
 }
 
+static inline bool
+text_is(Datum value, const char *word)
+{
+	text *spelled = DatumGetTextPP(value);
+	size_t length = VARSIZE_ANY_EXHDR(spelled);
+
+	return strlen(word) == length && memcmp(word, VARDATA_ANY(spelled), length) == 0;
+}
+
 /* The first letter of forward, reverse or both. */
 static inline char
 direction_letter(Datum direction)

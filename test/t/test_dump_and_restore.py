@@ -13,6 +13,8 @@ def contents(db):
     tables = {table: db.column(f"SELECT t::text FROM {table} t ORDER BY id")
               for table in db.column(RECORD_TABLES)}
     state = db.column("SELECT s::text FROM incql.current_state s ORDER BY scope")
+    state += db.column("SELECT e::text FROM incql.graph_edges e ORDER BY edge_id")
+    state += db.column("SELECT n::text FROM incql.graph_nodes n ORDER BY node_id")
     return tables, state, db.value("SELECT incql.store_id()")
 
 
