@@ -57,13 +57,13 @@ CREATE FUNCTION incql_internal.earliest_open_stamp() RETURNS timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     earliest CONSTANT timestamptz := clock_timestamp();
-    tables CONSTANT oid[] := ARRAY(SELECT records FROM incql_internal.record_tables);
+    tables CONSTANT oid[] := ARRAY(SELECT records::oid FROM incql_internal.record_tables);
     pids integer[];
     starts timestamptz[];
 BEGIN
     -- Replicated records arrive at any time after they were stamped.
     IF EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = ANY (tables)) THEN
-        RETURN '-infinity';
+        RETURN timestamptz '-infinity';
     END IF;
 
     -- Starts are read before locks, so a writer that is not found here began after "earliest".
