@@ -46,6 +46,12 @@ def test_the_worker_seals_late_commits(new_cluster):
     assert json.loads(db.value("SELECT incql.checkpoint()"))["size"] == (
         json.loads(checkpoint)["size"] + 2)
 
+    # More than the worker seals in one transaction.
+    db.run("SELECT count(incql_internal.restrict('note', '0')) FROM generate_series(1, 70000)")
+    db.run(OBSERVE, run)
+    wait_until(lambda: json.loads(db.value("SELECT incql.checkpoint()"))["size"] > 70000, "sealing")
+    assert db.column(UNSEALED) == []
+
 
 def test_a_crash_in_mid_seal(new_cluster):
     cluster = new_cluster()
