@@ -5,15 +5,21 @@
 
 #include "fmgr.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 
 #include "common/arguments.h"
 #include "common/bytes.h"
-#include "proof/layout.h"
+#include "common/user_tables.h"
 #include "proof/range.h"
 #include "proof/verifier.h"
 #include "store/observation.h"
 #include "types/diagnostics.h"
+
+typedef struct Trial
+{
+	ProofTask task;
+	Oid function; /* invalid for the built-in verifier */
+	Verdict verdict;
+} Trial;
 
 static const struct
 {
@@ -44,6 +50,16 @@ proof_find(const char *source)
 						rows_text(rows, 0, 3), rows_text(rows, 0, 4), rows_text(rows, 0, 5)};
 }
 
+static void
+run_verifier(void *argument)
+{
+	Trial *trial = argument;
+
+	trial->verdict = OidIsValid(trial->function)
+						 ? verify_with_function(&trial->task, trial->function)
+						 : verify_range(&trial->task);
+}
+
 static Verdict
 judge(int64 artifact_id, Oid target, bool only_range)
 {
@@ -58,11 +74,12 @@ judge(int64 artifact_id, Oid target, bool only_range)
 	if (!rows_isnull(rows, 0, 4))
 		return (Verdict){PROOF_UNSUPPORTED, "verifier_missing", .message = rows_text(rows, 0, 4)};
 
-	ProofTask task = {rows_jsonb(rows, 0, 0), rows_jsonb(rows, 0, 1), rows_jsonb(rows, 0, 2),
-					  target, only_range};
+	Trial trial = {.task = {rows_jsonb(rows, 0, 0), rows_jsonb(rows, 0, 1), rows_jsonb(rows, 0, 2),
+							target, only_range},
+				   .function = (Oid) rows_int8(rows, 0, 3)};
 
-	return rows_isnull(rows, 0, 3) ? verify_range(&task)
-								   : verify_with_function(&task, (Oid) rows_int8(rows, 0, 3));
+	sandbox_run(list_make1_oid(target), run_verifier, &trial);
+	return trial.verdict;
 }
 
 /* Returns the id of the row in incql.proof_checks. */
@@ -71,12 +88,12 @@ record_verdict(const Run *run, Observation *o, int64 artifact_id, Oid target,
 			   const Verdict *verdict)
 {
 	const char *status = statuses[verdict->status].name;
-	Rows *account = query_write(select_account,
-								ARGS(arg_id(artifact_id), arg_text(status),
-									 arg_text(proof_relation_name(target)),
-									 arg_text(verdict->result), arg_int8(verdict->row_count),
-									 arg_jsonb(diagnostic(verdict->code, verdict->message, NULL)),
-									 arg_text(verdict->error)));
+	Rows *account =
+		query_write(select_account,
+					ARGS(arg_id(artifact_id), arg_text(status), arg_text(qualified_name(target)),
+						 arg_text(verdict->result), arg_int8(verdict->row_count),
+						 arg_jsonb(diagnostic(verdict->code, verdict->message, NULL)),
+						 arg_text(verdict->error)));
 
 	o->details = rows_jsonb(account, 0, 0);
 	o->diagnostics = rows_jsonb(account, 0, 1);
@@ -127,23 +144,18 @@ incql_verify_proof(PG_FUNCTION_ARGS)
 	bool only_range = PG_GETARG_BOOL(5);
 
 	/* Before anything is recorded about it. */
-	proof_require_readable(target);
+	require_readable(target);
 
 	Rows *opened = query_write(
 		"SELECT * FROM incql_internal.open_proof_run($1, $2, $3, $4, $5, $6)",
-		ARGS(arg_text(required_text(fcinfo, 0, "assertion")), arg_text(proof_relation_name(target)),
+		ARGS(arg_text(required_text(fcinfo, 0, "assertion")), arg_text(qualified_name(target)),
 			 arg_text(optional_text(fcinfo, 2)), arg_text(optional_text(fcinfo, 3)),
 			 arg_text(optional_text(fcinfo, 4)), arg_bool(only_range)));
 	Run *run = run_load(rows_int8(opened, 0, 0));
 	const char *scope = rows_text(opened, 0, 1);
 	int64 artifact_id = rows_int8(opened, 0, 2);
 	bool isnull;
-
-	push_fresh_snapshot();
-
 	Verdict verdict = judge(artifact_id, target, only_range);
-
-	PopActiveSnapshot();
 
 	/* Covering the scope retires an earlier pass, which a bad or missing proof would leave. */
 	(void) observation_append(run, &(Observation){.scope = scope,

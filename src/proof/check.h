@@ -41,8 +41,8 @@ extern ProofOffer proof_find(const char *source);
  * Checks an artifact against the target, and appends one complete observation to a run of origin
  * "engine", which the caller has opened and must end. Artifact 0 records that the proof is missing.
  *
- * It reads the target with the current user's rights under the active snapshot, so it must not be
- * called inside owner_run(). It writes no population row.
+ * It reads the target in a sandbox_run() of its own, so it must not be called inside another, or
+ * inside owner_run(). It writes no population row.
  */
 extern ProofStatus proof_check(const Run *run, const char *scope, const char *check_name,
 							   int64 artifact_id, Oid target);

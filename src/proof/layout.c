@@ -11,13 +11,10 @@
 #include "fmgr.h"
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
-#include "utils/lsyscache.h"
 
 #include "common/arrays.h"
 #include "common/bytes.h"
 #include "common/compat.h"
-#include "common/pinned.h"
 #include "digest/containers.h"
 #include "digest/digest.h"
 #include "proof/layout.h"
@@ -29,45 +26,6 @@ typedef struct LeafReader
 	void *argument;
 } LeafReader;
 
-char *
-proof_relation_name(Oid relation)
-{
-	char *name = get_rel_name(relation);
-
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relation),
-				errdetail("It may have been dropped."), errhint("Name a table or a view."));
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)), name);
-}
-
-static void
-ignore_row(TupleTableSlot *row, void *argument)
-{
-}
-
-static char *
-select_no_rows(Oid relation)
-{
-	return psprintf("SELECT * FROM %s LIMIT 0", proof_relation_name(relation));
-}
-
-void
-proof_require_readable(Oid relation)
-{
-	query_as_caller(select_no_rows(relation), NO_ARGS, ignore_row, NULL);
-}
-
-void
-query_all_rows(const char *sql, RowCallback callback, void *argument)
-{
-	int nest_level = NewGUCNestLevel();
-
-	pin_setting("row_security", "off");
-	query_as_caller(sql, NO_ARGS, callback, argument);
-	unpin_settings(nest_level);
-}
-
 static int
 compare_names(const ListCell *a, const ListCell *b)
 {
@@ -77,15 +35,15 @@ compare_names(const ListCell *a, const ListCell *b)
 	return strcmp(to_utf8(lfirst(a), &left), to_utf8(lfirst(b), &right));
 }
 
-/* Every column, with no key. It raises an error unless the current user may read them all. */
+/* Every column, with no key. */
 static Layout
 describe(Oid relation)
 {
-	TupleDesc descriptor = query_describe(select_no_rows(relation), NO_ARGS);
+	TupleDesc descriptor =
+		query_describe(psprintf("SELECT * FROM %s", qualified_name(relation)), NO_ARGS);
 	Layout layout = {0};
 	bool by_text = false;
 
-	proof_require_readable(relation);
 	for (int i = 0; i < descriptor->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(descriptor, i);
@@ -240,10 +198,10 @@ read_leaf(TupleTableSlot *row, void *argument)
 void
 layout_each_leaf(const Layout *layout, Oid relation, LeafCallback callback, void *argument)
 {
-	query_all_rows(psprintf("SELECT incql_internal.row_leaf(ROW(%s), ROW(%s)) FROM %s t ORDER BY 1",
-							column_list(layout->key), column_list(layout->columns),
-							proof_relation_name(relation)),
-				   read_leaf, &(LeafReader){callback, argument});
+	query_as_caller(
+		psprintf("SELECT incql_internal.row_leaf(ROW(%s), ROW(%s)) FROM %s t ORDER BY 1",
+				 column_list(layout->key), column_list(layout->columns), qualified_name(relation)),
+		NO_ARGS, read_leaf, &(LeafReader){callback, argument});
 }
 
 PG_FUNCTION_INFO_V1(incql_row_leaf);

@@ -6,6 +6,7 @@
 
 #include "common/json.h"
 #include "common/query.h"
+#include "common/user_tables.h"
 #include "digest/field.h"
 
 /* Lists of char *. */
@@ -34,17 +35,8 @@ extern Oid layout_key_type(const Layout *layout, int position);
 /* The leaf lasts only for the call. */
 typedef void (*LeafCallback)(Fields leaf, void *argument);
 
-/* Visits the leaves in order, with the current user's rights, under the active snapshot. */
+/* Visits the leaves in order. Call it inside sandbox_run(). */
 extern void layout_each_leaf(const Layout *layout, Oid relation, LeafCallback callback,
 							 void *argument);
-
-/* The quoted and qualified name. Raises an error if there is no such relation. */
-extern char *proof_relation_name(Oid relation);
-
-/* Raises an error unless the current user may read all its columns. */
-extern void proof_require_readable(Oid relation);
-
-/* Runs a SELECT as query_as_caller() does, but refuses if row security would hide rows. */
-extern void query_all_rows(const char *sql, RowCallback callback, void *argument);
 
 #endif

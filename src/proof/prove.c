@@ -12,12 +12,25 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "common/arguments.h"
 #include "common/errors.h"
 #include "proof/range.h"
+
+typedef struct Committer
+{
+	Oid relation;
+	Layout layout; /* at first, only what the caller named */
+	MerkleTree tree;
+} Committer;
+
+typedef struct ProofRequest
+{
+	const JsonbValue *proof; /* without its evidence */
+	Oid relation;
+	Jsonb *evidence;
+} ProofRequest;
 
 /* A leaf is placed once the next is known, since that decides whether it is at an edge. */
 typedef struct Prover
@@ -61,6 +74,16 @@ grow_tree(Fields leaf, void *tree)
 	merkle_push(tree, 0, range_leaf_hash(leaf), NULL);
 }
 
+static void
+build_tree(void *argument)
+{
+	Committer *committer = argument;
+
+	committer->layout =
+		layout_choose(committer->relation, committer->layout.key, committer->layout.columns);
+	layout_each_leaf(&committer->layout, committer->relation, grow_tree, &committer->tree);
+}
+
 PG_FUNCTION_INFO_V1(incql_commit_relation);
 Datum
 incql_commit_relation(PG_FUNCTION_ARGS)
@@ -71,26 +94,22 @@ incql_commit_relation(PG_FUNCTION_ARGS)
 	require_argument(key == NIL, "key");
 
 	Oid relation = PG_GETARG_OID(0);
-	char *name = proof_relation_name(relation);
-	MerkleTree tree = {0};
+	char *name = qualified_name(relation);
+	Committer committer = {.relation = relation,
+						   .layout = {.key = key, .columns = optional_texts(fcinfo, 2, "columns")}};
 	JsonBuilder builder = {0};
 
 	require_ownership(relation, name);
-	push_fresh_snapshot();
+	sandbox_run(list_make1_oid(relation), build_tree, &committer);
 
-	Layout layout = layout_choose(relation, key, optional_texts(fcinfo, 2, "columns"));
-
-	layout_each_leaf(&layout, relation, grow_tree, &tree);
-	PopActiveSnapshot();
-
-	MerkleHash root = merkle_root(&tree);
+	MerkleHash root = merkle_root(&committer.tree);
 
 	json_begin_object(&builder, NULL);
 	json_add_text(&builder, "scheme", RANGE_SCHEME);
 	json_add_text(&builder, "relation", name);
 	json_add_text(&builder, "root", hex_string(root.bytes, SHA256_BYTES));
-	json_add_int(&builder, "row_count", tree.size);
-	layout_write(&layout, &builder);
+	json_add_int(&builder, "row_count", committer.tree.size);
+	layout_write(&committer.layout, &builder);
 
 	Rows *issued = query_write("SELECT incql_internal.issue_commitment($1)",
 							   ARGS(arg_jsonb(json_finish(&builder))));
@@ -143,15 +162,18 @@ static void
 refuse_outdated(Oid relation, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_INCQL_COMMITMENT_OUTDATED),
-			errmsg("%s is not what was committed to", proof_relation_name(relation)),
+			errmsg("%s is not what was committed to", qualified_name(relation)),
 			errdetail("%s", detail),
 			errhint("Commit again, or give as relation a copy of the committed rows."));
 }
 
-static Jsonb *
-prove(const JsonbValue *document, const JsonbValue *scope, Oid relation)
+static void
+prove(void *argument)
 {
-	RangeCommitment commitment = range_commitment(document);
+	ProofRequest *request = argument;
+	Oid relation = request->relation;
+	const JsonbValue *scope = json_get(json_get(request->proof, "statement"), "supported_scope");
+	RangeCommitment commitment = range_commitment(json_get(request->proof, "commitment"));
 	Prover prover = {.range = range_read(&commitment.layout, scope),
 					 .side_before_pending = SIDE_BELOW};
 	const char *objection = layout_objection(&commitment.layout, relation);
@@ -178,7 +200,7 @@ prove(const JsonbValue *document, const JsonbValue *scope, Oid relation)
 	json_begin_array(&builder, "subtrees");
 	for (int at = 0; at < prover.subtrees.len; at += SHA256_BYTES)
 		json_add_text(&builder, NULL, hex_string(prover.subtrees.data + at, SHA256_BYTES));
-	return json_finish(&builder);
+	request->evidence = json_finish(&builder);
 }
 
 static Arg
@@ -197,19 +219,13 @@ incql_prove_range(PG_FUNCTION_ARGS)
 								   optional_argument(fcinfo, 2, TEXTARRAYOID),
 								   optional_argument(fcinfo, 3, REGCLASSOID)));
 	Jsonb *proof = rows_jsonb(claim, 0, 0);
-	JsonbValue *root = json_root(proof);
+	ProofRequest request = {.proof = json_root(proof), .relation = (Oid) rows_int8(claim, 0, 1)};
 
-	push_fresh_snapshot();
-
-	Jsonb *evidence = prove(json_get(root, "commitment"),
-							json_get(json_get(root, "statement"), "supported_scope"),
-							(Oid) rows_int8(claim, 0, 1));
-
-	PopActiveSnapshot();
+	sandbox_run(list_make1_oid(request.relation), prove, &request);
 
 	Rows *written =
 		query_read("SELECT incql_internal.document_text(jsonb_insert($1, '{evidence}', $2))",
-				   ARGS(arg_jsonb(proof), arg_jsonb(evidence)));
+				   ARGS(arg_jsonb(proof), arg_jsonb(request.evidence)));
 
 	PG_RETURN_TEXT_P(cstring_to_text(rows_text(written, 0, 0)));
 }

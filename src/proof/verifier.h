@@ -26,7 +26,7 @@ typedef struct Verdict
 	const char *error; /* for auditors only */
 } Verdict;
 
-/* Both read the target with the current user's rights, under the active snapshot. */
+/* Both read the target, so they are called inside sandbox_run(). */
 extern Verdict verify_range(const ProofTask *task);
 extern Verdict verify_with_function(const ProofTask *task, Oid function);
 

@@ -14,8 +14,9 @@
 
 #include "common/bytes.h"
 #include "common/compat.h"
+#include "common/json.h"
 #include "common/pinned.h"
-#include "proof/layout.h"
+#include "common/user_tables.h"
 #include "proof/verifier.h"
 
 #define SANDBOX_ROLE "incql_proof_sandbox"
@@ -47,15 +48,13 @@ add_row(TupleTableSlot *row, void *argument)
 static Result
 read_result(Oid target)
 {
-	int nest_level = pin_value_settings();
 	Result result = {0};
 
 	initStringInfo(&result.json);
 	appendStringInfoChar(&result.json, '[');
-	query_all_rows(psprintf("SELECT to_jsonb(t.*)::text FROM %s t", proof_relation_name(target)),
-				   add_row, &result);
+	query_as_caller(psprintf("SELECT to_jsonb(t.*)::text FROM %s t", qualified_name(target)),
+					NO_ARGS, add_row, &result);
 	appendStringInfoChar(&result.json, ']');
-	unpin_settings(nest_level);
 	return result;
 }
 

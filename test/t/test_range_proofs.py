@@ -194,3 +194,14 @@ def test_leaves_are_as_documented(db):
         b"\0" + sha256(b"N\0N\0"),
         b"\3" + bytes(255 - byte for byte in b"\0\0\0\2" b"12\0") + sha256(b"i\1\xf4s\1b"),
         b"\5\0\0\0\1" b"7\0" + sha256(b"i\1\7s\1a")]).hex()
+
+
+def test_a_table_that_an_old_snapshot_sees_as_empty(db):
+    db.run("CREATE TABLE source (k int); CREATE TABLE result (k int)")
+    proof = db.value("SELECT incql.prove_range(incql.commit_relation('source', '{k}'))")
+    db.run("INSERT INTO result VALUES (1)")
+    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM source")
+    with db.another() as other:
+        other.run("TRUNCATE result; INSERT INTO result VALUES (2)")
+    with pytest.raises(psycopg2.errors.SerializationFailure):
+        verify(db, proof)

@@ -1,0 +1,21 @@
+/*
+ * The conditions under which a user's tables and SQL are read.
+ */
+#ifndef INCQL_USER_TABLES_H
+#define INCQL_USER_TABLES_H
+
+#include "nodes/pg_list.h"
+
+/*
+ * Runs work as the current user, who cannot change roles; read-only; with settings pinned; with an
+ * error wherever row-level security would hide rows; and under one new snapshot, taken after these
+ * relations (a list of OIDs) are locked.
+ */
+extern void sandbox_run(const List *relations, void (*work)(void *), void *argument);
+
+/* Raises the server's own error unless the caller may read some column of the relation. */
+extern void require_readable(Oid relation);
+
+extern char *qualified_name(Oid relation);
+
+#endif
