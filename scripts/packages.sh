@@ -20,6 +20,7 @@ packages_for() {
 	echo gcc make libc6-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
 	case $purpose in
 	test)
+		echo "postgresql-$major-mysql-fdw" mariadb-server-core mariadb-client-core
 		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2 libpostgresql-jdbc-java
 		echo graphviz python3-jsonschema
 		command -v javac >/dev/null || echo default-jdk-headless

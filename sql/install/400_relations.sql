@@ -22,16 +22,23 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.foreign_tables_beneath(relation oid) RETURNS TABLE (handler text)
+CREATE FUNCTION incql_internal.foreign_tables_beneath(relation oid)
+RETURNS TABLE (name text, server oid, is_postgres boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT coalesce(p.prosrc, '')
+    SELECT t.ftrelid::regclass::text, s.oid, p.prosrc IS NOT DISTINCT FROM 'postgres_fdw_handler'
     FROM incql_internal.relations_beneath(relation) AS beneath
     JOIN pg_foreign_table t ON t.ftrelid = beneath
     JOIN pg_foreign_server s ON s.oid = t.ftserver
     JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw
     LEFT JOIN pg_proc p ON p.oid = w.fdwhandler;
 END;
+
+-- Whether this transaction may have written to, or locked rows of, a foreign table.
+CREATE FUNCTION incql_internal.has_foreign_writes() RETURNS boolean
+LANGUAGE sql
+RETURN EXISTS (SELECT FROM pg_locks l JOIN pg_foreign_table t ON t.ftrelid = l.relation
+               WHERE l.pid = pg_backend_pid() AND l.mode <> 'AccessShareLock');
 
 -- Rough, and too high for a view that filters. Without statistics it goes by the size on disk.
 CREATE FUNCTION incql_internal.estimated_rows(relation oid) RETURNS bigint

@@ -22,8 +22,7 @@
 typedef struct Cursor
 {
 	Tuplesortstate *sort;
-	bool at_end;
-	Record record;
+	Record *record;				/* NULL at the end */
 	Tuplestorestate *unmatched; /* of the current key, which may have any number of rows */
 	TupleTableSlot *slot;
 } Cursor;
@@ -48,26 +47,38 @@ compare_fields(Fields a, Fields b)
 	return order != 0 ? order : fields_length(a) - fields_length(b);
 }
 
-static void
-advance(const Merge *merge, Cursor *cursor)
+static Record *
+next_record(Tuplesortstate *sort)
 {
-	bool is_repeat = true;
 	Datum bytes;
 	bool isnull;
 
-	while (is_repeat && tuplesort_copy_datum(cursor->sort, &bytes, &isnull))
-	{
-		Record previous = cursor->record;
+	CHECK_FOR_INTERRUPTS();
+	if (!tuplesort_copy_datum(sort, &bytes, &isnull))
+		return NULL;
 
-		CHECK_FOR_INTERRUPTS();
-		cursor->record = record_read(bytes);
-		is_repeat = merge->comparison->mode == MODE_SET && previous.bytes != 0 &&
-					fields_equal(previous.group, cursor->record.group) &&
-					fields_equal(previous.values, cursor->record.values);
-		if (previous.bytes != 0)
-			pfree(DatumGetPointer(previous.bytes));
-	}
-	cursor->at_end = is_repeat;
+	Record *record = palloc(sizeof(Record));
+
+	*record = record_read(bytes);
+	return record;
+}
+
+static void
+advance(const Merge *merge, Cursor *cursor)
+{
+	bool is_repeat;
+
+	do
+	{
+		Record *previous = cursor->record;
+
+		cursor->record = next_record(cursor->sort);
+		is_repeat = merge->comparison->mode == MODE_SET && cursor->record != NULL &&
+					fields_equal(previous->group, cursor->record->group) &&
+					fields_equal(previous->values, cursor->record->values);
+		pfree(DatumGetPointer(previous->bytes));
+		pfree(previous);
+	} while (is_repeat);
 }
 
 static Jsonb *
@@ -200,24 +211,24 @@ set_aside(Merge *merge, SideIndex side)
 	const Record *alone[SIDES] = {NULL, NULL};
 	bool isnull = false;
 
-	alone[side] = &cursor->record;
+	alone[side] = cursor->record;
 	if (merge->comparison->keys == NIL)
 		report_pair(merge, alone);
 	else
 		tuplestore_putvalues(cursor->unmatched, cursor->slot->tts_tupleDescriptor,
-							 &cursor->record.bytes, &isnull);
+							 &cursor->record->bytes, &isnull);
 }
 
 /* Which side's row comes first, as memcmp() would say it. */
 static int
 compare_cursors(const Cursor *source, const Cursor *target)
 {
-	if (source->at_end || target->at_end)
-		return source->at_end ? 1 : -1;
+	if (source->record == NULL || target->record == NULL)
+		return source->record == NULL ? 1 : -1;
 
-	int order = compare_fields(source->record.group, target->record.group);
+	int order = compare_fields(source->record->group, target->record->group);
 
-	return order != 0 ? order : compare_fields(source->record.values, target->record.values);
+	return order != 0 ? order : compare_fields(source->record->values, target->record->values);
 }
 
 static void
@@ -227,11 +238,12 @@ merge_sides(Merge *merge, bool count_all)
 	StringInfoData open_group; /* of the unmatched rows; empty if there are none */
 
 	initStringInfo(&open_group);
-	while ((!cursors[SOURCE].at_end || !cursors[TARGET].at_end) && (count_all || merge->callback))
+	while ((cursors[SOURCE].record != NULL || cursors[TARGET].record != NULL) &&
+		   (count_all || merge->callback))
 	{
 		int order = compare_cursors(&cursors[SOURCE], &cursors[TARGET]);
 		SideIndex first = order <= 0 ? SOURCE : TARGET;
-		Fields group = cursors[first].record.group;
+		Fields group = cursors[first].record->group;
 
 		if (open_group.len > 0 && !fields_equal(group, FIELDS(open_group.data, open_group.len)))
 		{
@@ -296,9 +308,9 @@ differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bo
 		tuplesort_performsort(fetch.sorts[side]);
 		merge.cursors[side] =
 			(Cursor){.sort = fetch.sorts[side],
+					 .record = next_record(fetch.sorts[side]),
 					 .unmatched = tuplestore_begin_heap(false, false, work_mem),
 					 .slot = MakeSingleTupleTableSlot(one_bytea, &TTSOpsMinimalTuple)};
-		advance(&merge, &merge.cursors[side]);
 	}
 	merge_sides(&merge, count_all);
 	for_each_side(side)

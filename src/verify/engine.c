@@ -11,9 +11,11 @@
 #include "verify/capture.h"
 #include "verify/differences.h"
 #include "verify/engine.h"
+#include "verify/foreign.h"
 #include "verify/record.h"
 #include "verify/sandbox.h"
 #include "verify/sequences.h"
+#include "verify/stranded.h"
 
 /* With no partitions given, a table this large is reported by hash bucket. */
 #define AUTOMATIC_BUCKETS 64
@@ -344,6 +346,8 @@ run_part(int64 part)
 			errmsg("\"%s\" could not be checked: %s", job->run->assertion, error->message),
 			error->detail != NULL ? errdetail("%s", error->detail) : 0,
 			error->hint != NULL ? errhint("%s", error->hint) : 0);
+	if (foreign_blocks_commit(&job->definition))
+		stranded_fail(job, error);
 	engine_fail(part, error);
 }
 

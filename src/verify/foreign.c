@@ -1,5 +1,5 @@
 /*
- * Finding the foreign tables beneath a relation.
+ * The foreign tables beneath a relation.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 
 #include "common/query.h"
 #include "verify/foreign.h"
+#include "verify/sandbox.h"
 
 static bool
 may_read_directly(Oid relation)
@@ -45,7 +46,7 @@ readable_shards(Oid parent)
 void
 foreign_inspect(Side *side)
 {
-	Rows *rows = query_read("SELECT count(*) > 0, bool_or(handler <> 'postgres_fdw_handler')"
+	Rows *rows = query_read("SELECT count(*) > 0, bool_or(NOT is_postgres)"
 							" FROM incql_internal.foreign_tables_beneath($1)",
 							ARGS(arg_oid(side->relation)));
 
@@ -53,4 +54,66 @@ foreign_inspect(Side *side)
 	side->has_other_wrappers = rows_bool(rows, 0, 1);
 	if (side->is_foreign && get_rel_relkind(side->relation) == RELKIND_PARTITIONED_TABLE)
 		side->shards = readable_shards(side->relation);
+}
+
+static void
+ignore_row(TupleTableSlot *row, void *argument)
+{
+}
+
+static void
+touch_table(void *name)
+{
+	query_as_caller(psprintf("SELECT FROM %s LIMIT 0", (char *) name), NO_ARGS, ignore_row, NULL);
+}
+
+static void
+touch_in_sandbox(void *name)
+{
+	sandbox_run(NIL, touch_table, name);
+}
+
+/* Whether the table's connection still refuses to be used after being tried twice. */
+static bool
+stays_lost(char *table, char *read_through)
+{
+	ErrorData *error = attempt(touch_in_sandbox, table);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE)
+		error = attempt(touch_in_sandbox, table = read_through);
+	if (error != NULL)
+		error = attempt(touch_in_sandbox, table);
+	return error != NULL && error->sqlerrcode == ERRCODE_CONNECTION_EXCEPTION;
+}
+
+typedef struct Probe
+{
+	char *relation;
+	bool blocks_commit;
+} Probe;
+
+static void
+probe_relation(void *argument)
+{
+	Probe *probe = argument;
+	Rows *tables = query_write(
+		"SELECT min(name) FROM incql_internal.foreign_tables_beneath($1)"
+		" WHERE is_postgres AND NOT incql_internal.has_foreign_writes() GROUP BY server",
+		ARGS(arg_oid(relation_named(probe->relation, true))));
+
+	for (int i = 0; i < tables->count && !probe->blocks_commit; i++)
+		probe->blocks_commit = stays_lost(rows_text(tables, i, 0), probe->relation);
+}
+
+bool
+foreign_blocks_commit(const Definition *definition)
+{
+	Probe probe = {0};
+
+	for_each_side(side)
+	{
+		probe.relation = definition->relations[side];
+		(void) attempt(probe_relation, &probe);
+	}
+	return probe.blocks_commit;
 }

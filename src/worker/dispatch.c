@@ -13,7 +13,7 @@
 #include "common/wake.h"
 #include "worker/board.h"
 #include "worker/dispatch.h"
-#include "worker/process.h"
+#include "common/process.h"
 #include "worker/tasks.h"
 
 #define POLL_MILLISECONDS 1000

@@ -19,7 +19,7 @@
 
 #include "worker/board.h"
 #include "worker/launcher.h"
-#include "worker/process.h"
+#include "common/process.h"
 
 #define LOOK_FOR_DATABASES_MILLISECONDS 5000
 #define RETRY_MILLISECONDS 1000

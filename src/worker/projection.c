@@ -10,7 +10,7 @@
 #include "common/pinned.h"
 #include "common/query.h"
 #include "reduce/refresh.h"
-#include "worker/process.h"
+#include "common/process.h"
 #include "worker/tasks.h"
 
 #define BUSY_RETRY_MILLISECONDS 500

@@ -9,7 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "common/query.h"
-#include "worker/process.h"
+#include "common/process.h"
 #include "worker/round.h"
 
 #define POLL_MILLISECONDS 1000

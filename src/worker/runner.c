@@ -19,7 +19,7 @@
 #include "common/query.h"
 #include "verify/engine.h"
 #include "worker/dispatch.h"
-#include "worker/process.h"
+#include "common/process.h"
 
 /* A run that makes its process die must not go on doing so. */
 #define MOST_STARTS_WITHOUT_PROGRESS 5

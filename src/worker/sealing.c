@@ -6,7 +6,7 @@
 #include "utils/timestamp.h"
 
 #include "proof/seal.h"
-#include "worker/process.h"
+#include "common/process.h"
 #include "worker/tasks.h"
 
 #define BUSY_RETRY_MILLISECONDS 1000

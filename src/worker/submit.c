@@ -18,7 +18,7 @@
 #include "common/query.h"
 #include "verify/engine.h"
 #include "worker/dispatch.h"
-#include "worker/process.h"
+#include "common/process.h"
 
 #define SHORTEST_PAUSE_MILLISECONDS 5
 #define LONGEST_PAUSE_MILLISECONDS 250

@@ -11,7 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "worker/board.h"
-#include "worker/process.h"
+#include "common/process.h"
 #include "worker/tasks.h"
 
 #define IDLE_MILLISECONDS 2000

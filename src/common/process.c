@@ -13,7 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "worker/process.h"
+#include "common/process.h"
 
 #define LONGEST_SLEEP_MILLISECONDS 60000
 

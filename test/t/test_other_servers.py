@@ -1,0 +1,313 @@
+"""Comparing through foreign data wrappers, against a second PostgreSQL server and MariaDB."""
+
+import collections
+import contextlib
+import pathlib
+import re
+import shutil
+import socket
+import subprocess
+
+import psycopg2
+import pytest
+
+from comparing import codes, diff, diff_counts, recorded_counts, verify
+from support import Cluster, scratch_directory, server_user, wait_until
+
+COLUMNS = "id int, day date, name text, amount numeric, at timestamptz"
+ROWS = """SELECT n, date '2026-01-01' + n % 10, 'Näme ' || n, n / 8.0, to_timestamp(n)
+          FROM generate_series(1, 20000) n"""
+DIES_MIDWAY = """ALTER TABLE orders RENAME TO kept; CREATE VIEW orders AS SELECT * FROM kept
+    WHERE CASE WHEN id = 15000 THEN pg_terminate_backend(pg_backend_pid()) ELSE true END"""
+FAULTS = "UPDATE orders SET amount = 0 WHERE id = 7; DELETE FROM orders WHERE id = 8"
+
+
+@pytest.fixture(scope="module")
+def other():
+    cluster = Cluster()
+    cluster.start()
+    yield cluster
+    cluster.destroy()
+
+
+@pytest.fixture
+def link(db, other):
+    """Makes a database over there with the table orders, and a foreign server of its name."""
+    sessions = []
+    db.run(f"CREATE EXTENSION postgres_fdw; CREATE TABLE src ({COLUMNS}); INSERT INTO src {ROWS}")
+
+    def create(name, installed=True, declared=True):
+        with other.connect() as admin:
+            admin.run(f"CREATE DATABASE {db.dbname}_{name}")
+        remote = other.connect(f"{db.dbname}_{name}")
+        sessions.append(remote)
+        remote.run(f"CREATE TABLE orders ({COLUMNS}); INSERT INTO orders {ROWS}")
+        if installed:
+            remote.run("CREATE EXTENSION pg_incql_evidence")
+        db.run(
+            f"""CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+                       host '{other.directory}', dbname '{remote.dbname}'
+                       {", extensions 'pg_incql_evidence'" if declared else ""});
+                   CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (user 'postgres')"""
+        )
+        return remote
+
+    yield create
+    for session in sessions:
+        session.close()
+
+
+def foreign_orders(db, server, columns=COLUMNS):
+    db.run(f"CREATE FOREIGN TABLE tgt ({columns}) SERVER {server} OPTIONS (table_name 'orders')")
+
+
+def foreign_scans(db, action):
+    """The action's result, and the rows and remote SQL of each foreign scan that EXPLAIN shows."""
+    db.run(
+        """LOAD 'auto_explain'; SET auto_explain.log_nested_statements = on;
+              SET auto_explain.log_analyze = on; SET auto_explain.log_verbose = on;
+              SET auto_explain.log_level = notice; SET auto_explain.log_min_duration = 0"""
+    )
+    db.connection.notices = collections.deque()
+    result = action()
+    db.run("SET auto_explain.log_min_duration = -1")
+    scans = re.findall(
+        r"Foreign Scan.*?actual[^\n]*rows=(\d+)(.*?Remote SQL: [^\n]*)",
+        "".join(db.connection.notices),
+        re.S,
+    )
+    return result, [
+        (int(rows) + sum(map(int, re.findall(r"Rows Removed by Filter: (\d+)", plan))), plan)
+        for rows, plan in scans
+    ]
+
+
+def target_snapshot(db):
+    return db.row(
+        """SELECT s.* FROM incql.snapshots s JOIN incql.observations o ON o.target_snapshot = s.name
+                     ORDER BY o.id DESC LIMIT 1"""
+    )
+
+
+@pytest.mark.parametrize(
+    "key, options, counts, travelled",
+    [
+        (["id"], {}, (1, 0, 1), 1),
+        (["name", "day"], {"case_insensitive": True, "salt": "s", "buckets": 2}, (1, 0, 1), 1),
+        (None, {"comparison": "set"}, (2, 1, 0), 1),
+        (["id"], {"watermark_column": "id", "watermark": 19998}, (1, 0, 1), 3),
+    ],
+)
+def test_only_digests_and_differing_rows_travel(db, link, key, options, counts, travelled):
+    remote = link("there")
+    foreign_orders(db, "there")
+    root, scans = foreign_scans(db, lambda: verify(db, key, options, ["day"]))
+    assert (root.outcome, root.assurance) == ("passed", "verified")
+    assert "remote_digest" in codes(root) and "rows_fetched" not in codes(root)
+    assert scans[-1][0] == 1 and "Remote SQL: SELECT incql_internal.survey(" in scans[-1][1]
+
+    remote.run(FAULTS)
+    root, scans = foreign_scans(db, lambda: verify(db, key, options, ["day"]))
+    assert (root.outcome, recorded_counts(db)) == ("mixed", counts)
+    assert sum(rows for rows, _ in scans) == 1 + travelled
+
+
+def test_the_remote_snapshot_is_recorded(db, link):
+    remote = link("there")
+    foreign_orders(db, "there")
+    verify(db)
+    snapshot = target_snapshot(db)
+    system = remote.value("SELECT system_identifier FROM pg_control_system()")
+    assert snapshot.capture_basis == "connector_attested"
+    assert snapshot.authority == f"postgresql:{system}/{remote.dbname}"
+    assert snapshot.version == remote.value("SELECT pg_current_snapshot()::text")
+
+
+def test_a_wide_table_is_hashed_there_too(db, link):
+    remote = link("there")
+    wide = ", ".join(f"ADD c{n} int DEFAULT {n}" for n in range(150))
+    remote.run(
+        f"DELETE FROM orders WHERE id > 50; ALTER TABLE orders {wide}; "
+        "UPDATE orders SET c149 = 0 WHERE id = 1"
+    )
+    db.run(
+        f"DELETE FROM src WHERE id > 50; ALTER TABLE src {wide}; IMPORT FOREIGN SCHEMA public "
+        "FROM SERVER there INTO public"
+    )
+    found, scans = foreign_scans(db, lambda: diff(db, target="orders"))
+    assert diff_counts(found) == (1, 1, 0)
+    assert [rows for rows, _ in scans] == [1, 1]
+
+
+@pytest.mark.parametrize("declared", [False, True], ids=["undeclared", "wrongly declared"])
+def test_without_the_extension_rows_are_fetched(db, link, declared):
+    link("there", installed=False, declared=declared).run(FAULTS)
+    foreign_orders(db, "there")
+    root = verify(db, ["name"], partition_by=["day"])
+    assert (root.failed_leaves, recorded_counts(db)) == (2, (1, 0, 1))
+    assert "rows_fetched" in codes(root)
+    assert target_snapshot(db).capture_basis == "unknown"
+
+
+def test_each_shard_is_hashed_where_it_lies(db, link):
+    link("a").run("DELETE FROM orders WHERE id >= 5000;" + FAULTS)
+    link("b").run("DELETE FROM orders WHERE id NOT BETWEEN 5000 AND 14999")
+    db.run(f"CREATE TABLE tgt ({COLUMNS}) PARTITION BY RANGE (id)")
+    for server, bounds in ("a", "(0) TO (5000)"), ("b", "(5000) TO (15000)"):
+        db.run(
+            f"""CREATE FOREIGN TABLE shard_{server} PARTITION OF tgt FOR VALUES FROM {bounds}
+                   SERVER {server} OPTIONS (table_name 'orders')"""
+        )
+    db.run(
+        "CREATE TABLE here PARTITION OF tgt DEFAULT; INSERT INTO here SELECT * FROM src "
+        "WHERE id >= 15000"
+    )
+    root, scans = foreign_scans(db, lambda: verify(db, ["id"], partition_by=["day"]))
+    assert (root.assurance_summary, recorded_counts(db)) == ("verified:10/10", (1, 0, 1))
+    assert sum(rows for rows, _ in scans) == 3
+    assert len(target_snapshot(db).version.split()) == 3
+
+
+def test_columns_declared_with_other_types_than_they_have(db, link):
+    link("there").run("ALTER TABLE orders ALTER amount TYPE text")
+    foreign_orders(db, "there")
+    assert verify(db, ["id"], partition_by=["day"]).outcome == "passed"
+
+
+def test_a_lost_connection_is_errored_and_keeps_earlier_evidence(db, link):
+    remote = link("there")
+    remote.run(FAULTS)
+    foreign_orders(db, "there")
+    verify(db, ["id"], partition_by=["day"])
+    before = db.column("SELECT o::text FROM incql.observations o ORDER BY id")
+
+    remote.run(DIES_MIDWAY)
+    # Whether the call also raises depends on the minor release of postgres_fdw.
+    with contextlib.suppress(psycopg2.errors.ConnectionFailure):
+        db.run("SELECT incql.verify('t')")
+    root = db.row("SELECT * FROM incql.current_state WHERE scope = 't'")
+    assert "execution_error" in codes(root) and root.failed_leaves == 2
+    assert db.value("SELECT status FROM incql.run_history ORDER BY id DESC LIMIT 1") == "errored"
+    assert (
+        db.column("SELECT o::text FROM incql.observations o ORDER BY id")[: len(before)] == before
+    )
+
+    remote.run(f"DROP VIEW orders; CREATE TABLE orders ({COLUMNS}); INSERT INTO orders {ROWS}")
+    assert db.value("SELECT outcome FROM incql.verify('t')") == "passed"
+
+
+def test_a_server_that_cannot_be_reached_is_errored(db, link):
+    link("there")
+    foreign_orders(db, "there")
+    db.run("ALTER SERVER there OPTIONS (SET dbname 'gone')")
+    root = verify(db)
+    assert (root.outcome, root.diagnostics[0]["sqlstate"]) == ("errored", "08001")
+
+
+def test_a_lost_connection_does_not_lose_foreign_writes_silently(db, link):
+    link("there").run(DIES_MIDWAY)
+    foreign_orders(db, "there")
+    db.run("BEGIN; INSERT INTO tgt (id) VALUES (0)")
+    assert verify(db).outcome == "errored"
+    with pytest.raises(psycopg2.errors.ConnectionException):
+        db.run("COMMIT")
+
+
+@pytest.fixture
+def mariadb(db):
+    """Yields a function that runs SQL in a new MariaDB, and its port on loopback."""
+    daemon = shutil.which("mariadbd", path="/usr/sbin:/usr/bin")
+    if not daemon or not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
+        pytest.skip("MariaDB or mysql_fdw is absent for this server")
+    directory = scratch_directory()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = ["--no-defaults", f"--datadir={directory}/data", f"--tmpdir={directory}"]
+    subprocess.run(
+        ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"],
+        check=True,
+        capture_output=True,
+        **server_user(),
+    )
+    server = subprocess.Popen(
+        [
+            daemon,
+            *options,
+            f"--socket={directory}/socket",
+            f"--port={port}",
+            "--bind-address=127.0.0.1",
+        ],
+        stderr=subprocess.DEVNULL,
+        **server_user(),
+    )
+
+    def run(sql):
+        subprocess.run(
+            [
+                "mariadb",
+                "--no-defaults",
+                f"--socket={directory}/socket",
+                "-uroot",
+                "--default-character-set=utf8mb4",
+            ],
+            input=sql.encode(),
+            check=True,
+        )
+
+    try:
+        wait_until(pathlib.Path(directory, "socket").exists, "MariaDB")
+        yield run, port, server
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_mariadb(db, mariadb):
+    run, port, server = mariadb
+    run(
+        """CREATE DATABASE shop CHARACTER SET utf8mb4; USE shop;
+           CREATE USER reader@'127.0.0.1' IDENTIFIED BY 'test'; GRANT SELECT
+               ON shop.* TO reader@'127.0.0.1';
+           CREATE TABLE orders (id int PRIMARY KEY, day date, name varchar(40),
+               amount decimal(10, 3),
+                                at datetime(6), paid tinyint);
+           INSERT INTO orders SELECT seq, '2026-01-01' + INTERVAL seq % 10 DAY,
+               CONCAT('Näme 🚀 ', seq),
+                                     seq / 8, '2026-01-01' + INTERVAL seq MICROSECOND, seq % 2
+                              FROM seq_1_to_2000"""
+    )
+    db.run(
+        f"""CREATE EXTENSION mysql_fdw;
+        CREATE SERVER maria FOREIGN DATA WRAPPER mysql_fdw
+            OPTIONS (host '127.0.0.1', port '{port}', character_set 'utf8mb4');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER maria OPTIONS (username 'reader',
+            password 'test');
+        CREATE FOREIGN TABLE src (id int, day date, name text, amount numeric, at timestamp,
+            paid int)
+            SERVER maria OPTIONS (dbname 'shop', table_name 'orders');
+        CREATE TABLE tgt AS SELECT n AS id, date '2026-01-01' + n % 10 AS day, 'Näme 🚀 ' || n
+            AS name,
+            n / 8.0 AS amount, timestamptz '2026-01-01Z' + n * interval '1us' AS at, n % 2 = 1
+                AS paid
+            FROM generate_series(1, 2000) n"""
+    )
+    options = {"assume_time_zone": "UTC", "columns": {"paid": {"source_cast": "boolean"}}}
+
+    root = verify(db, ["id"], options, ["day"])
+    assert (root.outcome, root.assurance_summary, root.total) == ("passed", "verified:10/10", 2000)
+    assert "rows_fetched" in codes(root)
+
+    # MariaDB's own collation would call the first change no change.
+    run(
+        "UPDATE shop.orders SET name = UPPER(name) WHERE id = 5; DELETE FROM shop.orders "
+        "WHERE id = 6"
+    )
+    assert [(row.kind, row.row_key, row.columns) for row in diff(db, ["id"], options)] == [
+        ("changed", {"id": 5}, ["name"]),
+        ("extra", {"id": 6}, None),
+    ]
+    assert verify(db, ["id"], options, ["day"]).failed_leaves == 2
+
+    server.kill()
+    server.wait()
+    assert "execution_error" in codes(verify(db, ["id"], options, ["day"]))
