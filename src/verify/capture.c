@@ -7,6 +7,7 @@
 #include "types/diagnostics.h"
 #include "types/label.h"
 #include "verify/capture.h"
+#include "verify/sandbox.h"
 
 static const char *
 record_snapshot(Label basis, List *origins, const char *location, List *diagnostics)
@@ -52,6 +53,20 @@ capture_foreign(const Capture *capture, const char *relation, Origin here)
 							  "The rows came through a foreign data wrapper, which does "
 							  "not say what snapshot it read.",
 							  NULL)));
+}
+
+const char *
+capture_relations(const List *relations, Origin here)
+{
+	ListCell *cell;
+
+	foreach(cell, relations)
+		if (query_write("SELECT FROM incql_internal.foreign_tables_beneath($1)",
+						ARGS(arg_oid(lfirst_oid(cell))))
+				->count > 0)
+			return capture_foreign(&(Capture){.read_here = true, .rows_fetched = true},
+								   qualified_name(lfirst_oid(cell)), here);
+	return capture_local(here);
 }
 
 void

@@ -37,16 +37,16 @@ typedef struct Call
 	List *args;
 } Call;
 
-static char *
-bind_value(Writer *writer, Arg arg)
+char *
+args_bind(Args *args, Arg arg)
 {
-	Arg *items = palloc(sizeof(Arg) * (writer->args.count + 1));
+	Arg *items = palloc(sizeof(Arg) * (args->count + 1));
 
-	for (int i = 0; i < writer->args.count; i++)
-		items[i] = writer->args.items[i];
-	items[writer->args.count] = arg;
-	writer->args = (Args){writer->args.count + 1, items};
-	return psprintf("$%d", writer->args.count);
+	for (int i = 0; i < args->count; i++)
+		items[i] = args->items[i];
+	items[args->count] = arg;
+	*args = (Args){args->count + 1, items};
+	return psprintf("$%d", args->count);
 }
 
 static void
@@ -106,7 +106,7 @@ static char *
 call_sql(Writer *writer, Call *call, const char *function)
 {
 	return psprintf("incql_internal.%s(%s, %s)", function,
-					bind_value(writer, arg_jsonb(json_finish(&call->shape))),
+					args_bind(&writer->args, arg_jsonb(json_finish(&call->shape))),
 					strings_join(call->args, ", "));
 }
 
@@ -132,7 +132,7 @@ packed(Writer *writer, List *outputs, bool by_alias)
 	return psprintf("(%s)", strings_join(calls, " || "));
 }
 
-static bool
+bool
 is_integer(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID;
@@ -288,7 +288,7 @@ one_of(Writer *writer, const char *sql, Oid type, Datum *values, int count, bool
 		PointerGetDatum(construct_array(values, count, type, length, by_value, alignment));
 
 	return psprintf("(%s = ANY (%s)%s)", sql,
-					bind_value(writer, arg_datum(get_array_type(type), array, false)),
+					args_bind(&writer->args, arg_datum(get_array_type(type), array, false)),
 					or_null ? psprintf(" OR %s IS NULL", sql) : "");
 }
 
@@ -409,7 +409,7 @@ past_condition(Writer *writer)
 					   writer->comparison->watermark->name),
 				errdetail("The column is of type %s.", format_type_be(type)),
 				errhint("Give a time as a JSON string, and a position as a JSON number."));
-	return psprintf("mark > %s", bind_value(writer, past));
+	return psprintf("mark > %s", args_bind(&writer->args, past));
 }
 
 static Statement

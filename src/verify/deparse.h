@@ -32,6 +32,11 @@ typedef struct Selection
 	int locator_count;
 } Selection;
 
+/* Adds a parameter, and returns its placeholder. */
+extern char *args_bind(Args *args, Arg arg);
+
+extern bool is_integer(Oid type);
+
 /* The partitions' values, and then the compared values. */
 extern Statement deparse_rows(const Comparison *comparison, SideIndex side,
 							  const Selection *selection);

@@ -1,0 +1,151 @@
+-- Checks of constraints against the data.
+SELECT no_plan();
+
+CREATE FUNCTION found(relation regclass, kind text, columns text[], params jsonb DEFAULT NULL)
+RETURNS text LANGUAGE sql
+RETURN (SELECT concat_ws(' ', outcome, assurance, violations)
+        FROM incql.check_constraint(relation, kind, columns, params));
+
+CREATE TABLE parent (id bigint, n int);
+INSERT INTO parent VALUES (1, 1), (2, 1), (3, 2), (NULL, NULL);
+CREATE TABLE good (id int, ref int, tag text, n numeric, day date, line int);
+INSERT INTO good VALUES (1, 1, 'a', 1, '2026-06-01', 1), (2, 2, 'b', 2, '2026-06-02', 2),
+                        (3, NULL, NULL, NULL, '2026-06-03', 3);
+CREATE TABLE bad (LIKE good);
+INSERT INTO bad VALUES (1, 9, 'a', 5, '2026-06-01', 1), (1, NULL, 'z', -1, '2026-06-01', 2),
+                       (NULL, 1, NULL, NULL, NULL, 3), (NULL, 1, 'a', 11, '2026-06-03', 4);
+CREATE TABLE empty (LIKE good);
+
+CREATE TABLE cases (kind text, columns text[], params jsonb, in_bad int, in_empty int);
+INSERT INTO cases VALUES
+    ('unique_key', '{id}', NULL, 2, 0),
+    ('unique_key', '{id}', '{"nulls_distinct": true}', 1, 0),
+    ('unique_key', '{tag}', NULL, 1, 0),
+    ('primary_key_shape', '{id}', NULL, 3, 0),
+    ('foreign_key_relationship', '{ref}', '{"references": "parent", "referenced_columns": ["id"]}', 1, 0),
+    ('non_null', '{id,day}', NULL, 2, 0),
+    ('accepted_values', '{tag}', '{"values": ["a", "b", null]}', 1, 0),
+    ('accepted_values', '{n}', '{"values": [1.0, "2"]}', 3, 0),
+    ('range_bound', '{n}', '{"min": 0, "max": 10}', 2, 0),
+    ('range_bound', '{ref}', '{"exclusive_min": 0.5, "exclusive_max": 9}', 1, 0),
+    ('row_count_bound', NULL, '{"min": 2, "max": 3}', 1, 2),
+    ('partition_coverage', '{day}', '{"from": "2026-06-01", "to": "2026-06-03"}', 1, 3),
+    ('partition_coverage', '{tag}', '{"values": ["a", "b", null]}', 1, 3),
+    ('sorted_by', '{n}', '{"order_by": ["line"]}', 2, 0),
+    ('sorted_by', '{tag,id}', '{"order_by": ["ctid"]}', 1, 0),
+    ('monotonic_by', '{n}', '{"order_by": ["line"]}', 1, 0),
+    ('monotonic_by', '{day}', '{"order_by": ["line"], "strict": true}', 1, 0),
+    ('one_to_one_mapping', '{id}', '{"to": ["line"]}', 4, 0),
+    ('one_to_many_mapping', '{id}', '{"to": ["tag"]}', 2, 0),
+    ('referential_completeness', '{id}', '{"references": "parent"}', 2, 0);
+
+SELECT is(count(DISTINCT kind), 13::bigint, 'every kind has a case') FROM cases;
+SELECT is(found('good', kind, columns, params), 'passed verified 0', kind || ' passes') FROM cases;
+SELECT is(found('bad', kind, columns, params), 'failed verified ' || in_bad, kind || ' fails') FROM cases;
+SELECT is(found('empty', kind, columns, params),
+          CASE in_empty WHEN 0 THEN 'passed' ELSE 'failed' END || ' verified ' || in_empty,
+          kind || ' of no rows') FROM cases;
+
+SELECT is(found('good', 'foreign_key_relationship', '{id}', '{"references": "parent", "referenced_columns": ["n"]}'),
+          'failed verified 2', 'a foreign key needs exactly one parent');
+SELECT is(found('bad', 'foreign_key_relationship', '{id,ref}',
+                '{"references": "parent", "referenced_columns": ["id", "n"], "match_full": true}'),
+          'failed verified 4', 'MATCH FULL refuses a key that is partly NULL');
+SELECT is(found('bad', 'monotonic_by', '{n}', '{"order_by": ["line"], "within": ["tag"]}'),
+          'passed verified 0', 'each series rises by itself');
+SELECT is(found('good', 'sorted_by', '{id}', '{"order_by": ["line"], "descending": true}'),
+          'failed verified 2', 'descending');
+CREATE TABLE times AS SELECT unnest('{2026-01-31 23:00, 2026-03-01}'::timestamp[]) AS at;
+SELECT is(found('times', 'partition_coverage', '{at}', '{"from": "2026-01-01", "to": "2026-03-01", "step": "1 month"}'),
+          'failed verified 1', 'a row covers the step in which it lies');
+
+-- One scan.
+BEGIN;
+SELECT seq_scan AS scans FROM pg_stat_xact_user_tables WHERE relid = 'bad'::regclass \gset
+SELECT results_eq($$SELECT violations FROM incql.check_constraints('bad', '[
+    {"kind": "non_null", "columns": ["tag"]}, {"kind": "range_bound", "columns": ["n"], "params": {"min": 6}},
+    {"kind": "accepted_values", "columns": ["line"], "params": {"values": [1]}},
+    {"kind": "row_count_bound", "params": {"max": 0}}]')$$, ARRAY[1, 2, 3, 4]::bigint[], 'four checks');
+SELECT is(seq_scan - :scans, 1::bigint, 'share one scan')
+FROM pg_stat_xact_user_tables WHERE relid = 'bad'::regclass;
+COMMIT;
+SELECT is(count(*), (SELECT count(*) FROM cases), 'with no list, all that are recorded are checked')
+FROM incql.check_constraints('empty');
+
+-- Profiles and snapshots.
+CREATE TABLE names AS SELECT unnest('{ann,Ann,""}'::text[]) AS name;
+SELECT incql.declare_profile('folded', '{"case_insensitive": true, "empty_string_as_null": true}');
+SELECT is(found('names', 'unique_key', '{name}'), 'passed verified 0', 'unique bytewise');
+SELECT is((incql.check_constraint('names', 'unique_key', '{name}', profile => 'folded')).violations,
+          1::bigint, 'but not under case folding');
+SELECT is((incql.check_constraint('names', 'non_null', '{name}', profile => 'folded')).violations,
+          1::bigint, 'the profile says what is NULL');
+SELECT results_eq($$SELECT profile, outcome::text, snapshot IS NOT NULL FROM incql.current_constraints
+                    WHERE subject = 'public.names' AND kind = 'unique_key' ORDER BY 1$$,
+                  $$VALUES ('exact@1', 'passed', true), ('folded@1', 'failed', true)$$,
+                  'each profile has evidence of its own, bound to a snapshot');
+
+-- Samples, partitions and waivers.
+CREATE TABLE big AS SELECT n AS id, n % 4 AS part, nullif(n, 7) AS v FROM generate_series(1, 4000) n;
+SELECT ok(assurance = 'sampled' AND total = 4000 AND covered BETWEEN 200 AND 600, 'a sample is sampled')
+FROM incql.check_constraint('big', 'unique_key', '{id}', sample => 0.1);
+SELECT is(assurance_summary, 'sampled:4/4', 'also where a partition has no row in it')
+FROM incql.check_constraint('big', 'non_null', '{v}', sample => 0.000001, partition_by => 'part');
+SELECT is(concat_ws(' ', outcome, assurance, assurance_summary), 'mixed sampled:2/4, verified:2/4',
+          'assurance rolls up without flattening')
+FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => 'part', partitions => '{part=0,part=3}');
+SELECT incql.waive('non_null:public.big(v)/part=3', 'known', 'T-1');
+SELECT is(assurance_summary, 'verified:3/4, waived:1/4', 'a waiver outlives a check that finds the same')
+FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => 'part');
+UPDATE big SET v = NULL WHERE id = 11;
+SELECT is(assurance_summary, 'verified:4/4', 'but not one that finds more')
+FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => 'part');
+SELECT is(concat_ws(' ', outcome, assurance), 'passed verified', 'no partitions at all')
+FROM incql.check_constraint('empty', 'non_null', '{id}', partition_by => 'day');
+
+-- Declarations.
+SELECT is(concat_ws(' ', outcome, assurance, source), 'passed attested declared', 'a declaration is attested')
+FROM incql.declare_constraint('bad', 'unique_key', '{id}');
+SELECT ok(NOT incql.passes('unique_key:public.bad(id)', '{attested,verified}'), 'and hides no checked failure');
+SELECT incql.observe_quality(incql.declare_quality_assertion('q', 'big', 'unique', '{part}'), 'failed') AS quality \gset
+SELECT is(concat_ws(' ', outcome, assurance, source), 'failed attested quality_observation',
+          'a quality observation attests its status')
+FROM incql.declare_constraint('big', 'unique_key', '{part}', quality_observation => :quality);
+
+SELECT refuses(format('SELECT incql.%s', call), code, call) FROM (VALUES
+    ($$check_constraint('good', 'unique')$$, '22023'),
+    ($$check_constraint('good', 'unique_key')$$, '22023'),
+    ($$check_constraint('good', 'unique_key', '{nope}')$$, '42703'),
+    ($$declare_constraint('good', 'unique_key', '{nope}')$$, '42703'),
+    ($$check_constraint('good', 'sorted_by', '{id}')$$, '22023'),
+    ($$check_constraint('good', 'range_bound', '{n}', '{"minimum": 1}')$$, '22023'),
+    ($$check_constraint('good', 'range_bound', '{tag}', '{"min": "a"}', 'folded')$$, '22023'),
+    ($$check_constraint('good', 'non_null', '{n}', profile => 'nope')$$, '42704'),
+    ($$check_constraint('good', 'non_null', '{n}', sample => 'NaN')$$, '22023'),
+    ($$check_constraint('good', 'row_count_bound', NULL, '{"min": 1}', sample => 0.5)$$, '22023'),
+    ($$check_constraint('good', 'unique_key', '{id}', partition_by => 'day')$$, '22023'),
+    ($$check_constraint('good', 'non_null', '{n}', partition_by => 'id', partitions => '{id=9}')$$, '22023'),
+    ($$check_constraint('good', 'partition_coverage', '{id}', '{"from": 1, "to": 1000000000000}')$$, '54000'),
+    ($$check_constraint('good', 'partition_coverage', '{id}', '{"from": 3, "to": 1, "step": -1}')$$, '22023'),
+    ($$check_constraint('good', 'referential_completeness', '{tag}',
+                        '{"references": "parent", "referenced_columns": ["id"]}')$$, '42804'),
+    ($$check_constraints('good', '[1]')$$, '22023'),
+    ($$check_constraints('good', '{}')$$, '22023'),
+    ($$declare_constraint('good', 'unique_key', '{id}', quality_observation => $$ || :quality || ')', '22023')
+) AS calls (call, code);
+
+-- Rights.
+GRANT SELECT ON good TO a_writer;
+ALTER TABLE names ENABLE ROW LEVEL SECURITY;
+GRANT SELECT ON names TO a_writer;
+SET ROLE a_writer;
+SELECT is(found('good', 'non_null', '{id}'), 'passed verified 0', 'a writer checks what it may read');
+SELECT throws_ok($$SELECT found('bad', 'non_null', '{id}')$$, '42501');
+SELECT throws_ok($$SELECT incql.inspect_constraints('bad')$$, '42501');
+SELECT throws_ok($$SELECT found('good', 'referential_completeness', '{id}', '{"references": "parent"}')$$, '42501');
+SELECT throws_ok($$SELECT found('names', 'non_null', '{name}')$$, '42501');
+SET ROLE a_reader;
+SELECT isnt_empty('SELECT * FROM incql.current_constraints', 'a reader sees the evidence');
+RESET ROLE;
+
+SELECT * FROM finish();
