@@ -7,9 +7,12 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/relscan.h"
 #include "access/stratnum.h"
 #include "access/table.h"
+#include "access/tableam.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -71,6 +74,10 @@ static const char *const select_run_facts =
 	" AND (run_id = $2 OR supersedes IS NOT NULL)"
 	" AND scope >= $3 AND scope < $3 || '0' AND (scope = $3 OR scope > $3 || '/') ORDER BY scope";
 
+#define ROWS_AT_ONCE 2048
+#define PAGE_GROUPS 128
+#define ROW_BLOCK_BYTES (512 * 1024)
+
 struct FactReader
 {
 	const Evidence *evidence;
@@ -78,6 +85,8 @@ struct FactReader
 	void *argument;
 	Relation table;
 	Relation index;
+	TupleDesc descriptor; /* of the columns that are read */
+	MemoryContext scan_memory;
 	MemoryContext row_memory;
 	const char *population_check;
 	Interned *previous_check; /* neighbouring rows mostly repeat it */
@@ -113,8 +122,13 @@ fact_reader_open(const Evidence *evidence, FactRowCallback callback, void *argum
 	reader->index =
 		index_open(extension_relation("incql", "observations_by_scope"), AccessShareLock);
 	require_known_columns(RelationGetDescr(reader->table));
-	reader->row_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "incql fact rows", ALLOCSET_DEFAULT_SIZES);
+	reader->descriptor = CreateTemplateTupleDesc(COLUMN_COUNT);
+	for (int column = 1; column <= COLUMN_COUNT; column++)
+		TupleDescCopyEntry(reader->descriptor, column, RelationGetDescr(reader->table), column);
+	reader->scan_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "incql fact scan", ALLOCSET_DEFAULT_SIZES);
+	reader->row_memory = GenerationContextCreate(CurrentMemoryContext, "incql fact rows", 0,
+												 ROW_BLOCK_BYTES, ROW_BLOCK_BYTES);
 	reader->population_check = intern_string(evidence->checks, POPULATION_CHECK);
 	return reader;
 }
@@ -125,6 +139,7 @@ fact_reader_close(FactReader *reader)
 	index_close(reader->index, NoLock);
 	table_close(reader->table, NoLock);
 	MemoryContextDelete(reader->row_memory);
+	MemoryContextDelete(reader->scan_memory);
 }
 
 static inline const struct varlena *
@@ -137,26 +152,86 @@ unpacked(Datum datum)
 }
 
 static void
-take_slot(TupleTableSlot *slot, void *argument)
+take_row(FactReader *reader, const Datum *values, const bool *nulls)
 {
-	FactReader *reader = argument;
-
-	if (DatumGetTimestampTz(slot->tts_values[COLUMN_RECORDED_AT]) > reader->evidence->as_of)
+	if (DatumGetTimestampTz(values[COLUMN_RECORDED_AT]) > reader->evidence->as_of)
 		return;
 
-	const struct varlena *scope = unpacked(slot->tts_values[COLUMN_SCOPE]);
+	const struct varlena *scope = unpacked(values[COLUMN_SCOPE]);
 
-	reader->callback(&(FactRow){VARDATA_ANY(scope), (int) VARSIZE_ANY_EXHDR(scope), reader,
-								slot->tts_values, slot->tts_isnull},
-					 reader->argument);
-	if (scope != (struct varlena *) DatumGetPointer(slot->tts_values[COLUMN_SCOPE]))
+	reader->callback(
+		&(FactRow){VARDATA_ANY(scope), (int) VARSIZE_ANY_EXHDR(scope), reader, values, nulls},
+		reader->argument);
+	if (scope != (struct varlena *) DatumGetPointer(values[COLUMN_SCOPE]))
 		pfree((void *) scope);
+}
+
+static void
+take_slot(TupleTableSlot *slot, void *reader)
+{
+	take_row(reader, slot->tts_values, slot->tts_isnull);
+}
+
+static HeapTuple
+fetch_row(SysScanDesc scan, ItemPointerData place)
+{
+	bool has_other_versions = false;
+
+	return table_index_fetch_tuple(scan->iscan->xs_heapfetch, &place, scan->iscan->xs_snapshot,
+								   scan->slot, &has_other_versions, NULL)
+			   ? ExecCopySlotHeapTuple(scan->slot)
+			   : NULL;
+}
+
+/*
+ * A scope has its observations on a page of each run, and its neighbours have theirs on the same
+ * pages. So rows are fetched page by page, and only then taken in the index's order.
+ */
+static void
+take_rows(FactReader *reader, SysScanDesc scan, const ItemPointerData *places, int count)
+{
+	HeapTuple *rows = palloc(sizeof(HeapTuple) * count);
+	int16 *next_in_group = palloc(sizeof(int16) * count);
+	int16 first_in_group[PAGE_GROUPS];
+	Datum values[COLUMN_COUNT];
+	bool nulls[COLUMN_COUNT];
+
+	memset(first_in_group, -1, sizeof(first_in_group));
+	for (int i = count - 1; i >= 0; i--)
+	{
+		int group = murmurhash32(ItemPointerGetBlockNumber(&places[i])) % PAGE_GROUPS;
+
+		next_in_group[i] = first_in_group[group];
+		first_in_group[group] = (int16) i;
+	}
+	for (int group = 0; group < PAGE_GROUPS; group++)
+		for (int i = first_in_group[group]; i >= 0; i = next_in_group[i])
+			rows[i] = fetch_row(scan, places[i]);
+	for (int i = 0; i < count; i++)
+		if (rows[i] != NULL)
+		{
+			heap_deform_tuple(rows[i], reader->descriptor, values, nulls);
+			take_row(reader, values, nulls);
+		}
+}
+
+static int
+next_places(SysScanDesc scan, ItemPointerData *places)
+{
+	ItemPointer place;
+	int count = 0;
+
+	while (count < ROWS_AT_ONCE &&
+		   (place = index_getnext_tid(scan->iscan, ForwardScanDirection)) != NULL)
+		places[count++] = *place;
+	return count;
 }
 
 void
 fact_reader_range(FactReader *reader, const char *low, const char *high)
 {
-	MemoryContext outer = MemoryContextSwitchTo(reader->row_memory);
+	MemoryContext outer = MemoryContextSwitchTo(reader->scan_memory);
+	ItemPointerData places[ROWS_AT_ONCE];
 	ScanKeyData keys[3];
 
 	ScanKeyInit(&keys[0], COLUMN_ASSERTION + 1, BTEqualStrategyNumber, F_INT8EQ,
@@ -169,15 +244,18 @@ fact_reader_range(FactReader *reader, const char *low, const char *high)
 	SysScanDesc scan = systable_beginscan_ordered(reader->table, reader->index, GetActiveSnapshot(),
 												  lengthof(keys), keys);
 
-	while (index_getnext_slot(scan->iscan, ForwardScanDirection, scan->slot))
+	for (int count = ROWS_AT_ONCE; count == ROWS_AT_ONCE;)
 	{
 		CHECK_FOR_INTERRUPTS();
-		slot_getsomeattrs(scan->slot, COLUMN_COUNT);
-		take_slot(scan->slot, reader);
+		count = next_places(scan, places);
+		MemoryContextSwitchTo(reader->row_memory);
+		take_rows(reader, scan, places, count);
+		MemoryContextSwitchTo(reader->scan_memory);
+		MemoryContextReset(reader->row_memory);
 	}
 	systable_endscan_ordered(scan);
 	MemoryContextSwitchTo(outer);
-	MemoryContextReset(reader->row_memory);
+	MemoryContextReset(reader->scan_memory);
 }
 
 void

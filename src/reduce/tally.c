@@ -180,9 +180,13 @@ tally_summary(const Counts *counts)
 {
 	StringInfoData summary;
 	int64 left = counts->leaves - counts->missing;
+	Label only = tally_assurance(counts);
 
 	initStringInfo(&summary);
-	append_shares(&summary, counts, 0, ASSURANCE_ATTESTED, &left);
+	if (only != LABEL_NONE)
+		append_share(&summary, label_name(only), left, counts->leaves);
+	else
+		append_shares(&summary, counts, 0, ASSURANCE_ATTESTED, &left);
 	if (counts->missing > 0)
 		append_share(&summary, "missing", counts->missing, counts->leaves);
 	return summary.data;
