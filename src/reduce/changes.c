@@ -227,11 +227,10 @@ recall(const ScopeNode *node, void *changes)
 	return memo;
 }
 
-void
-changes_reduce(const Changes *changes, ScopeVisitor visit, void *argument)
+static void
+prepare_reduction(Changes *changes)
 {
 	MemoryContext outer = MemoryContextSwitchTo(changes->evidence->memory);
-	Part part = {.recall = recall, .argument = (void *) changes};
 	List *scopes = NIL;
 	ListCell *cell;
 
@@ -243,19 +242,26 @@ changes_reduce(const Changes *changes, ScopeVisitor visit, void *argument)
 		if (lies_in_redone_branch(changes, scope->bytes, (int) scope->length))
 			continue;
 		scopes = lappend(scopes, scope->bytes);
-		part.ranges = lappend(part.ranges, range_of_scope(scope->bytes));
+		changes->ranges = lappend(changes->ranges, range_of_scope(scope->bytes));
 		if (((Change *) scope->payload)->with_all_below)
-			part.ranges = lappend(part.ranges, range_below_scope(scope->bytes));
+			changes->ranges = lappend(changes->ranges, range_below_scope(scope->bytes));
 	}
 	if (!changes->root->with_all_below)
 	{
 		int nest_level = pin_index_plans();
 
-		query_each(select_memos, ARGS(arg_texts(scopes)), take_memo, (void *) changes);
+		query_each(select_memos, ARGS(arg_texts(scopes)), take_memo, changes);
 		unpin_settings(nest_level);
 	}
 	MemoryContextSwitchTo(outer);
-	reduce_part(changes->evidence, &part, visit, argument);
+}
+
+void
+changes_reduce(Changes *changes, ScopeVisitor visit, void *argument)
+{
+	if (changes->ranges == NIL)
+		prepare_reduction(changes);
+	reduce_part(changes->evidence, &(Part){changes->ranges, recall, changes}, visit, argument);
 }
 
 void

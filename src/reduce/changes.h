@@ -15,6 +15,7 @@ typedef struct Changes
 	List *listed;		  /* the same, as Interned */
 	struct Change *root;
 	Size bytes;
+	List *ranges; /* made, and the memos read, for the first reduction */
 } Changes;
 
 /* The result lives in the evidence's memory. The root is always among the changes. */
@@ -24,7 +25,7 @@ extern Changes *changes_of_everything(const Evidence *evidence);
 extern bool changes_include(const Changes *changes, const char *scope, int length);
 
 /* Visits each of the scopes, also those that no longer exist. */
-extern void changes_reduce(const Changes *changes, ScopeVisitor visit, void *argument);
+extern void changes_reduce(Changes *changes, ScopeVisitor visit, void *argument);
 
 /* A RootReducer that starts from the stored state. */
 extern void reduce_from_stored(const Evidence *evidence, ScopeVisitor visit, void *argument);

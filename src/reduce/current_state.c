@@ -81,7 +81,7 @@ work_out_changes(const char *assertion, MemoryContext memory)
 }
 
 /* Of the assertion that the first argument names. */
-static const Changes *
+static Changes *
 changes_for(FunctionCallInfo fcinfo)
 {
 	QueryChanges *query = query_changes(fcinfo->flinfo->fn_mcxt);
@@ -125,7 +125,7 @@ Datum
 incql_unstored_rows(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const Changes *changes = changes_for(fcinfo);
+	Changes *changes = changes_for(fcinfo);
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);

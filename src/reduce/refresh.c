@@ -113,7 +113,7 @@ store_scope(const Evidence *evidence, const ScopeState *state, void *argument)
 
 /* Returns the root's row. A set is rolled up when it is read, and stores no scopes. */
 static Datum
-store_changes(const Evidence *evidence, const Changes *changes, int64 *count)
+store_changes(const Evidence *evidence, Changes *changes, int64 *count)
 {
 	if (changes->discards_stored)
 		(void) query_write("DELETE FROM incql_internal.stored_scopes WHERE assertion = $1",

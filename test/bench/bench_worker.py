@@ -6,6 +6,7 @@ import select
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import (best_times, figure, heading, peak_private_megabytes, ratio, scaled, seconds,
                      server)
@@ -61,17 +62,28 @@ def copy_seconds(db, target, line, run, scopes):
     return seconds(lambda: db.connection.cursor().copy_expert(f"COPY {target} FROM stdin", rows))
 
 
+def side_by_side(db, *statements):
+    """For what is not timed: each statement on a connection of its own."""
+    def run(statement):
+        with db.another() as session:
+            session.run(statement)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, statements))
+
+
+def loads(run, scopes):
+    rows = f"FROM generate_series(0, {scopes - 1}) n"
+    return (f"INSERT INTO plain ({PLAIN_COLUMNS}) SELECT {claim(run)}, {PLAIN_REST} {rows}",
+            f"INSERT INTO {INTAKE} SELECT {claim(run)} {rows}")
+
+
 def bulk_ingest(db, scopes):
-    """Each run goes into both tables, so that their indexes grow alike. The last is a COPY."""
-    plain = guarded = 0
-    for _ in range(RUNS - 1):
-        run = start_run(db)
-        rows = f"FROM generate_series(0, {scopes - 1}) n"
-        plain += seconds(lambda: db.run(
-            f"INSERT INTO plain ({PLAIN_COLUMNS}) SELECT {claim(run)}, {PLAIN_REST} {rows}"))
-        guarded += seconds(lambda: db.run(f"INSERT INTO {INTAKE} SELECT {claim(run)} {rows}"))
-    figure("INSERT ... SELECT into an unguarded table", plain)
-    figure("INSERT ... SELECT into incql.intake", guarded)
+    """Each run goes into both tables, so that their indexes grow alike. The last two are timed."""
+    for _ in range(RUNS - 2):
+        side_by_side(db, *loads(start_run(db), scopes))
+    plain, guarded = (seconds(lambda: db.run(load)) for load in loads(start_run(db), scopes))
+    figure("INSERT ... SELECT into an unguarded table, per row", plain / scopes * 1e6, "us")
     ratio("bulk ingest by INSERT, against the unguarded table", plain / guarded, at_least=0.5)
 
     run, line = start_run(db), "complete\tpassed\tverified\t10\t10"
@@ -113,10 +125,13 @@ def single_ingest(cluster, db, scopes):
 
 
 def reading(cluster, db, rounds):
-    by_hand, project = best_times(lambda: db.run(BY_HAND), lambda: db.run(PROJECT), rounds=rounds)
+    serial = f"SET LOCAL max_parallel_workers_per_gather = 0; {BY_HAND}"
+    by_hand, one_core, project = best_times(
+        lambda: db.run(BY_HAND), lambda: db.run(serial), lambda: db.run(PROJECT), rounds=rounds)
     figure("DISTINCT ON and GROUP BY", by_hand)
-    figure("project()", project)
+    figure("project(), which uses one core", project)
     ratio("project(), against DISTINCT ON and GROUP BY", by_hand / project, at_least=2)
+    ratio("project(), against the same without parallel query", one_core / project)
     with cluster.connect() as fresh:
         figure("project()'s backend at its peak, with work_mem = 4MB",
                peak_private_megabytes(fresh, lambda: fresh.run(PROJECT)), "MB")
@@ -126,21 +141,21 @@ def reading(cluster, db, rounds):
 
 
 def latencies(db, scopes):
-    """From an observation's commit to the NOTIFY that follows the commit of its stored row."""
+    """From sending an observation to the NOTIFY that comes with the commit of its stored row."""
     run, chance, times = start_run(db), random.Random(1), []
     catch_up(db)
     with db.another() as listener:
         listener.run("LISTEN incql_state")
         for n in chance.sample(range(scopes), PROBES):
             time.sleep(0.012)
+            sent = time.perf_counter()
             # A second label at a leaf changes the root's summary.
             db.run(f"SELECT incql.observe({run}, {SCOPE}, 'complete', 'passed', 'attested',"
                    f" 'probe') FROM (SELECT {n} AS n) one")
-            committed = time.perf_counter()
             while not listener.connection.notifies:
                 assert select.select([listener.connection], [], [], 60)[0]
                 listener.connection.poll()
-            times.append((time.perf_counter() - committed) * 1000)
+            times.append((time.perf_counter() - sent) * 1000)
             listener.connection.notifies.clear()
     result = statistics.median(times), statistics.quantiles(times, n=100)[98]
     figure("commit to stored projection, p50", result[0], "ms")
@@ -156,18 +171,16 @@ def two_writers(cluster, db, scopes):
         backlogs.append(db.value("SELECT backlog FROM incql.worker_status"))
     finish(writers)
     written = db.value("SELECT count(*) FROM incql.observations WHERE run_id = %s", run)
-    half = len(backlogs) // 2
     figure("two writers at full speed", written / WRITER_SECONDS, "rows/s")
     figure("largest backlog", max(backlogs), "rows")
-    # One that grew steadily would give 3.
-    ratio("mean backlog in the second half, against the first",
-          statistics.mean(backlogs[half:]) / statistics.mean(backlogs[:half]), at_most=1.5)
+    ratio(f"largest backlog in {WRITER_SECONDS} s, against one second's writing",
+          max(backlogs) / (written / WRITER_SECONDS), at_most=1)
 
 
 def measure(scopes, rounds):
     heading(f"{scopes * RUNS:,} observations over {scopes:,} scopes")
-    with server("shared_preload_libraries = 'pg_incql_evidence'", "autovacuum = off") as (
-            cluster, db):
+    with server("shared_preload_libraries = 'pg_incql_evidence'", "autovacuum = off",
+                "checkpoint_timeout = 1h") as (cluster, db):
         db.run("CREATE TABLE plain (LIKE incql.observations INCLUDING ALL)")
         db.run("SELECT incql.declare_assertion('big')")
         set_workers(db, 0)
@@ -175,22 +188,15 @@ def measure(scopes, rounds):
         bulk_ingest(db, scopes)
         single_ingest(cluster, db, scopes)
         db.run("DROP TABLE plain")
-        db.run("VACUUM ANALYZE incql.observations")
+        # Or the worker would be sealing the whole load while its latency is measured.
+        side_by_side(db, "VACUUM ANALYZE incql.observations", "SELECT incql.seal()")
         figure("storing the projection from nothing",
                seconds(lambda: db.run("SELECT incql.refresh()")))
         reading(cluster, db, rounds)
         set_workers(db, 1)
-        settle(db)
         result = latencies(db, scopes)
         two_writers(cluster, db, scopes)
         return result
-
-
-def settle(db):
-    """Waits for the worker's other tasks, which have the whole load to catch up on."""
-    start_run(db)
-    wait_until(lambda: db.value("SELECT state = 'idle' AND backlog = 0 FROM incql.worker_status"),
-               "an idle worker", 600)
 
 
 small, large = measure(scaled(100_000), 3), measure(scaled(1_000_000), 1)

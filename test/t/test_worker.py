@@ -8,7 +8,7 @@ import threading
 import psycopg2
 import pytest
 
-from histories import call
+from histories import History, call
 from stored import differences, report, root, start
 from support import Cluster, wait_until
 
@@ -17,7 +17,8 @@ PRELOAD = "shared_preload_libraries = 'pg_incql_evidence'"
 
 @pytest.fixture(scope="module")
 def cluster():
-    server = Cluster(PRELOAD, "max_prepared_transactions = 2")
+    server = Cluster(PRELOAD, "max_prepared_transactions = 2", "wal_level = logical",
+                     "max_worker_processes = 12")
     server.start()
     yield server
     log = server.log_text()
@@ -154,6 +155,32 @@ def test_the_database_s_own_settings_and_a_dropped_extension_do_not_stop_it(clus
             report(db, start(db), scopes)
             await_stored(db, f"verified:{len(scopes)}/{len(scopes)}")
             db.run("DROP EXTENSION pg_incql_evidence; CREATE EXTENSION pg_incql_evidence")
+
+
+def test_a_parallel_restore_is_stored_as_it_loads(cluster, served):
+    for seed in range(20):
+        History(served, seed).grow()
+    state = "SELECT s::text FROM incql.current_state s ORDER BY scope"
+    archive, connect = cluster.directory / "archive", ("-h", cluster.directory, "-U", "postgres")
+    cluster.program("pg_dump", *connect, "-Fc", "-f", archive, served.dbname)
+    with install(cluster, "restored", extension=False) as copy:
+        cluster.program("pg_restore", *connect, "--exit-on-error", "-j4", "-d", "restored", archive)
+        catch_up(copy)
+        assert copy.column(state) == served.column(state)
+
+
+def test_a_logical_subscriber_stores_what_it_is_sent(cluster, served):
+    served.run("CREATE PUBLICATION evidence FOR TABLES IN SCHEMA incql")
+    served.run("SELECT pg_create_logical_replication_slot('evidence', 'pgoutput')")
+    with install(cluster, "subscriber") as copy:
+        copy.run("""CREATE SUBSCRIPTION evidence CONNECTION %s PUBLICATION evidence
+                    WITH (create_slot = false, copy_data = false)""",
+                 f"host={cluster.directory} dbname={served.dbname} user=postgres")
+        run = start(served)
+        for count in 1, 2:
+            report(served, run, [f"t/{count}"])
+            await_stored(copy, f"verified:{count}/{count}")
+        copy.run("DROP SUBSCRIPTION evidence")
 
 
 def test_databases_take_turns_at_a_single_slot_and_wait_when_there_is_none(new_cluster):
