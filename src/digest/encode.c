@@ -26,30 +26,6 @@
 #define CANONICAL_NAN UINT64CONST(0x7FF8000000000000)
 
 static void
-put_boolean(Encoder *encoder, Datum value, StringInfo out)
-{
-	field_put_integer(out, TAG_BOOLEAN, DatumGetBool(value));
-}
-
-static void
-put_int2(Encoder *encoder, Datum value, StringInfo out)
-{
-	field_put_integer(out, TAG_INTEGER, DatumGetInt16(value));
-}
-
-static void
-put_int4(Encoder *encoder, Datum value, StringInfo out)
-{
-	field_put_integer(out, TAG_INTEGER, DatumGetInt32(value));
-}
-
-static void
-put_int8(Encoder *encoder, Datum value, StringInfo out)
-{
-	field_put_integer(out, TAG_INTEGER, DatumGetInt64(value));
-}
-
-static void
 put_numeric(Encoder *encoder, Datum value, StringInfo out)
 {
 	if (encoder->rules.has_numeric_scale)
@@ -120,7 +96,7 @@ put_text(Encoder *encoder, Datum value, StringInfo out)
 static void
 put_plain_text(Encoder *encoder, Datum value, StringInfo out)
 {
-	text *string = DatumGetTextPP(value);
+	text *string = readable_varlena(value);
 
 	field_put(out, TAG_TEXT, VARDATA_ANY(string), (int) VARSIZE_ANY_EXHDR(string));
 }
@@ -152,23 +128,19 @@ put_uuid(Encoder *encoder, Datum value, StringInfo out)
 }
 
 static void
-put_date(Encoder *encoder, Datum value, StringInfo out)
-{
-	field_put_integer(out, TAG_DATE, DatumGetDateADT(value));
-}
-
-static inline void
 put_microseconds(const Encoder *encoder, Tag tag, int64 microseconds, StringInfo out)
 {
-	if (encoder->rules.time_unit != 0)
-		microseconds = rules_apply_to_time(&encoder->rules, microseconds);
-	field_put_integer(out, tag, microseconds);
+	field_put_integer(out, tag, rules_apply_to_time(&encoder->rules, microseconds));
 }
 
 static void
-put_time(Encoder *encoder, Datum value, StringInfo out)
+put_rounded_time(Encoder *encoder, Datum value, StringInfo out)
 {
-	put_microseconds(encoder, TAG_TIME, DatumGetTimeADT(value), out);
+	Tag tag = encoder->type == TIMEOID		  ? TAG_TIME
+			  : encoder->type == TIMESTAMPOID ? TAG_TIMESTAMP
+											  : TAG_TIMESTAMPTZ;
+
+	put_microseconds(encoder, tag, DatumGetInt64(value), out);
 }
 
 static void
@@ -179,18 +151,6 @@ put_timetz(Encoder *encoder, Datum value, StringInfo out)
 	put_microseconds(encoder, TAG_INTEGER, DatumGetTimeTzADTP(value)->time, out);
 	field_put_integer(out, TAG_INTEGER, -DatumGetTimeTzADTP(value)->zone);
 	field_end(out, begun);
-}
-
-static void
-put_timestamp(Encoder *encoder, Datum value, StringInfo out)
-{
-	put_microseconds(encoder, TAG_TIMESTAMP, DatumGetTimestamp(value), out);
-}
-
-static void
-put_timestamptz(Encoder *encoder, Datum value, StringInfo out)
-{
-	put_microseconds(encoder, TAG_TIMESTAMPTZ, DatumGetTimestampTz(value), out);
 }
 
 static void
@@ -243,16 +203,31 @@ put_other(Encoder *encoder, Datum value, StringInfo out)
 	field_put(out, TAG_OTHER, printed, length);
 }
 
+StaticAssertDecl(SIZEOF_DATUM == 8, "64-bit integers must be passed by value");
+
+static const struct
+{
+	Oid type;
+	Tag tag;
+	int bits;
+	const char *family;
+} integer_types[] = {
+	{BOOLOID, TAG_BOOLEAN, 8, "boolean"},
+	{INT2OID, TAG_INTEGER, 16, "number"},
+	{INT4OID, TAG_INTEGER, 32, "number"},
+	{INT8OID, TAG_INTEGER, 64, "number"},
+	{DATEOID, TAG_DATE, 32, "date"},
+	{TIMEOID, TAG_TIME, 64, "time"},
+	{TIMESTAMPOID, TAG_TIMESTAMP, 64, "timestamp"},
+	{TIMESTAMPTZOID, TAG_TIMESTAMPTZ, 64, "timestamp with time zone"},
+};
+
 static const struct
 {
 	Oid type;
 	void (*put)(Encoder *, Datum, StringInfo);
 	const char *family;
 } known_types[] = {
-	{BOOLOID, put_boolean, "boolean"},
-	{INT2OID, put_int2, "number"},
-	{INT4OID, put_int4, "number"},
-	{INT8OID, put_int8, "number"},
 	{NUMERICOID, put_numeric, "number"},
 	{FLOAT4OID, put_float, "float"},
 	{FLOAT8OID, put_float, "float"},
@@ -263,11 +238,7 @@ static const struct
 	{UNKNOWNOID, put_cstring, "text"},
 	{BYTEAOID, put_bytes, "bytes"},
 	{UUIDOID, put_uuid, "uuid"},
-	{DATEOID, put_date, "date"},
-	{TIMEOID, put_time, "time"},
 	{TIMETZOID, put_timetz, "time with time zone"},
-	{TIMESTAMPOID, put_timestamp, "timestamp"},
-	{TIMESTAMPTZOID, put_timestamptz, "timestamp with time zone"},
 	{INTERVALOID, put_interval, "interval"},
 	{JSONOID, put_json, "json"},
 	{JSONBOID, put_jsonb, "json"},
@@ -276,6 +247,7 @@ static const struct
 static void
 choose(Encoder *encoder, void (*put)(Encoder *, Datum, StringInfo), const char *family)
 {
+	encoder->integer_tag = 0;
 	encoder->put = put;
 	encoder->family = family;
 }
@@ -285,6 +257,14 @@ choose_by_kind(Encoder *encoder)
 {
 	Oid type = encoder->type;
 
+	for (size_t i = 0; i < lengthof(integer_types); i++)
+		if (integer_types[i].type == type)
+		{
+			encoder->integer_tag = integer_types[i].tag;
+			encoder->unused_bits = 64 - integer_types[i].bits;
+			encoder->family = integer_types[i].family;
+			return;
+		}
 	for (size_t i = 0; i < lengthof(known_types); i++)
 		if (known_types[i].type == type)
 		{
@@ -319,7 +299,10 @@ encoder_create(Oid type, const Rules *rules)
 
 	if (encoder->put == put_float && rules->has_numeric_scale)
 		choose(encoder, put_float_as_numeric, "number");
-	if (encoder->put == put_timestamp && rules->assumed_zone != NULL)
+	if (rules->time_unit != 0 && (encoder->type == TIMEOID || encoder->type == TIMESTAMPOID ||
+								  encoder->type == TIMESTAMPTZOID))
+		choose(encoder, put_rounded_time, encoder->family);
+	if (encoder->type == TIMESTAMPOID && rules->assumed_zone != NULL)
 		choose(encoder, put_timestamp_in_zone, "timestamp with time zone");
 	if (encoder->put == put_text && encoder->type != BPCHAROID && !rules_change_text(rules) &&
 		GetDatabaseEncoding() == PG_UTF8)

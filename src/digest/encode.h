@@ -11,6 +11,9 @@ typedef struct Encoder Encoder;
 
 struct Encoder
 {
+	/* Most columns are integers underneath, and are written without a call. */
+	Tag integer_tag; /* 0 for the others */
+	int unused_bits; /* at the top of the Datum */
 	void (*put)(Encoder *encoder, Datum value, StringInfo out);
 	const char *family; /* types can be compared within one family; NULL for a container */
 	Oid type;			/* with domains taken off */
@@ -28,6 +31,9 @@ encode_value(Encoder *encoder, Datum value, bool isnull, StringInfo out)
 {
 	if (isnull)
 		field_put_null(out);
+	else if (encoder->integer_tag != 0)
+		field_put_integer(out, encoder->integer_tag,
+						  (int64) ((uint64) value << encoder->unused_bits) >> encoder->unused_bits);
 	else
 		encoder->put(encoder, value, out);
 }

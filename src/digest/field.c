@@ -19,15 +19,15 @@ write_length(char *at, uint32 length)
 	return count;
 }
 
-void
-field_put_long(StringInfo out, Tag tag, const void *payload, int length)
+char *
+field_open_long(StringInfo out, Tag tag, int length)
 {
 	char *at = field_room(out, 1 + LONGEST_LENGTH + length);
 	int header = 1 + write_length(at + 1, length);
 
 	at[0] = (char) tag;
-	memcpy(at + header, payload, length);
 	out->len += header + length;
+	return at + header;
 }
 
 int

@@ -5,9 +5,12 @@
 #ifndef INCQL_FIELD_H
 #define INCQL_FIELD_H
 
+#include "fmgr.h"
 #include "lib/stringinfo.h"
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
+
+#include "common/compat.h"
 
 typedef enum Tag
 {
@@ -59,23 +62,39 @@ field_room(StringInfo out, int bytes)
 	return out->data + out->len;
 }
 
-extern void field_put_long(StringInfo out, Tag tag, const void *payload, int length);
+extern char *field_open_long(StringInfo out, Tag tag, int length);
+
+/* Appends a field, and returns where the caller is to write its payload. */
+static inline char *
+field_open(StringInfo out, Tag tag, int length)
+{
+	if (unlikely(length > 127))
+		return field_open_long(out, tag, length);
+
+	char *at = field_room(out, 2 + length);
+
+	out->len += 2 + length;
+	at[0] = (char) tag;
+	at[1] = (char) length;
+	return at + 2;
+}
 
 static inline void
 field_put(StringInfo out, Tag tag, const void *payload, int length)
 {
-	if (unlikely(length > 127))
-	{
-		field_put_long(out, tag, payload, length);
-		return;
-	}
+	/* Knowing that it is short, GCC would make memcpy() an instruction that is slow to start. */
+	memmove(field_open(out, tag, length), payload, length);
+}
 
-	char *at = field_room(out, 2 + length);
+/* PG_DETOAST_DATUM_PACKED, without a call for the usual short value. */
+static inline struct varlena *
+readable_varlena(Datum value)
+{
+	struct varlena *stored = (struct varlena *) DatumGetPointer(value);
 
-	at[0] = (char) tag;
-	at[1] = (char) length;
-	memcpy(at + 2, payload, length);
-	out->len += 2 + length;
+	return likely(VARATT_IS_1B(stored) && !VARATT_IS_1B_E(stored))
+			   ? stored
+			   : pg_detoast_datum_packed(stored);
 }
 
 /* The shortest big-endian two's complement; no bytes for zero. */
@@ -87,10 +106,10 @@ field_put_integer(StringInfo out, Tag tag, int64 value)
 	uint64 bytes = pg_hton64((uint64) value << ((64 - 8 * length) & 63));
 	char *at = field_room(out, 10);
 
+	out->len += 2 + length;
 	at[0] = (char) tag;
 	at[1] = (char) length;
 	memcpy(at + 2, &bytes, 8);
-	out->len += 2 + length;
 }
 
 static inline void

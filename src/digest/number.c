@@ -81,8 +81,7 @@ static void
 put_finite(const Decimal *number, StringInfo out)
 {
 	int length = 3 + 2 * number->count;
-	int begun = field_begin(out, TAG_DECIMAL);
-	char *at = field_room(out, length);
+	char *at = field_open(out, TAG_DECIMAL, length);
 	uint16 word = pg_hton16((uint16) number->weight);
 
 	at[0] = number->negative ? DECIMAL_NEGATIVE : DECIMAL_POSITIVE;
@@ -92,14 +91,12 @@ put_finite(const Decimal *number, StringInfo out)
 		word = pg_hton16(word_at(number->digits, i));
 		memcpy(at + 3 + 2 * i, &word, 2);
 	}
-	out->len += length;
-	field_end(out, begun);
 }
 
 void
 encode_numeric(Datum numeric, StringInfo out)
 {
-	struct varlena *stored = PG_DETOAST_DATUM_PACKED(numeric);
+	struct varlena *stored = readable_varlena(numeric);
 	const char *data = VARDATA_ANY(stored);
 	uint16 header = word_at(data, 0);
 	int64 integer;

@@ -19,8 +19,8 @@ MD5_SUM = f"SELECT count(*), sum(('x' || left(md5({JOINED}), 15))::bit(60)::bigi
 COUNTS = ", ".join(f"count({column}) AS {column}_count" for column in COLUMNS)
 
 CHANGED = " OR ".join(f"s.{column} IS DISTINCT FROM t.{column}" for column in COLUMNS)
-FULL_JOIN = f"SELECT s.id AS source, t.id AS target FROM src s FULL JOIN tgt t ON s.id = t.id "
-"WHERE {CHANGED}"
+FULL_JOIN = f"""SELECT s.id AS source, t.id AS target
+                FROM src s FULL JOIN tgt t ON s.id = t.id WHERE {CHANGED}"""
 VERIFY = "SELECT outcome, leaves FROM incql.verify('bench', 'src', 'tgt', '{id}', '{day}')"
 DIFF = "SELECT * FROM incql.diff('src', 'tgt', '{id}')"
 
