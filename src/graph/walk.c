@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "common/owner.h"
+#include "graph/hop_row.h"
 #include "graph/implied.h"
 #include "graph/stated.h"
 #include "graph/walk.h"
@@ -105,7 +106,7 @@ walk_restate(Walk *walk, Visit *visit, Edge *edge, End near, bool is_restricted)
 	set_column(edge, ANSWER_PROJECTION_RULE, walk->question->projection_rule);
 	if (visit->row != NULL)
 		heap_freetuple(visit->row);
-	visit->row = heap_form_tuple(walk->descriptor, edge->values, edge->nulls);
+	visit->row = form_hop_row(walk->descriptor, edge->values, edge->nulls);
 	MemoryContextSwitchTo(memory);
 }
 

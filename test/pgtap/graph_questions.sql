@@ -109,6 +109,15 @@ FROM incql.where_does_field_come_from('orders.total_amount');
 SELECT is(reached(a), '{old.x.y,old.orders.total_amount}', 'whose ids settle it')
 FROM incql.graph_nodes n, incql.what_depends_on('id:' || node_id) a WHERE n.name = 'old.orders.total_amount';
 
+-- Values that are compressed or stored out of line.
+SELECT incql.declare_relationship(
+    repeat('long/', 100), 'affects', 'wide', source_namespace => repeat('n', 1900),
+    evidence => ARRAY(SELECT md5(n::text) FROM generate_series(1, 500) n)) \gset
+SELECT is((a.evidence, a.source_namespace, a.reached_name, to_jsonb(a) - ARRAY(
+               SELECT jsonb_object_keys(to_jsonb(a)) EXCEPT SELECT jsonb_object_keys(to_jsonb(e))))::text,
+          (e.evidence, e.source_namespace, e.source_name, to_jsonb(e))::text, 'a hop has every value of its edge')
+FROM incql.traverse_graph('wide', 'upstream') a JOIN incql.graph_edges e USING (edge_id);
+
 -- Verification state, as it changes.
 SET ROLE a_verifier;
 CREATE TEMP TABLE moments AS SELECT 0 AS n, clock_timestamp() AS at;
