@@ -11,9 +11,12 @@ CREATE INDEX ON incql.quality_assertions USING gin (incql_internal.owner_ids(ARR
 CREATE INDEX ON incql.quality_observations (execution_id) WHERE execution_id IS NOT NULL;
 
 CREATE VIEW incql_internal.anchors AS
-SELECT incql_internal.owner_ids(subjects || inputs) AS anchors FROM incql.assertions
-UNION ALL SELECT incql_internal.owner_ids(inputs || outputs) FROM incql.execution_observations
-UNION ALL SELECT incql_internal.owner_ids(ARRAY[subject]) FROM incql.quality_assertions;
+SELECT incql_internal.owner_ids(subjects || inputs) AS anchors, subjects || inputs AS names
+FROM incql.assertions
+UNION ALL
+SELECT incql_internal.owner_ids(inputs || outputs), inputs || outputs FROM incql.execution_observations
+UNION ALL
+SELECT incql_internal.owner_ids(ARRAY[subject]), ARRAY[subject] FROM incql.quality_assertions;
 
 CREATE FUNCTION incql_internal.assurance_layer(assurance incql.assurance) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -201,13 +204,16 @@ UNION ALL
 SELECT o.node, 'affects', 'observed', earlier.node, false
 FROM incql_internal.observation_nodes o
 JOIN incql_internal.observation_nodes earlier ON earlier.id = o.supersedes
+WHERE o.supersedes IS NOT NULL
 UNION ALL
 SELECT o.node, 'depends_on', 'observed', q.node, false
 FROM incql_internal.observation_nodes o
 JOIN incql_internal.quality_observation_nodes q ON q.id = o.quality_observation_id
+WHERE o.quality_observation_id IS NOT NULL
 UNION ALL
 SELECT o.node, 'depends_on', 'observed', x.node, false
 FROM incql_internal.observation_nodes o JOIN incql_internal.execution_nodes x ON x.id = o.execution_id
+WHERE o.execution_id IS NOT NULL
 UNION ALL
 SELECT x.node, 'affects', 'observed', r.node, false
 FROM incql_internal.execution_nodes x JOIN incql_internal.run_nodes r ON r.id = x.run_id

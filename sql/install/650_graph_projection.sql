@@ -166,12 +166,34 @@ BEGIN ATOMIC
              event_time DESC NULLS LAST, is_restricted, source_artifact;
 END;
 
+-- Those with SET are not inlined. In a costly query, JIT would spend many seconds on their branches.
+CREATE FUNCTION incql_internal.listed_subject_edges(s incql_internal.selection)
+RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE SET jit = off
+BEGIN ATOMIC
+    SELECT * FROM incql_internal.subject_edges(s);
+END;
+
+-- The planner takes a selection to leave few rows, and would join whole tables in nested loops.
+CREATE FUNCTION incql_internal.listed_record_edges(s incql_internal.selection, wanted_kind text)
+RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE ROWS 100
+SET jit = off SET enable_nestloop = off
+BEGIN ATOMIC
+    SELECT * FROM incql_internal.record_edges(s) WHERE edge_kind = wanted_kind;
+END;
+
+-- Records are listed kind by kind, so that a condition on the kind skips the rest.
 CREATE FUNCTION incql_internal.all_edges(s incql_internal.selection)
 RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.stated_edges(s)
-    UNION ALL SELECT * FROM incql_internal.subject_edges(s)
-    UNION ALL SELECT * FROM incql_internal.record_edges(s);
+    UNION ALL SELECT * FROM incql_internal.listed_subject_edges(s)
+    UNION ALL
+    SELECT source_owner_id, target_owner_id, is_summary, edge_id, kind, layer, source_id, source_kind,
+           source_namespace, source_name, target_id, target_kind, target_namespace, target_name,
+           direction, basis, source_artifact, assurance, assurance_summary, outcome, status, scope,
+           coverage, profile, source_snapshot, target_snapshot, watermark, event_time, recorded_at,
+           evidence, visibility, diagnostics, anchors, source_record, target_record
+    FROM unnest(incql_internal.edge_kinds()) kind, incql_internal.listed_record_edges(s, kind);
 END;
 
 CREATE FUNCTION incql_internal.node_and_relation(name text, field text)
@@ -193,6 +215,34 @@ BEGIN ATOMIC
       AND incql_internal.selects_node(s, l.node);
 END;
 
+CREATE FUNCTION incql_internal.listed_subject_nodes(s incql_internal.selection)
+RETURNS TABLE (node incql_internal.node, stated_by incql_internal.record_node)
+LANGUAGE sql STABLE SET jit = off
+BEGIN ATOMIC
+    SELECT node, stated_by FROM incql_internal.subject_nodes(s);
+END;
+
+CREATE FUNCTION incql_internal.listed_record_nodes(s incql_internal.selection, wanted_kind text)
+RETURNS SETOF incql.graph_node LANGUAGE sql STABLE ROWS 100 SET jit = off
+BEGIN ATOMIC
+    SELECT ROW(id, (node).kind, NULL, (node).name, NULL, NULL, (node).basis, (node).source_artifact,
+               coalesce((node).assurance, state.assurance), state.assurance_summary,
+               coalesce((node).outcome, state.outcome),
+               coalesce(state.lifecycle::text, incql_internal.node_status(s, node)),
+               (node).scope, coalesce((node).profile, state.profile), (node).source_snapshot,
+               (node).target_snapshot, (node).watermark, (node).event_time, (node).recorded_at,
+               'public', NULL, coalesce(state.diagnostics, (node).diagnostics))::incql.graph_node
+    FROM incql_internal.record_nodes, incql_internal.record_node_id((node).kind, (node).record) id,
+         incql_internal.root_state(
+             CASE WHEN (node).kind = 'verification_assertion'
+                   AND NOT incql_internal.has_ended(s, (node).ended_at)
+                   AND incql_internal.observed_during(s, (node).record) THEN (node).scope END,
+             incql_internal.state_time(s),
+             CASE WHEN (node).kind = 'verification_assertion'
+                  THEN incql_internal.state_context(s, (node).record) END) state
+    WHERE (node).kind = wanted_kind AND incql_internal.selects_node(s, node);
+END;
+
 CREATE FUNCTION incql_internal.all_nodes(s incql_internal.selection)
 RETURNS TABLE (owner_id bigint, node incql.graph_node) LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -211,32 +261,23 @@ BEGIN ATOMIC
                 SELECT (node).id, (node).owner_id, (node).kind, NULL, (node).name, (node).relation,
                        (node).field, (stated_by).basis, (stated_by).source_artifact, NULL, NULL,
                        (stated_by).event_time, (stated_by).recorded_at, false, false, NULL, '[]'
-                FROM incql_internal.subject_nodes(s)) statements
+                FROM incql_internal.listed_subject_nodes(s)) statements
           ORDER BY node_id, node_kind, name, is_described DESC, event_time DESC NULLS LAST,
                    is_restricted, source_artifact) named
     UNION ALL
-    SELECT id, ROW(id, (node).kind, NULL, (node).name, NULL, NULL, (node).basis, (node).source_artifact,
-                   coalesce((node).assurance, state.assurance), state.assurance_summary,
-                   coalesce((node).outcome, state.outcome),
-                   coalesce(state.lifecycle::text, incql_internal.node_status(s, node)),
-                   (node).scope, coalesce((node).profile, state.profile), (node).source_snapshot,
-                   (node).target_snapshot, (node).watermark, (node).event_time, (node).recorded_at,
-                   'public', NULL, coalesce(state.diagnostics, (node).diagnostics))::incql.graph_node
-    FROM incql_internal.record_nodes, incql_internal.record_node_id((node).kind, (node).record) id,
-         incql_internal.root_state(
-             CASE WHEN (node).kind = 'verification_assertion'
-                       AND NOT incql_internal.has_ended(s, (node).ended_at)
-                       AND incql_internal.observed_during(s, (node).record) THEN (node).scope END,
-             incql_internal.state_time(s),
-             CASE WHEN (node).kind = 'verification_assertion'
-                  THEN incql_internal.state_context(s, (node).record) END) state
-    WHERE incql_internal.selects_node(s, node);
+    SELECT node_id, ROW(node_id, kind, namespace, name, relation, field, basis, source_artifact,
+                        assurance, assurance_summary, outcome, status, scope, profile, source_snapshot,
+                        target_snapshot, watermark, event_time, recorded_at, visibility, attributes,
+                        diagnostics)::incql.graph_node
+    FROM unnest(incql_internal.node_kinds()) kind, incql_internal.listed_record_nodes(s, kind);
 END;
 
 GRANT SELECT ON incql_internal.edge_statements, incql_internal.node_statements TO incql_reader;
 GRANT EXECUTE ON FUNCTION incql_internal.subject_edges, incql_internal.record_edges,
     incql_internal.stated_edges, incql_internal.all_edges, incql_internal.subject_nodes,
-    incql_internal.all_nodes TO incql_reader;
+    incql_internal.listed_subject_edges, incql_internal.listed_record_edges,
+    incql_internal.listed_subject_nodes, incql_internal.listed_record_nodes, incql_internal.all_nodes
+    TO incql_reader;
 
 -- The list of restricted nodes is itself restricted, so only a view or the owner's function can
 -- apply it. Each of the two is made from the one query here.

@@ -60,6 +60,7 @@ DECLARE
                                  WHERE abs(n::numeric) < 2::numeric ^ 63);
     local CONSTANT incql_internal.node := incql_internal.node('relation', wanted);
     record_id CONSTANT bigint := coalesce(-named_id / 100, substring(wanted FROM '[:#]([0-9]{1,16})$')::bigint);
+    owners bigint[];
 BEGIN
     IF step = 1 THEN
         RETURN QUERY SELECT DISTINCT * FROM incql_internal.selected_statements(s) n
@@ -86,11 +87,18 @@ BEGIN
                      WHERE n.namespace IS NULL AND n.kind IN ('relation', 'field')
                        AND incql_internal.without_schema(n.name) = local.name COLLATE "C"
                        AND (n.kind = 'relation' OR local.name LIKE '%.%');
+        owners := ARRAY(
+            SELECT n.owner_id
+            FROM (SELECT DISTINCT unnest(names) FROM incql_internal.anchors) mentioned (subject),
+                 incql_internal.node('relation', subject) n
+            WHERE named_id IS NOT NULL
+               OR starts_with(local.name, incql_internal.without_schema(coalesce(n.relation, n.name))));
         RETURN QUERY SELECT DISTINCT (node).id, (node).kind, NULL::text, (node).name, (node).owner_id
                      FROM incql_internal.subject_nodes(s)
-                     WHERE (node).id = named_id
-                        OR incql_internal.without_schema((node).name) = local.name
-                           AND ((node).kind = 'relation' OR local.name LIKE '%.%');
+                     WHERE owners <> '{}' AND anchors && owners
+                       AND ((node).id = named_id
+                            OR incql_internal.without_schema((node).name) = local.name
+                               AND ((node).kind = 'relation' OR local.name LIKE '%.%'));
     END IF;
 END
 $$;
