@@ -4,23 +4,18 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/tuplesort.h"
 #include "utils/typcache.h"
-#include "utils/varlena.h"
 
 #include "common/arguments.h"
-#include "common/compat.h"
 #include "common/owner.h"
 #include "common/query.h"
 #include "reduce/project.h"
 #include "reduce/row.h"
+#include "reduce/spool.h"
 
 typedef struct Projector
 {
@@ -30,19 +25,8 @@ typedef struct Projector
 	const Evidence *set; /* when projecting its members */
 	Subtotal members;
 	List *rows;
+	Spool *spool; /* in place of rows */
 } Projector;
-
-/*
- * Puts rows in the order of their scopes, within work_mem. Most are visited in that order. The
- * rest, which are mainly parents, are sorted and merged in.
- */
-typedef struct Spool
-{
-	TupleDesc descriptor;
-	Tuplestorestate *in_order;
-	Tuplesortstate *late;
-	TupleTableSlot *slot;
-} Spool;
 
 static void
 keep_row(const Evidence *evidence, const ScopeState *state, void *argument)
@@ -62,21 +46,10 @@ keep_row(const Evidence *evidence, const ScopeState *state, void *argument)
 }
 
 static int
-compare_scopes(Datum a, Datum b)
-{
-	return varstr_cmp(VARDATA_ANY(DatumGetPointer(a)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(a)),
-					  VARDATA_ANY(DatumGetPointer(b)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(b)),
-					  C_COLLATION_OID);
-}
-
-static int
 compare_rows(const void *a, const void *b, void *descriptor)
 {
-	bool isnull;
-
-	return compare_scopes(
-		heap_getattr(lfirst((const ListCell *) a), PROJECTION_SCOPE_COLUMN, descriptor, &isnull),
-		heap_getattr(lfirst((const ListCell *) b), PROJECTION_SCOPE_COLUMN, descriptor, &isnull));
+	return compare_row_scopes(lfirst((const ListCell *) a), lfirst((const ListCell *) b),
+							  descriptor);
 }
 
 Evidence *
@@ -161,72 +134,19 @@ project_root(const char *assertion)
 static void
 spool_row(const Evidence *evidence, const ScopeState *state, void *argument)
 {
-	Spool *spool = argument;
-	TupleTableSlot *slot = ExecClearTuple(spool->slot);
+	const Projector *projector = argument;
 
-	projection_values(evidence, state, NULL, slot->tts_values, slot->tts_isnull);
-	ExecStoreVirtualTuple(slot);
-	if (state->node->is_visited_late)
-		tuplesort_puttupleslot(spool->late, slot);
-	else
-		tuplestore_puttupleslot(spool->in_order, slot);
-}
-
-static bool
-sorts_before(TupleTableSlot *a, TupleTableSlot *b)
-{
-	bool isnull;
-
-	return compare_scopes(slot_getattr(a, PROJECTION_SCOPE_COLUMN, &isnull),
-						  slot_getattr(b, PROJECTION_SCOPE_COLUMN, &isnull)) < 0;
-}
-
-static void
-merge_spool(Spool *spool, Tuplestorestate *result)
-{
-	TupleTableSlot *late = MakeSingleTupleTableSlot(spool->descriptor, &TTSOpsMinimalTuple);
-	TupleTableSlot *next = MakeSingleTupleTableSlot(spool->descriptor, &TTSOpsMinimalTuple);
-
-	tuplesort_performsort(spool->late);
-
-	bool has_late = tuplesort_gettupleslot(spool->late, true, false, late, NULL);
-	bool has_next = tuplestore_gettupleslot(spool->in_order, true, false, next);
-
-	while (has_late || has_next)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (has_late && (!has_next || sorts_before(late, next)))
-		{
-			tuplestore_puttupleslot(result, late);
-			has_late = tuplesort_gettupleslot(spool->late, true, false, late, NULL);
-		}
-		else
-		{
-			tuplestore_puttupleslot(result, next);
-			has_next = tuplestore_gettupleslot(spool->in_order, true, false, next);
-		}
-	}
-	ExecDropSingleTupleTableSlot(late);
-	ExecDropSingleTupleTableSlot(next);
+	spool_put(projector->spool, projection_row(projector->descriptor, evidence, state, NULL),
+			  state->node->is_visited_late);
 }
 
 static void
 project_into(Tuplestorestate *result, TupleDesc descriptor, const Evidence *evidence)
 {
-	Spool spool = {.descriptor = descriptor,
-				   .in_order = tuplestore_begin_heap(false, false, work_mem),
-				   .late =
-					   tuplesort_begin_heap(descriptor, 1, &(AttrNumber){PROJECTION_SCOPE_COLUMN},
-											&(Oid){TextLessOperator}, &(Oid){C_COLLATION_OID},
-											&(bool){false}, work_mem, NULL, TUPLESORT_NONE),
-				   .slot = MakeSingleTupleTableSlot(descriptor, &TTSOpsVirtual)};
+	Projector projector = {.descriptor = descriptor, .spool = spool_begin(descriptor)};
 
-	require_projection_columns(descriptor, 0);
-	reduce(evidence, spool_row, &spool);
-	merge_spool(&spool, result);
-	ExecDropSingleTupleTableSlot(spool.slot);
-	tuplesort_end(spool.late);
-	tuplestore_end(spool.in_order);
+	reduce(evidence, spool_row, &projector);
+	spool_end(projector.spool, result);
 }
 
 PG_FUNCTION_INFO_V1(incql_project);

@@ -142,7 +142,7 @@ repeats_diagnostics(List *added, const Diagnostics *own)
 }
 
 /* The scope's own diagnostics in full, and then a count for each code below it. */
-static Jsonb *
+static const Jsonb *
 row_diagnostics(const ScopeState *state, bool spans_contexts)
 {
 	JsonBuilder builder = {0};
@@ -150,6 +150,8 @@ row_diagnostics(const ScopeState *state, bool spans_contexts)
 	ListCell *cell;
 	ListCell *element;
 
+	if (state->tally.codes == NIL && !spans_contexts)
+		return no_diagnostics();
 	json_begin_array(&builder, NULL);
 	foreach(cell, state->own_codes)
 		add_rule_diagnostic(&builder, lfirst(cell));

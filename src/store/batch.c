@@ -10,11 +10,11 @@
 #include "utils/typcache.h"
 
 #include "common/arrays.h"
-#include "common/compat.h"
 #include "common/errors.h"
 #include "common/owner.h"
 #include "store/batch.h"
 #include "store/horizon.h"
+#include "types/diagnostics.h"
 
 /* The columns of incql_internal.claim. */
 #define INSERT_CLAIMS                                                                              \
@@ -63,15 +63,6 @@ static inline NullableDatum
 text_or_null(const char *value)
 {
 	return (NullableDatum){value != NULL ? CStringGetTextDatum(value) : (Datum) 0, value == NULL};
-}
-
-static const Jsonb *
-no_diagnostics(void)
-{
-	static Jsonb empty = {.root.header = JB_FARRAY};
-
-	SET_VARSIZE(&empty, offsetof(Jsonb, root.children));
-	return &empty;
 }
 
 void

@@ -71,6 +71,15 @@ diagnostic_of_columns(const char *code, const char *lead, const List *columns, c
 	return json_finish(&builder);
 }
 
+const Jsonb *
+no_diagnostics(void)
+{
+	static Jsonb empty = {.root.header = JB_FARRAY};
+
+	SET_VARSIZE(&empty, offsetof(Jsonb, root.children));
+	return &empty;
+}
+
 Jsonb *
 diagnostics_array(const List *diagnostics)
 {

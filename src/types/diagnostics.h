@@ -20,6 +20,9 @@ extern Jsonb *diagnostic(const char *code, const char *message, const char *hint
 extern Jsonb *diagnostic_of_columns(const char *code, const char *lead, const List *columns,
 									const char *hint);
 
+/* The empty array. It is static. */
+extern const Jsonb *no_diagnostics(void);
+
 /* A list of diagnostics as their array. */
 extern Jsonb *diagnostics_array(const List *diagnostics);
 

@@ -161,6 +161,17 @@ def test_rows_come_in_the_order_of_their_scopes(db):
     assert scopes == sorted(scopes) and len(scopes) == 10
 
 
+def test_rows_beyond_work_mem_come_out_whole_and_in_order(db):
+    db.run("""SELECT incql.observe(%s, format('t/%%s/%%s', n %% 700, repeat('x', n %% 9) || n),
+                  'complete', 'passed', 'verified', diagnostics => CASE WHEN n %% 5 = 0 THEN
+                  jsonb_build_array(jsonb_build_object('code', repeat('c', 1 + n %% 300))) END)
+              FROM generate_series(1, 3000) n""", start(db))
+    db.run("SET work_mem = '64kB'")
+    assert differences(db, "t") == []
+    scopes = db.column("SELECT scope FROM incql.project('t')")
+    assert scopes == sorted(scopes) and len(scopes) == 3701
+
+
 def test_damage_is_found_and_rebuilt(db):
     report(db, start(db), ["t/a", "t/b"])
     call(db, "refresh")
