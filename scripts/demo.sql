@@ -27,3 +27,8 @@ SELECT incql.gate('orders', accept => '{verified,waived}');
 SELECT count(*) FROM incql.capture_lineage('dw') \gset
 SELECT incql.as_tree(hop) AS lineage FROM incql.where_does_field_come_from('dw.revenue.revenue') hop \gset
 \echo :lineage
+
+\echo '7. Seal the records, and write the page to sign.'
+SELECT FROM incql.seal() \gset
+SELECT incql.report('orders', accept => '{verified,waived}') \g (format=unaligned tuples_only) :report
+\echo Open :report in a browser.

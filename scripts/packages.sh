@@ -23,6 +23,7 @@ packages_for() {
 		echo "postgresql-$major-mysql-fdw" mariadb-server-core mariadb-client-core
 		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2 libpostgresql-jdbc-java
 		echo graphviz python3-jsonschema
+		echo python3-prov python3-pyld python3-markdown-it python3-junitparser
 		command -v javac >/dev/null || echo default-jdk-headless
 		;;
 	bench)

@@ -3,7 +3,7 @@
  */
 #include "postgres.h"
 
-#include "fmgr.h"
+#include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -11,6 +11,7 @@
 
 #include "common/arguments.h"
 #include "common/arrays.h"
+#include "common/compat.h"
 #include "common/errors.h"
 #include "common/query.h"
 #include "reduce/project.h"
@@ -25,11 +26,16 @@ typedef struct Gate
 	const char *profile;
 	int64 reason_count;
 	StringInfoData reasons;
+	ReturnSetInfo *listing; /* takes every reason, if it is not NULL */
 } Gate;
 
 static void
 object(Gate *gate, const char *scope, const char *reason)
 {
+	if (gate->listing != NULL)
+		tuplestore_putvalues(gate->listing->setResult, gate->listing->setDesc,
+							 (Datum[]){CStringGetTextDatum(scope), CStringGetTextDatum(reason)},
+							 (bool[]){false, false});
 	if (++gate->reason_count <= REASONS_SHOWN)
 		appendStringInfo(&gate->reasons, "%s%s: %s.", gate->reason_count > 1 ? "\n" : "", scope,
 						 reason);
@@ -152,8 +158,9 @@ judge_evidence(Gate *gate, Evidence *evidence)
 	reduce(evidence, judge_scope, gate);
 }
 
+/* Under the active snapshot. */
 static Gate *
-judge(FunctionCallInfo fcinfo)
+judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
 {
 	char *assertion = required_text(fcinfo, 0, "assertion");
 	Gate *gate = palloc0(sizeof(Gate));
@@ -167,9 +174,8 @@ judge(FunctionCallInfo fcinfo)
 			DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(2)));
 	gate->profile = optional_text(fcinfo, 3);
+	gate->listing = listing;
 	initStringInfo(&gate->reasons);
-
-	push_fresh_snapshot();
 
 	Evidence *evidence = evidence_load(assertion, CURRENT_VIEW);
 
@@ -183,8 +189,27 @@ judge(FunctionCallInfo fcinfo)
 		MemoryContextDelete(member->memory);
 	}
 	MemoryContextDelete(evidence->memory);
+	return gate;
+}
+
+static Gate *
+judge(FunctionCallInfo fcinfo)
+{
+	push_fresh_snapshot();
+
+	Gate *gate = judge_listing(fcinfo, NULL);
+
 	PopActiveSnapshot();
 	return gate;
+}
+
+PG_FUNCTION_INFO_V1(incql_objections);
+Datum
+incql_objections(PG_FUNCTION_ARGS)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	(void) judge_listing(fcinfo, (ReturnSetInfo *) fcinfo->resultinfo);
+	return (Datum) 0;
 }
 
 PG_FUNCTION_INFO_V1(incql_passes);
