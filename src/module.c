@@ -8,6 +8,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "graph/identity.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
 #include "worker/dispatch.h"
@@ -29,6 +30,9 @@ _PG_init(void)
 							"The most submitted runs that the server works on at one time.",
 							"With 0, they all stay queued.", &max_concurrent_runs,
 							max_concurrent_runs, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("incql.hide_restricted",
+							 "Shows an auditor the evidence graph as a reader sees it.", NULL,
+							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
 	launcher_init();
 	signature_define_settings();
 	MarkGUCPrefixReserved("incql");

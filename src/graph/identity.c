@@ -284,9 +284,17 @@ incql_edge_id(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(id_of(&key));
 }
 
+bool hide_restricted = false;
+
+bool
+sees_restricted(void)
+{
+	return !hide_restricted && caller_has_role("incql_auditor");
+}
+
 PG_FUNCTION_INFO_V1(incql_sees_restricted);
 Datum
 incql_sees_restricted(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(caller_has_role("incql_auditor"));
+	PG_RETURN_BOOL(sees_restricted());
 }

@@ -10,4 +10,8 @@
 /* A relation's name as the graph spells it, whatever quote_all_identifiers says. */
 extern char *local_relation_name(const char *schema, const char *relation);
 
+/* The setting incql.hide_restricted, under which an auditor sees the graph as a reader does. */
+extern bool hide_restricted;
+extern bool sees_restricted(void);
+
 #endif

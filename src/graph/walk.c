@@ -10,6 +10,7 @@
 
 #include "common/owner.h"
 #include "graph/hop_row.h"
+#include "graph/identity.h"
 #include "graph/implied.h"
 #include "graph/stated.h"
 #include "graph/walk.h"
@@ -48,7 +49,7 @@ walk_begin(const Question *question, TupleDesc descriptor, Tuplestorestate *answ
 		.answer = answer,
 		.memory = CurrentMemoryContext,
 		.implied = implied_create(),
-		.sees_restricted = caller_has_role("incql_auditor"),
+		.sees_restricted = sees_restricted(),
 		.restricted_nodes = ids_create(0),
 		.hidden_artifacts = ids_create(0),
 		.found_word = CStringGetTextDatum("found"),

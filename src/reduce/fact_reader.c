@@ -12,6 +12,7 @@
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "catalog/pg_collation.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/array.h"
@@ -21,6 +22,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
+#include "utils/varlena.h"
 
 #include "common/arrays.h"
 #include "common/compat.h"
@@ -227,9 +229,59 @@ next_places(SysScanDesc scan, ItemPointerData *places)
 	return count;
 }
 
+static int
+compare_scope(TupleTableSlot *slot, const char *bound)
+{
+	const struct varlena *scope = unpacked(slot->tts_values[COLUMN_SCOPE]);
+
+	return varstr_cmp(VARDATA_ANY(scope), (int) VARSIZE_ANY_EXHDR(scope), bound,
+					  (int) strlen(bound), C_COLLATION_OID);
+}
+
+/* With a run, only its rows and corrections. */
+static void
+read_given(FactReader *reader, const char *low, const char *high, int64 run)
+{
+	const GivenRows *given = reader->evidence->given;
+	MemoryContext outer = MemoryContextSwitchTo(reader->scan_memory);
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(reader->table), &TTSOpsVirtual);
+	int first = 0;
+
+	for (int end = given->count; first < end;)
+	{
+		int middle = first + (end - first) / 2;
+
+		ExecStoreHeapTupleDatum(given->rows[middle], slot);
+		if (compare_scope(slot, low) < 0)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	for (int i = first; i < given->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ExecStoreHeapTupleDatum(given->rows[i], slot);
+		if (compare_scope(slot, high) >= 0)
+			break;
+		if (run == ABSENT || DatumGetInt64(slot->tts_values[COLUMN_RUN]) == run ||
+			!slot->tts_isnull[COLUMN_SUPERSEDES])
+			take_slot(slot, reader);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(reader->scan_memory);
+}
+
 void
 fact_reader_range(FactReader *reader, const char *low, const char *high)
 {
+	if (reader->evidence->given != NULL)
+	{
+		read_given(reader, low, high, ABSENT);
+		return;
+	}
+
 	MemoryContext outer = MemoryContextSwitchTo(reader->scan_memory);
 	ItemPointerData places[ROWS_AT_ONCE];
 	ScanKeyData keys[3];
@@ -261,6 +313,12 @@ fact_reader_range(FactReader *reader, const char *low, const char *high)
 void
 fact_reader_run(FactReader *reader, const char *scope, int64 run)
 {
+	if (reader->evidence->given != NULL)
+	{
+		read_given(reader, scope, psprintf("%s\x01", scope), run);
+		read_given(reader, psprintf("%s/", scope), psprintf("%s0", scope), run);
+		return;
+	}
 	query_each(select_run_facts,
 			   ARGS(arg_int8(reader->evidence->assertion_id), arg_int8(run), arg_text(scope)),
 			   take_slot, reader);

@@ -20,6 +20,13 @@ typedef struct FactRow
 
 typedef void (*FactRowCallback)(const FactRow *row, void *argument);
 
+/* Rows of the type of incql.observations that are in no table, in the order of their scopes. */
+typedef struct GivenRows
+{
+	int count;
+	Datum *rows;
+} GivenRows;
+
 extern FactReader *fact_reader_open(const Evidence *evidence, FactRowCallback callback,
 									void *argument);
 

@@ -99,6 +99,7 @@ typedef struct Evidence
 	bool profile_is_exact;
 	int64 other_profiles_run;			/* just above the latest run under other profiles, or 0 */
 	const struct ContextFilter *filter; /* if the caller asked for a context */
+	const struct GivenRows *given;		/* read in place of the table, if it is not NULL */
 	bool revision_replaced;
 	TimestampTz now;   /* when expiry is judged */
 	TimestampTz as_of; /* nothing recorded later is read */

@@ -140,7 +140,7 @@ spool_row(const Evidence *evidence, const ScopeState *state, void *argument)
 			  state->node->is_visited_late);
 }
 
-static void
+void
 project_into(Tuplestorestate *result, TupleDesc descriptor, const Evidence *evidence)
 {
 	Projector projector = {.descriptor = descriptor, .spool = spool_begin(descriptor)};

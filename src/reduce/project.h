@@ -6,12 +6,16 @@
 
 #include "access/htup.h"
 #include "access/tupdesc.h"
+#include "utils/tuplestore.h"
 
 #include "reduce/load.h"
 #include "reduce/reducer.h"
 
 /* The rows, as HeapTuples, in the order of their scopes. It uses the active snapshot. */
 extern List *project_rows(TupleDesc descriptor, const char *assertion, View view, bool root_only);
+
+/* The rows of an assertion that is not a set, in the order of their scopes. */
+extern void project_into(Tuplestorestate *result, TupleDesc descriptor, const Evidence *evidence);
 
 /* The root's row as a composite, with everything that this transaction has written so far. */
 extern Datum project_root(const char *assertion);

@@ -41,8 +41,8 @@ def migration(db):
         SELECT incql.declare_term('secret_term', '{dw.orders.id}', visibility => 'restricted');
         SELECT incql.record_execution('load', 'succeeded', inputs => '{ops.orders}',
                                       outputs => '{dw.orders}');
-        SELECT incql.verify('orders', 'ops.orders', 'dw.orders', '{id}', '{day}', jsonb_build_object(
-            'keep_rows', 5, 'source_filter', $$note <> 'hunter2'$$));
+        SELECT incql.verify('orders', 'ops.orders', 'dw.orders', '{id}', '{day}',
+                            jsonb_build_object('keep_rows', 5, 'source_filter', $$note <> 'hunter2'$$));
         SELECT incql.waive('orders/day=1', 'test orders purged', 'TICKET-412')""")
 
 
