@@ -74,7 +74,7 @@ CREATE FUNCTION incql_internal.capture_views(names text[], visibility text)
 RETURNS SETOF incql.captured_view
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    seen text[] := '{}';
+    seen text[] := ARRAY[]::text[];
     views jsonb;
 BEGIN
     WHILE names <> '{}' LOOP
