@@ -166,20 +166,28 @@ BEGIN ATOMIC
              event_time DESC NULLS LAST, is_restricted, source_artifact;
 END;
 
--- Those with SET are not inlined. In a costly query, JIT would spend many seconds on their branches.
+-- The listed_ functions keep the records' many branches out of the caller's plan, where each query
+-- would plan them again, and JIT would spend many seconds on them.
 CREATE FUNCTION incql_internal.listed_subject_edges(s incql_internal.selection)
-RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE SET jit = off
-BEGIN ATOMIC
+RETURNS SETOF incql_internal.hop
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
     SELECT * FROM incql_internal.subject_edges(s);
-END;
+END
+$$;
 
 -- The planner takes a selection to leave few rows, and would join whole tables in nested loops.
 CREATE FUNCTION incql_internal.listed_record_edges(s incql_internal.selection, wanted_kind text)
-RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE ROWS 100
-SET jit = off SET enable_nestloop = off
-BEGIN ATOMIC
+RETURNS SETOF incql_internal.hop
+LANGUAGE plpgsql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_generic_plan SET enable_nestloop = off AS $$
+BEGIN
+    RETURN QUERY
     SELECT * FROM incql_internal.record_edges(s) WHERE edge_kind = wanted_kind;
-END;
+END
+$$;
 
 -- Records are listed kind by kind, so that a condition on the kind skips the rest.
 CREATE FUNCTION incql_internal.all_edges(s incql_internal.selection)
@@ -217,31 +225,39 @@ END;
 
 CREATE FUNCTION incql_internal.listed_subject_nodes(s incql_internal.selection)
 RETURNS TABLE (node incql_internal.node, stated_by incql_internal.record_node)
-LANGUAGE sql STABLE SET jit = off
-BEGIN ATOMIC
-    SELECT node, stated_by FROM incql_internal.subject_nodes(s);
-END;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT n.node, n.stated_by FROM incql_internal.subject_nodes(s) n;
+END
+$$;
 
 CREATE FUNCTION incql_internal.listed_record_nodes(s incql_internal.selection, wanted_kind text)
-RETURNS SETOF incql.graph_node LANGUAGE sql STABLE ROWS 100 SET jit = off
-BEGIN ATOMIC
-    SELECT ROW(id, (node).kind, NULL, (node).name, NULL, NULL, (node).basis, (node).source_artifact,
-               coalesce((node).assurance, state.assurance), state.assurance_summary,
-               coalesce((node).outcome, state.outcome),
-               coalesce(state.lifecycle::text, incql_internal.node_status(s, node)),
-               (node).scope, coalesce((node).profile, state.profile), (node).source_snapshot,
-               (node).target_snapshot, (node).watermark, (node).event_time, (node).recorded_at,
-               'public', NULL, coalesce(state.diagnostics, (node).diagnostics))::incql.graph_node
+RETURNS SETOF incql.graph_node
+LANGUAGE plpgsql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT id, (node).kind, NULL::text, (node).name, NULL::text, NULL::text, (node).basis,
+           (node).source_artifact,
+           coalesce((node).assurance, state.assurance), state.assurance_summary,
+           coalesce((node).outcome, state.outcome),
+           coalesce(state.lifecycle::text, incql_internal.node_status(s, node)),
+           (node).scope, coalesce((node).profile, state.profile), (node).source_snapshot,
+           (node).target_snapshot, (node).watermark, (node).event_time, (node).recorded_at,
+           'public', NULL::jsonb, coalesce(state.diagnostics, (node).diagnostics)
     FROM incql_internal.record_nodes, incql_internal.record_node_id((node).kind, (node).record) id,
          incql_internal.root_state(
              CASE WHEN (node).kind = 'verification_assertion'
-                   AND NOT incql_internal.has_ended(s, (node).ended_at)
-                   AND incql_internal.observed_during(s, (node).record) THEN (node).scope END,
+                       AND NOT incql_internal.has_ended(s, (node).ended_at)
+                       AND incql_internal.observed_during(s, (node).record) THEN (node).scope END,
              incql_internal.state_time(s),
              CASE WHEN (node).kind = 'verification_assertion'
                   THEN incql_internal.state_context(s, (node).record) END) state
     WHERE (node).kind = wanted_kind AND incql_internal.selects_node(s, node);
-END;
+END
+$$;
 
 CREATE FUNCTION incql_internal.all_nodes(s incql_internal.selection)
 RETURNS TABLE (owner_id bigint, node incql.graph_node) LANGUAGE sql STABLE
