@@ -51,6 +51,10 @@ BEGIN
     is_familiar := incql_internal.has_run(assertion.id);
     SELECT r.profile || '@' || r.profile_version INTO profile FROM incql.runs r
     WHERE r.assertion_id = assertion.id AND r.origin = 'engine' ORDER BY r.id DESC LIMIT 1;
+    IF NOT FOUND THEN
+        SELECT p.profile || '@' || p.profile_version INTO profile FROM incql.plans p
+        WHERE p.assertion_id = assertion.id ORDER BY p.id DESC LIMIT 1;
+    END IF;
 END
 $$;
 

@@ -110,18 +110,16 @@ COMMENT ON FUNCTION incql.declare_constraint IS
     'Records, as attested, that a constraint holds, or what a quality observation says of it.';
 GRANT EXECUTE ON FUNCTION incql.declare_constraint TO incql_writer;
 
--- The catalog has its say first, or a later inspection would displace the check's result.
-CREATE FUNCTION incql_internal.open_constraint_check(
-    relation oid, kind text, subject text, columns text[], params jsonb, profile text,
-    OUT constraint_id bigint, OUT run_id bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- The catalog has its say first, or a later inspection would displace a check's result.
+CREATE FUNCTION incql_internal.keep_local_constraint(
+    relation oid, kind text, columns text[], params jsonb, profile text)
+RETURNS incql.constraints LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    claim CONSTANT incql.constraints :=
-        incql_internal.keep_constraint(kind, subject, columns, params, profile);
+    claim CONSTANT incql.constraints := incql_internal.keep_constraint(
+        kind, incql_internal.subject_name(relation), columns, params, profile);
 BEGIN
     PERFORM incql_internal.attest_catalog(relation, claim.name);
-    constraint_id := claim.id;
-    run_id := incql_internal.open_constraint_run(claim, 'engine');
+    RETURN claim;
 END
 $$;
 

@@ -50,4 +50,53 @@ CREATE FUNCTION incql_internal.awaits_approval(run bigint) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM incql.plans p
                WHERE p.run_id = run AND p.status = 'blocked'
-                 AND NOT EXISTS (SELECT FROM incql.plan_decisions d WHERE d.plan_id = p.id));
+                 AND NOT EXISTS (SELECT FROM incql.plan_decisions d
+                                 WHERE d.plan_id = p.id AND d.decision = 'approved'));
+
+-- Whether a run must stay open: it has a part that was blocked, and has yet to be checked.
+CREATE FUNCTION incql_internal.has_blocked_work(run bigint) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM incql_internal.open_parts(run) AS part
+               JOIN incql.plans p ON p.run_id = part AND p.status = 'blocked'
+               WHERE NOT EXISTS (SELECT FROM incql.observations o
+                                 WHERE o.run_id = part AND o.check_name <> 'population'));
+
+-- Whether nothing can be done for a run, or a set's, until an approver acts.
+CREATE FUNCTION incql_internal.is_held(run bigint) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (SELECT coalesce(every(incql_internal.awaits_approval(part)), false)
+        FROM incql_internal.open_parts(run) AS part);
+GRANT EXECUTE ON FUNCTION incql_internal.is_held, incql_internal.awaits_approval,
+    incql_internal.has_blocked_work, incql_internal.open_parts TO incql_reader;
+
+CREATE FUNCTION incql_internal.store_plan(
+    assertion_id bigint, run bigint, profile text, document jsonb, constraint_ids bigint[])
+RETURNS bigint LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO incql.plans
+        (assertion_id, run_id, status, requested_assurance, strategy, fallback, steps, rewrites,
+         constraint_ids, required_evidence, available_evidence, rejected, coverage, estimated_seconds,
+         adapter_requirements, profile, profile_version, diagnostics)
+    SELECT store_plan.assertion_id, run, d.status, d.requested_assurance, d.strategy, d.fallback,
+           d.steps, d.rewrites, array_remove(store_plan.constraint_ids, NULL), d.required_evidence,
+           d.available_evidence, d.rejected, d.coverage, d.estimated_seconds, d.adapter_requirements,
+           p.name, p.version, d.diagnostics
+    FROM jsonb_to_record(document) AS d (
+             status text, requested_assurance text, strategy text, fallback text, steps jsonb,
+             rewrites jsonb, required_evidence jsonb, available_evidence jsonb, rejected jsonb,
+             coverage jsonb, estimated_seconds numeric, adapter_requirements jsonb, diagnostics jsonb),
+         incql_internal.named_profile(store_plan.profile) p
+    RETURNING id;
+END;
+
+CREATE FUNCTION incql_internal.plan_of_run(run bigint)
+RETURNS TABLE (evidence text[], strategy text, checks_key boolean, proof_artifact bigint,
+               is_blocked boolean, is_approved boolean, diagnostics jsonb)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT array_remove(ARRAY['plan:' || p.id, 'plan_decision:' || d.id], NULL), p.strategy,
+           p.steps @> '[{"action": "verify_unique"}]', (p.steps -> -1 -> 'proof_artifact_id')::bigint,
+           incql_internal.awaits_approval(run), d.decision = 'approved', p.diagnostics::jsonb
+    FROM incql.plans p LEFT JOIN incql.plan_decisions d ON d.plan_id = p.id
+    WHERE p.run_id = run;
+END;

@@ -42,6 +42,7 @@ BEGIN ATOMIC
     SELECT s.run_id, CASE WHEN incql_internal.can_connect(s.login) THEN s.login::bigint END
     FROM incql_internal.submissions s
     WHERE s.run_id NOT IN (SELECT r.run_id FROM incql_internal.runners r WHERE r.is_here)
+      AND NOT incql_internal.is_held(s.run_id)
     ORDER BY s.run_id
     LIMIT greatest(most_at_once - (SELECT count(*) FROM pg_locks
                                    WHERE locktype = 'advisory' AND objsubid = 18771), 0);
@@ -175,10 +176,15 @@ GRANT EXECUTE ON FUNCTION incql.wait TO incql_reader;
 
 CREATE VIEW incql.run_progress AS
 SELECT r.id AS run_id, a.name AS assertion, r.recorded_by AS owner, runner.pid,
-       CASE WHEN s.run_id IS NULL THEN 'interrupted'
+       CASE WHEN incql_internal.is_held(r.id) THEN 'blocked'
+            WHEN s.run_id IS NULL THEN 'interrupted'
             WHEN runner.pid IS NULL AND NOT pg_is_in_recovery() THEN 'queued'
             ELSE coalesce(s.phase, 'queued') END AS phase,
-       CASE WHEN s.run_id IS NULL THEN
+       CASE WHEN incql_internal.is_held(r.id) THEN
+                'Its plan needs approval. See incql.pending_approvals.'
+            WHEN s.run_id IS NULL AND incql_internal.has_blocked_work(r.id) THEN
+                'Its plan is approved. Its owner repeats the call, or calls incql.resume().'
+            WHEN s.run_id IS NULL THEN
                 'It was restored from a dump. Call incql.resume() or incql.cancel().'
             WHEN runner.pid IS NOT NULL OR pg_is_in_recovery() THEN NULL
             WHEN (SELECT count(*) FROM incql_internal.runners)
@@ -206,7 +212,7 @@ LEFT JOIN incql_internal.runners runner ON runner.run_id = r.id AND runner.is_he
 WHERE r.origin = 'engine' AND r.set_run_id IS NULL
   AND NOT EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = r.id);
 COMMENT ON VIEW incql.run_progress IS 'A row per submitted run that has not ended.';
-COMMENT ON COLUMN incql.run_progress.phase IS 'queued, starting, listing scopes, checking or interrupted.';
+COMMENT ON COLUMN incql.run_progress.phase IS 'blocked, queued, starting, listing scopes, checking or interrupted.';
 COMMENT ON COLUMN incql.run_progress.current_assertion IS
     'The assertion, or the member of the set, whose scopes and rows are counted.';
 COMMENT ON COLUMN incql.run_progress.estimated_end IS 'From the pace since the run last started.';

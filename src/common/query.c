@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -318,6 +319,15 @@ rows_datum(const Rows *rows, int row, int column, bool *isnull)
 	if (row >= rows->count || column >= rows->descriptor->natts)
 		elog(ERROR, "a result has no row %d, column %d", row, column);
 	return heap_getattr(rows->tuples[row], column + 1, rows->descriptor, isnull);
+}
+
+Datum
+rows_return(FunctionCallInfo fcinfo, const Rows *rows)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; i < rows->count; i++)
+		tuplestore_puttuple(((ReturnSetInfo *) fcinfo->resultinfo)->setResult, rows->tuples[i]);
+	return (Datum) 0;
 }
 
 bool

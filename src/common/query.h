@@ -9,6 +9,7 @@
 
 #include "datatype/timestamp.h"
 #include "executor/tuptable.h"
+#include "fmgr.h"
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
@@ -61,6 +62,9 @@ extern List *rows_texts(const Rows *rows, int row, int column);
 extern Jsonb *rows_jsonb(const Rows *rows, int row, int column);
 extern int64 rows_int8(const Rows *rows, int row, int column);
 extern bool rows_bool(const Rows *rows, int row, int column);
+
+/* Makes the rows the result of a set-returning function that has the same columns. */
+extern Datum rows_return(FunctionCallInfo fcinfo, const Rows *rows);
 
 /*
  * Takes one row, with tts_values filled. It runs in the memory context from which the query was

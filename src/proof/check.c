@@ -96,8 +96,12 @@ record_verdict(const Run *run, Observation *o, int64 artifact_id, Oid target,
 						 arg_text(verdict->error)));
 
 	o->details = rows_jsonb(account, 0, 0);
-	o->diagnostics = rows_jsonb(account, 0, 1);
-	o->evidence = rows_texts(account, 0, 2);
+	o->diagnostics = o->diagnostics == NULL
+						 ? rows_jsonb(account, 0, 1)
+						 : DatumGetJsonbP(DirectFunctionCall2(
+							   jsonb_concat, PointerGetDatum(rows_jsonb(account, 0, 1)),
+							   PointerGetDatum(o->diagnostics)));
+	o->evidence = list_concat_copy(o->evidence, rows_texts(account, 0, 2));
 	o->restricted_id = rows_int8(account, 0, 3);
 	o->lifecycle = LIFECYCLE_COMPLETE;
 	o->outcome = statuses[verdict->status].outcome;
@@ -123,13 +127,11 @@ record_verdict(const Run *run, Observation *o, int64 artifact_id, Oid target,
 }
 
 ProofStatus
-proof_check(const Run *run, const char *scope, const char *check_name, int64 artifact_id,
-			Oid target)
+proof_check(const Run *run, Observation draft, int64 artifact_id, Oid target)
 {
 	Verdict verdict = judge(artifact_id, target, false);
 
-	(void) record_verdict(run, &(Observation){.scope = scope, .check_name = check_name},
-						  artifact_id, target, &verdict);
+	(void) record_verdict(run, &draft, artifact_id, target, &verdict);
 	return verdict.status;
 }
 

@@ -4,7 +4,7 @@
 #ifndef INCQL_CHECK_H
 #define INCQL_CHECK_H
 
-#include "store/run.h"
+#include "store/observation.h"
 
 typedef enum ProofStatus
 {
@@ -40,11 +40,11 @@ extern ProofOffer proof_find(const char *source);
 /*
  * Checks an artifact against the target, and appends one complete observation to a run of origin
  * "engine", which the caller has opened and must end. Artifact 0 records that the proof is missing.
+ * The draft gives the scope and check name, and any evidence and diagnostics of the caller's own.
  *
  * It reads the target in a sandbox_run() of its own, so it must not be called inside another, or
  * inside owner_run(). It writes no population row.
  */
-extern ProofStatus proof_check(const Run *run, const char *scope, const char *check_name,
-							   int64 artifact_id, Oid target);
+extern ProofStatus proof_check(const Run *run, Observation draft, int64 artifact_id, Oid target);
 
 #endif

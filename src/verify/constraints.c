@@ -75,11 +75,11 @@ void
 constraint_record(ConstraintCheck *check)
 {
 	const Claim *claim = check->claim;
-	Rows *opened = query_write(
-		"SELECT * FROM incql_internal.open_constraint_check($1, $2, $3, $4, $5, $6)",
-		ARGS(arg_oid(relation_named(check->subject->name, false)), arg_text(claim_kind_name(claim)),
-			 arg_text(check->subject->name), arg_texts(claim->columns), arg_jsonb(claim->params),
-			 arg_text(check->profile)));
+	Rows *opened = query_write("SELECT c.id, incql_internal.open_constraint_run(c, 'engine')"
+							   " FROM incql_internal.keep_local_constraint($1, $2, $3, $4, $5) c",
+							   ARGS(arg_oid(relation_named(check->subject->name, false)),
+									arg_text(claim_kind_name(claim)), arg_texts(claim->columns),
+									arg_jsonb(claim->params), arg_text(check->profile)));
 	Run *run = run_load(rows_int8(opened, 0, 1));
 	Tally no_rows = {.scope = ""};
 	List *tallies = check->tallies != NIL ? check->tallies : list_make1(&no_rows);
@@ -330,13 +330,8 @@ PG_FUNCTION_INFO_V1(incql_inspect_constraints);
 Datum
 incql_inspect_constraints(PG_FUNCTION_ARGS)
 {
-	Rows *rows = query_write("SELECT * FROM incql_internal.inspect_catalog($1)",
-							 ARGS(arg_oid(subject_argument(fcinfo))));
-
-	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; i < rows->count; i++)
-		tuplestore_puttuple(((ReturnSetInfo *) fcinfo->resultinfo)->setResult, rows->tuples[i]);
-	return (Datum) 0;
+	return rows_return(fcinfo, query_write("SELECT * FROM incql_internal.inspect_catalog($1)",
+										   ARGS(arg_oid(subject_argument(fcinfo)))));
 }
 
 PG_FUNCTION_INFO_V1(incql_declare_constraint);

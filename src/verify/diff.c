@@ -106,8 +106,9 @@ marked_as_truncated(const Diff *diff, ReturnSetInfo *result)
 static void
 refuse_options_of_runs(const Jsonb *run_options)
 {
-	static const char *const only_for_verify[] = {"buckets", "incremental", "recheck_failed",
-												  "keep_rows"};
+	static const char *const only_for_verify[] = {
+		"buckets",	"incremental", "recheck_failed", "keep_rows",		 "strategy",
+		"coverage", "max_seconds", "over_budget",	 "weak_precondition"};
 
 	for (size_t i = 0; i < lengthof(only_for_verify); i++)
 		if (json_get(json_root(run_options), only_for_verify[i]) != NULL)

@@ -39,14 +39,6 @@ typedef struct Merge
 	MemoryContext pair_memory;
 } Merge;
 
-static int
-compare_fields(Fields a, Fields b)
-{
-	int order = memcmp(a.at, b.at, Min(fields_length(a), fields_length(b)));
-
-	return order != 0 ? order : fields_length(a) - fields_length(b);
-}
-
 static Record *
 next_record(Tuplesortstate *sort)
 {
@@ -289,9 +281,10 @@ differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bo
 	{
 		Partition *partition = lfirst(cell);
 
-		if (!digests_equal(&partition->digests[SOURCE], &partition->digests[TARGET]) &&
-			(callback != NULL || scan->comparison->mode == MODE_SET ||
-			 !settle_one_sided(partition)))
+		if (scan->fetches_all ||
+			(!digests_equal(&partition->digests[SOURCE], &partition->digests[TARGET]) &&
+			 (callback != NULL || scan->comparison->mode == MODE_SET ||
+			  !settle_one_sided(partition))))
 			merge.partitions = lappend(merge.partitions, partition);
 	}
 	if (merge.partitions == NIL)

@@ -16,10 +16,7 @@
 #include "verify/sandbox.h"
 #include "verify/sequences.h"
 #include "verify/stranded.h"
-
-/* With no partitions given, a table this large is reported by hash bucket. */
-#define AUTOMATIC_BUCKETS 64
-#define ROWS_FOR_BUCKETS 1000000
+#include "verify/strategies.h"
 
 /* One reading of the tables, under one snapshot. */
 typedef struct Pass
@@ -31,6 +28,7 @@ typedef struct Pass
 	MemoryContext memory;
 
 	Comparison *comparison;
+	Execution execution;
 	PairScan *scan; /* NULL if there was nothing to scan */
 	Origin here;
 } Pass;
@@ -93,28 +91,6 @@ keep_example(const Difference *difference, void *argument)
 	return --pass->examples_left > 0;
 }
 
-static bool
-has_automatic_buckets(const Job *job)
-{
-	return job->definition.partition_by == NIL && job->definition.buckets == 0 &&
-		   definition_mode(&job->definition) != MODE_AGGREGATE;
-}
-
-/* Makes the root the only leaf if there are no rows, or too few for automatic buckets. */
-static void
-fold_if_small(const Job *job, PairScan *scan)
-{
-	Partition *root = palloc0(sizeof(Partition));
-	ListCell *cell;
-
-	root->scope = "";
-	foreach(cell, scan->partitions)
-		partition_add(root, lfirst(cell), list_length(scan->comparison->values));
-	if (scan->partitions == NIL || (has_automatic_buckets(job) &&
-									Max(root->rows[SOURCE], root->rows[TARGET]) < ROWS_FOR_BUCKETS))
-		scan->partitions = list_make1(root);
-}
-
 static void
 read_tables(void *argument)
 {
@@ -122,17 +98,15 @@ read_tables(void *argument)
 	const Job *job = pass->job;
 
 	pass->here = origin_here();
-	pass->comparison =
-		comparison_resolve(&job->definition, json_text(job_option(job, "watermark_column")));
+	pass->comparison = comparison_resolve(strategy_definition(job),
+										  json_text(job_option(job, "watermark_column")));
 	if (pass->comparison->obstacles != NIL)
 		return;
 
 	Selection selection =
 		options_selection(pass->comparison, job->options, run_watermark(job->run), job->time_zone);
 
-	selection.buckets = has_automatic_buckets(job)	  ? AUTOMATIC_BUCKETS
-						: job->definition.buckets > 1 ? job->definition.buckets
-													  : 0;
+	selection.buckets = strategy_buckets(job);
 	selection.only = pass->only;
 	if (pass->only == NIL && !job->covers_all)
 	{
@@ -141,12 +115,13 @@ read_tables(void *argument)
 		if (selection.only == NIL)
 			return;
 	}
-	selection.count_only = pass->count_only;
-	pass->scan = scan_survey(pass->comparison, selection);
-	if (!pass->count_only)
-		differences_find(pass->scan, pass->examples_left > 0 ? keep_example : NULL, pass, true);
-	if (selection.only == NIL)
-		fold_if_small(job, pass->scan);
+	pass->execution = (Execution){.job = job,
+								  .comparison = pass->comparison,
+								  .selection = selection,
+								  .callback = pass->examples_left > 0 ? keep_example : NULL,
+								  .argument = pass};
+	pass->scan =
+		pass->count_only ? strategy_list(&pass->execution) : strategy_execute(&pass->execution);
 }
 
 static Pass *
@@ -194,6 +169,14 @@ record_absent_table(const Job *job, SideIndex side)
 }
 
 static void
+record_unsupported(const Job *job, const Jsonb *diagnostics)
+{
+	record_at_root(job, (Observation){.outcome = OUTCOME_UNSUPPORTED,
+									  .assurance = ASSURANCE_UNKNOWN,
+									  .diagnostics = diagnostics});
+}
+
+static void
 check(Job *job, List *only)
 {
 	const char *snapshots[SIDES];
@@ -208,6 +191,16 @@ check(Job *job, List *only)
 		record_absent_table(job, absent_side(job));
 		return;
 	}
+	if (job->plan.strategy == NO_STRATEGY)
+	{
+		record_unsupported(job, job->plan.diagnostics);
+		return;
+	}
+	if (job->plan.strategy == PROOF_VERIFICATION)
+	{
+		strategy_check_proof(job);
+		return;
+	}
 
 	Pass *pass = make_pass(job, only, false);
 	List *obstacles = pass->comparison->obstacles;
@@ -216,12 +209,11 @@ check(Job *job, List *only)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the columns have changed since the run began"));
 	if (obstacles != NIL)
-		record_at_root(job, (Observation){.outcome = OUTCOME_UNSUPPORTED,
-										  .assurance = ASSURANCE_UNKNOWN,
-										  .diagnostics = diagnostics_array(obstacles)});
+		record_unsupported(job, diagnostics_array(obstacles));
 	else if (pass->scan != NULL)
 	{
 		capture_sides(pass->scan, pass->here, snapshots);
+		strategy_record_preconditions(&pass->execution, pass->scan, snapshots);
 		if (only == NIL)
 			record_population(job, pass->scan, snapshots);
 		record_partitions(job, pass->scan, snapshots);
@@ -251,10 +243,12 @@ engine_list_scopes(int64 run)
 	Rows *pending = pending_scopes(job);
 	List *scopes = NIL;
 
+	if (job->plan.is_blocked)
+		return NIL;
 	if (pending == NULL)
 	{
 		const char *no_snapshots[SIDES] = {NULL, NULL};
-		bool may_split = !job->is_of_sequences && absent_side(job) == SIDES;
+		bool may_split = strategy_can_split(job) && absent_side(job) == SIDES;
 		const PairScan *scan = may_split ? make_pass(job, NIL, true)->scan : NULL;
 		const Partition *first =
 			scan != NULL && scan->partitions != NIL ? linitial(scan->partitions) : NULL;
@@ -303,7 +297,9 @@ engine_open_parts(int64 run)
 void
 engine_finish(int64 run)
 {
-	(void) query_write("SELECT incql_internal.finish_engine_run($1)", ARGS(arg_int8(run)));
+	(void) query_write("SELECT incql_internal.finish_engine_run($1)"
+					   " WHERE NOT incql_internal.has_blocked_work($1)",
+					   ARGS(arg_int8(run)));
 }
 
 void
@@ -331,6 +327,14 @@ static void
 run_part(int64 part)
 {
 	Job *job = job_load(part);
+
+	if (job->plan.is_blocked)
+	{
+		ereport(NOTICE, errmsg("\"%s\" is blocked until an approver acts", job->run->assertion),
+				errhint("See incql.pending_approvals, and call again once it is approved."));
+		return;
+	}
+
 	ErrorData *error = attempt(check_whole, job);
 
 	if (error == NULL)

@@ -13,7 +13,8 @@
 
 /*
  * From the arguments of verify(), or of verify_schema(). These raise an error for a wrong
- * argument, and read no rows. A run that will cover everything is then pending.
+ * argument, and read no rows. The run then has its plan, and is pending if it will cover
+ * everything, or blocked if the plan needs approval.
  */
 extern int64 engine_open(FunctionCallInfo fcinfo);
 extern int64 engine_open_schema(FunctionCallInfo fcinfo);
@@ -34,14 +35,18 @@ typedef struct ScopeWork
 
 /*
  * The scopes that are still to be checked. The first call counts the rows, and records each scope
- * as pending; later ones read that list. If the run cannot be split, it is the root alone.
+ * as pending; later ones read that list. If the run cannot be split, it is the root alone. While it
+ * is blocked there are none.
  */
 extern List *engine_list_scopes(int64 run);
 
 /* Checks some of those under one new snapshot, in one pass, and records the results. */
 extern void engine_check_scopes(int64 run, List *scopes);
 
-/* Ends any run. A set's ends as errored if one of its members' did. */
+/*
+ * Ends any run, unless a part that was blocked has yet to be checked. A set's ends as errored if
+ * one of its members' did.
+ */
 extern void engine_finish(int64 run);
 
 /*

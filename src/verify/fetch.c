@@ -31,8 +31,16 @@ typedef struct Wanted
 	Digest fetched[SIDES];
 } Wanted;
 
+typedef enum Content
+{
+	WITH_VALUES,
+	WITH_DISPLAY,
+	DIGESTS_ONLY,
+} Content;
+
 typedef struct Fetcher
 {
+	Content content;
 	SideIndex side;
 	Shape *shape;
 	NullableDatum *args;
@@ -69,7 +77,8 @@ static void
 sort_row(Fetcher *fetcher, TupleTableSlot *row, int place)
 {
 	const Shape *shape = fetcher->shape;
-	Trailer trailer = {shape->hash, shape->key.len, shape->row.len - shape->salt_length};
+	Trailer trailer = {shape->hash, shape->key.len,
+					   fetcher->content == DIGESTS_ONLY ? 0 : shape->row.len - shape->salt_length};
 	StringInfo record = &fetcher->record;
 	int first_value = shape->partitions.count;
 
@@ -78,6 +87,12 @@ sort_row(Fetcher *fetcher, TupleTableSlot *row, int place)
 		appendStringInfoChar(record, (char) (place >> 8 * i));
 	appendBinaryStringInfo(record, shape->key.data, shape->key.len);
 	appendBinaryStringInfo(record, shape->row.data + shape->salt_length, trailer.values_length);
+	if (fetcher->content == DIGESTS_ONLY)
+	{
+		uint64 locator = shape_locator(shape, fetcher->args);
+
+		appendBinaryStringInfo(record, (char *) &locator, sizeof(locator));
+	}
 	if (fetcher->display != NULL)
 	{
 		HeapTupleHeader tuple = DatumGetHeapTupleHeader(HeapTupleGetDatum(heap_form_tuple(
@@ -145,7 +160,7 @@ display_descriptor(const Comparison *comparison, SideIndex side)
 
 static Tuplesortstate *
 fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTable *by_scope,
-		   bool for_display)
+		   Content content)
 {
 	Comparison *comparison = scan->comparison;
 	List *outputs = list_concat_copy(comparison->partitions, comparison->values);
@@ -155,12 +170,13 @@ fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTab
 		types[i] = ((Output *) list_nth(outputs, i))->types[side];
 
 	Fetcher fetcher = {
+		.content = content,
 		.side = side,
 		.shape = shape_create(describe_rows(comparison, selection), list_length(outputs), types),
 		.args = palloc(sizeof(NullableDatum) * list_length(outputs)),
 		.by_scope = by_scope,
 		.by_partition = intern_create(),
-		.display = for_display ? display_descriptor(comparison, side) : NULL,
+		.display = content == WITH_DISPLAY ? display_descriptor(comparison, side) : NULL,
 		.sort = tuplesort_begin_datum(BYTEAOID, ByteaLessOperator, InvalidOid, false, work_mem,
 									  NULL, TUPLESORT_NONE),
 		.row_memory =
@@ -175,7 +191,7 @@ fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTab
 
 /* Also returns, for each partition, the digests of what was fetched. */
 static Fetch
-fetch_both(PairScan *scan, List *partitions, const Selection *selection, bool for_display,
+fetch_both(PairScan *scan, List *partitions, const Selection *selection, Content content,
 		   Wanted **wanted)
 {
 	InternTable *by_scope = intern_create();
@@ -190,7 +206,7 @@ fetch_both(PairScan *scan, List *partitions, const Selection *selection, bool fo
 		intern_bytes(by_scope, scope, (int) strlen(scope))->payload = &(*wanted)[place];
 	}
 	for_each_side(side)
-		fetch.sorts[side] = fetch_side(scan, side, selection, by_scope, for_display);
+		fetch.sorts[side] = fetch_side(scan, side, selection, by_scope, content);
 	return fetch;
 }
 
@@ -239,17 +255,31 @@ adopt_fetched(List *partitions, const Wanted *wanted)
 }
 
 Fetch
+fetch_key_digests(PairScan *scan)
+{
+	Wanted *wanted;
+	Fetch fetch = fetch_both(scan, scan->partitions, &scan->selection, DIGESTS_ONLY, &wanted);
+
+	adopt_fetched(scan->partitions, wanted);
+	return fetch;
+}
+
+Fetch
 fetch_rows(PairScan *scan, List *partitions, bool for_display)
 {
+	Content content = for_display ? WITH_DISPLAY : WITH_VALUES;
 	Selection selection = scan->selection;
 	Wanted *wanted;
 	Fetch fetch;
 	ListCell *cell;
 
-	selection.locators = sketch_locators(scan->sketch, &selection.locator_count);
+	selection.locators = scan->locators;
+	selection.locator_count = scan->locator_count;
+	if (scan->sketch != NULL)
+		selection.locators = sketch_locators(scan->sketch, &selection.locator_count);
 	if (selection.locators != NULL && selection.locator_count > 0)
 	{
-		fetch = fetch_both(scan, partitions, &selection, for_display, &wanted);
+		fetch = fetch_both(scan, partitions, &selection, content, &wanted);
 		if (rest_is_equal(partitions, wanted))
 			return fetch;
 		for_each_side(side)
@@ -260,7 +290,7 @@ fetch_rows(PairScan *scan, List *partitions, bool for_display)
 	selection.only = NIL;
 	foreach(cell, partitions)
 		selection.only = lappend(selection.only, (void *) ((Partition *) lfirst(cell))->scope);
-	fetch = fetch_both(scan, partitions, &selection, for_display, &wanted);
+	fetch = fetch_both(scan, partitions, &selection, content, &wanted);
 	adopt_fetched(partitions, wanted);
 	return fetch;
 }

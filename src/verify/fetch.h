@@ -32,6 +32,21 @@ typedef struct Fetch
  */
 extern Fetch fetch_rows(PairScan *scan, List *partitions, bool for_display);
 
+/*
+ * Fetches every row of the scan, and sets its partitions' digests. The records have no values, and
+ * have the row's locator for display.
+ */
+extern Fetch fetch_key_digests(PairScan *scan);
+
 extern Record record_read(Datum bytes);
+
+/* As the sorts order them. */
+static inline int
+compare_fields(Fields a, Fields b)
+{
+	int order = memcmp(a.at, b.at, Min(fields_length(a), fields_length(b)));
+
+	return order != 0 ? order : fields_length(a) - fields_length(b);
+}
 
 #endif

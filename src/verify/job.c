@@ -66,6 +66,29 @@ job_check(const Job *job)
 	return job->is_of_sequences ? "position" : definition_check(&job->definition);
 }
 
+bool
+job_takes_shortcut(const Job *job)
+{
+	return job->plan.strategy == ROW_COUNT ||
+		   (job->plan.strategy == AGGREGATE && definition_mode(&job->definition) != MODE_AGGREGATE);
+}
+
+static JobPlan
+load_plan(int64 run)
+{
+	Rows *rows = query_write("SELECT * FROM incql_internal.plan_of_run($1)", ARGS(arg_int8(run)));
+
+	if (rows->count == 0)
+		return (JobPlan){0};
+	return (JobPlan){.evidence = rows_texts(rows, 0, 0),
+					 .strategy = word_position(rows_text(rows, 0, 1), strategy_names, STRATEGIES),
+					 .checks_key = rows_bool(rows, 0, 2),
+					 .proof_artifact = rows_int8(rows, 0, 3),
+					 .is_blocked = rows_bool(rows, 0, 4),
+					 .is_approved = rows_bool(rows, 0, 5),
+					 .diagnostics = rows_jsonb(rows, 0, 6)};
+}
+
 Job *
 job_load(int64 run)
 {
@@ -84,6 +107,7 @@ job_load(int64 run)
 	job->options = JsonbValueToJsonb(json_get(binding, "options"));
 	job->time_zone = json_text(json_get(binding, "time_zone"));
 	job->covers_all = rows_bool(rows, 0, 3);
+	job->plan = load_plan(run);
 	return job;
 }
 
@@ -114,12 +138,12 @@ options_watermark(const Jsonb *run_options)
 	return arg_timestamptz(moment);
 }
 
-static double
-sample_fraction(const Jsonb *run_options)
+double
+options_number(const Jsonb *run_options, const char *name, double otherwise)
 {
-	const JsonbValue *value = json_get(json_root(run_options), "sample");
+	const JsonbValue *value = json_get(json_root(run_options), name);
 
-	return value == NULL ? 1
+	return value == NULL ? otherwise
 						 : DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow,
 															  NumericGetDatum(value->val.numeric)));
 }
@@ -128,7 +152,7 @@ Selection
 options_selection(Comparison *comparison, const Jsonb *run_options, Arg watermark,
 				  const char *time_zone)
 {
-	double fraction = sample_fraction(run_options);
+	double fraction = options_number(run_options, "sample", 1);
 	Selection selection = {.time_zone = time_zone};
 
 	if (fraction < 1)
@@ -151,7 +175,7 @@ void
 options_require_consistent(const Jsonb *run_options, const Definition *definition)
 {
 	JsonbValue *root = json_root(run_options);
-	double fraction = sample_fraction(run_options);
+	double fraction = options_number(run_options, "sample", 1);
 	bool has_watermark = json_get(root, "watermark") != NULL;
 	bool is_aggregate = definition_mode(definition) == MODE_AGGREGATE;
 

@@ -53,7 +53,7 @@ typedef struct Option
 	const char *name;
 	Kind kind;
 	int flags;
-	const char *choices[7]; /* the first is the default */
+	const char *choices[10]; /* the first is the default */
 } Option;
 
 static const Option known_options[] = {
@@ -96,6 +96,15 @@ static const Option known_options[] = {
 	{"incremental", KIND_BOOLEAN, ON_TABLE | OF_RUN, {0}},
 	{"recheck_failed", KIND_BOOLEAN, ON_TABLE | OF_RUN, {0}},
 	{"keep_rows", KIND_COUNT, ON_TABLE | OF_RUN, {0}},
+	{"strategy",
+	 KIND_CHOICE,
+	 ON_TABLE | OF_RUN,
+	 {"auto", "row_count", "aggregate", "keyed_digest", "partition_digest", "sample",
+	  "full_materialization", "proof_verification", "staged"}},
+	{"coverage", KIND_CHOICE, ON_TABLE | OF_RUN, {"rows", "aggregates", "counts"}},
+	{"max_seconds", KIND_AMOUNT, ON_TABLE | OF_RUN, {0}},
+	{"over_budget", KIND_CHOICE, ON_TABLE | OF_RUN, {"refuse", "ask"}},
+	{"weak_precondition", KIND_CHOICE, ON_TABLE | OF_RUN, {"check", "avoid", "ask", "refuse"}},
 };
 
 const char *

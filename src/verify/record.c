@@ -8,6 +8,7 @@
 
 #include "common/bytes.h"
 #include "common/json.h"
+#include "plan/planner.h"
 #include "types/diagnostics.h"
 #include "types/scope.h"
 #include "verify/capture.h"
@@ -38,6 +39,7 @@ append(const Job *job, Observation observation)
 	MemoryContext outer = MemoryContextSwitchTo(memory);
 
 	CHECK_FOR_INTERRUPTS();
+	observation.evidence = list_concat_copy(job->plan.evidence, observation.evidence);
 	(void) observation_append(job->run, &observation);
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(memory);
@@ -50,8 +52,13 @@ record_opening(int64 run)
 	Rows *rows =
 		query_write("SELECT incql_internal.may_add_to_projection($1)", ARGS(arg_int8(run)));
 
-	if (!rows_bool(rows, 0, 0))
-		append(job, progress(job->run->assertion, POPULATION_CHECK, LIFECYCLE_PENDING));
+	Observation opening = progress(job->run->assertion, POPULATION_CHECK,
+								   job->plan.is_blocked ? LIFECYCLE_BLOCKED : LIFECYCLE_PENDING);
+
+	if (job->plan.is_blocked)
+		opening.diagnostics = job->plan.diagnostics;
+	if (job->plan.is_blocked || !rows_bool(rows, 0, 0))
+		append(job, opening);
 }
 
 static char *
@@ -85,6 +92,12 @@ omissions(const Job *job, const PairScan *scan)
 {
 	List *diagnostics = list_concat_copy(scan->comparison->omissions, capture_diagnostics(scan));
 
+	diagnostics = list_concat(diagnostics, scan->notes);
+	if (scan->strategy == ROW_COUNT || scan->strategy == SAMPLE)
+		diagnostics = lappend(diagnostics, strategy_omission(scan->strategy));
+	if (job->plan.is_approved)
+		diagnostics = lappend(
+			diagnostics, diagnostic("plan_approved", "The plan ran on an approver's word.", NULL));
 	if (scan->left_out[SOURCE] > 0 || scan->left_out[TARGET] > 0)
 		diagnostics = lappend(
 			diagnostics,
@@ -107,7 +120,7 @@ omissions(const Job *job, const PairScan *scan)
 void
 record_population(const Job *job, const PairScan *scan, const char *snapshots[SIDES])
 {
-	bool is_listing = scan->selection.count_only;
+	bool is_listing = scan->strategy == NO_STRATEGY;
 	InternTable *seen = intern_create();
 	Parent childless_root = {"", 0};
 	List *parents = NIL;
@@ -130,7 +143,9 @@ record_population(const Job *job, const PairScan *scan, const char *snapshots[SI
 		Observation declaration = progress(full_scope(job, parent->scope), POPULATION_CHECK,
 										   is_listing ? LIFECYCLE_RUNNING : LIFECYCLE_COMPLETE);
 
-		declaration.expected_children = SOME(parent->children);
+		/* Aggregates have no buckets, and must not retire the failures of a run that had them. */
+		if (parent->children > 0 || scan->strategy != AGGREGATE || !job_takes_shortcut(job))
+			declaration.expected_children = SOME(parent->children);
 		declaration.source_snapshot = snapshots[SOURCE];
 		declaration.target_snapshot = snapshots[TARGET];
 		if (parent->scope[0] == '\0' && parent->children > 0)
@@ -161,8 +176,10 @@ details(const PairScan *scan, const Partition *partition)
 	{
 		json_add_int(&builder, psprintf("%s_rows", side_names[side]), partition->rows[side]);
 		json_add_text(&builder, psprintf("%s_digest", side_names[side]),
-					  digest_text(&partition->digests[side]));
+					  partition->is_only_counted ? NULL : digest_text(&partition->digests[side]));
 	}
+	if (partition->is_only_counted)
+		return json_finish(&builder);
 	json_add_int(&builder, "missing", partition->missing);
 	json_add_int(&builder, "extra", partition->extra);
 	json_add_int(&builder, "changed", partition->changed);
@@ -187,6 +204,26 @@ restrict_detail(const char *kind, const Jsonb *content)
 					 0, 0);
 }
 
+static const char *
+basis_of(const PairScan *scan, const Partition *partition)
+{
+	if (partition->is_only_counted)
+		return strategy_names[ROW_COUNT];
+	return scan->strategy == SAMPLE		 ? "sample_digest"
+		   : scan->strategy == AGGREGATE ? "aggregate_digest"
+		   : scan->strategy == STAGED	 ? strategy_names[PARTITION_DIGEST]
+										 : strategy_names[scan->strategy];
+}
+
+/* Counts or aggregates that differ show that the rows do. Equal ones show only that much. */
+static const char *
+check_of(const Job *job, bool failed)
+{
+	if (failed || !job_takes_shortcut(job))
+		return job_check(job);
+	return job->plan.strategy == ROW_COUNT ? "counts" : "aggregates";
+}
+
 static Observation
 verdict(const Job *job, const PairScan *scan, const Partition *partition, List *diagnostics)
 {
@@ -196,10 +233,9 @@ verdict(const Job *job, const PairScan *scan, const Partition *partition, List *
 	bool failed = partition_differs(partition) || surplus != 0;
 	Observation observation = {
 		.scope = full_scope(job, partition->scope),
-		.check_name = job_check(job),
-		.basis = is_sample				  ? "sample_digest"
-				 : mode == MODE_AGGREGATE ? "aggregate_digest"
-										  : "partition_digest",
+		.check_name = check_of(job, failed),
+		.basis = basis_of(scan, partition),
+		.evidence = scan->evidence,
 		.lifecycle = LIFECYCLE_COMPLETE,
 		.outcome = failed ? OUTCOME_FAILED : OUTCOME_PASSED,
 		.assurance = is_sample ? ASSURANCE_SAMPLED : ASSURANCE_VERIFIED,
@@ -207,6 +243,8 @@ verdict(const Job *job, const PairScan *scan, const Partition *partition, List *
 		.total = SOME(Max(partition->rows[SOURCE], partition->rows[TARGET])),
 		.details = details(scan, partition)};
 
+	if (partition->is_only_counted)
+		observation.covered = observation.total;
 	if (failed)
 	{
 		char *discrepancy =
@@ -215,9 +253,13 @@ verdict(const Job *job, const PairScan *scan, const Partition *partition, List *
 		observation.fingerprint = text_sha256(discrepancy, (int) strlen(discrepancy));
 	}
 	if (failed && !partition_differs(partition))
-		diagnostics = lappend(list_copy(diagnostics),
-							  diagnostic("row_counts_differ",
-										 "The sampled rows match, but the counts do not.", NULL));
+		diagnostics =
+			lappend(list_copy(diagnostics),
+					diagnostic("row_counts_differ",
+							   partition->is_only_counted
+								   ? "The counts differ. Which rows do was not looked into."
+								   : "The sampled rows match, but the counts do not.",
+							   NULL));
 	if (observation.total.value == 0)
 		diagnostics = lappend(list_copy(diagnostics),
 							  diagnostic("no_rows", "Neither side has a row here.", NULL));
@@ -273,6 +315,15 @@ record_at_root(const Job *job, Observation result)
 	declaration.target_snapshot = result.target_snapshot;
 	if (job->covers_all)
 		append(job, declaration);
+}
+
+void
+record_root_population(const Job *job, bool is_childless)
+{
+	Observation declaration = progress(job->run->assertion, POPULATION_CHECK, LIFECYCLE_COMPLETE);
+
+	declaration.expected_children = (OptionalInt){is_childless, 0};
+	append(job, declaration);
 }
 
 Rows *

@@ -8,7 +8,7 @@
 #include "verify/job.h"
 #include "verify/scan.h"
 
-/* Declares the run pending at the root, unless it may add to a complete projection instead. */
+/* Declares the run blocked or pending at the root, unless it may add to a complete projection. */
 extern void record_opening(int64 run);
 
 /* Declares the parents of the scan's partitions, and, if listing, each of them as pending. */
@@ -19,6 +19,9 @@ extern void record_partitions(const Job *job, const PairScan *scan, const char *
 
 /* Ends a covering run at its root, with no children. */
 extern void record_at_root(const Job *job, Observation result);
+
+/* The same, after a verdict that was appended elsewhere. */
+extern void record_root_population(const Job *job, bool is_childless);
 
 /* At the scopes that are still pending, or else at the root. */
 extern void record_error(const Job *job, const ErrorData *error);

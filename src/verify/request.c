@@ -15,11 +15,10 @@
 #include "common/json.h"
 #include "verify/job.h"
 #include "verify/options.h"
+#include "verify/planning.h"
 #include "verify/record.h"
 #include "verify/request.h"
 #include "verify/sandbox.h"
-
-#define DEFAULT_SAMPLE "0.01"
 
 struct Prepared
 {
@@ -29,6 +28,8 @@ struct Prepared
 	int64 assertion_id;
 	const char *profile;	/* name@version */
 	Comparison *comparison; /* NULL if it could not be resolved ahead of the run */
+	Planning planning;
+	CheckPlan *plan;
 };
 
 void
@@ -220,37 +221,29 @@ declare(const char *name, const Prepared *prepared)
 	return rows_int8(rows, 0, 0);
 }
 
-/* The run's options, with the sample that the requested assurance implies. */
+/* The run's options, with the fraction that the planner has chosen. */
 static Jsonb *
-options_for_assurance(Jsonb *run_options, Label assurance)
+options_for_plan(Jsonb *run_options, const CheckPlan *plan)
 {
-	bool has_sample = json_get(json_root(run_options), "sample") != NULL;
-
-	if (assurance == ASSURANCE_SAMPLED && !has_sample)
-		return DatumGetJsonbP(
-			DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(run_options),
-								JsonbPGetDatum(json_parse("{\"sample\": " DEFAULT_SAMPLE "}"))));
-	if (assurance != LABEL_NONE && assurance != ASSURANCE_SAMPLED &&
-		(assurance != ASSURANCE_VERIFIED || has_sample))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("this check cannot give \"%s\"", label_name(assurance)),
-			errdetail("Comparing all rows gives verified, and comparing a sample gives sampled."),
-			errhint("Leave assurance out."));
-	return run_options;
+	if (plan->strategy != SAMPLE || plan->situation->wishes.sample > 0)
+		return run_options;
+	return DatumGetJsonbP(DirectFunctionCall2(
+		jsonb_concat, JsonbPGetDatum(run_options),
+		JsonbPGetDatum(json_parse(psprintf("{\"sample\": %g}", plan->sample)))));
 }
 
 Prepared *
 request_prepare(const Request *request)
 {
 	Options options = options_parse(request->options);
+	Wishes wishes = wishes_from(options.run, request->assurance);
 	Prepared *prepared = palloc0(sizeof(Prepared));
 	Definition *definition = &prepared->definition;
 
 	require_name(request->assertion, "assertion");
 	*definition = request->definition;
 	definition->buckets = json_int(json_get(json_root(options.run), "buckets"), 0);
-	prepared->run_options = options_for_assurance(options.run, request->assurance);
+	prepared->run_options = options.run;
 	prepared->watermark = options_watermark(options.run);
 	prepared->profile = request->profile;
 	if (definition->relations[SOURCE] == NULL)
@@ -266,7 +259,30 @@ request_prepare(const Request *request)
 		prepared->profile = store_profile(NULL, definition->equality, NULL, NULL);
 	if (prepared->assertion_id == 0)
 		prepared->assertion_id = declare(request->assertion, prepared);
+	prepared->planning = (Planning){
+		wishes,			  definition, prepared->comparison, options.run, prepared->assertion_id,
+		prepared->profile};
+	prepared->plan = planning_decide(&prepared->planning);
+	prepared->run_options = options_for_plan(options.run, prepared->plan);
 	return prepared;
+}
+
+int64
+request_plan_only(const Prepared *prepared)
+{
+	return planning_store(&prepared->planning, prepared->plan, 0);
+}
+
+/* Asking again for what is blocked goes on with the run that an approver may have seen. */
+static int64
+blocked_twin(const Prepared *prepared, const Jsonb *binding)
+{
+	Rows *rows =
+		query_write("SELECT incql_internal.blocked_twin($1, $2, $3, $4)",
+					ARGS(arg_int8(prepared->assertion_id), arg_text(prepared->profile),
+						 arg_jsonb(binding), arg_text(strategy_names[prepared->plan->strategy])));
+
+	return rows->count > 0 ? rows_int8(rows, 0, 0) : 0;
 }
 
 static void
@@ -307,14 +323,22 @@ request_open(const Prepared *prepared, int64 set_run)
 	if (prepared->comparison != NULL)
 		add_columns(&binding, prepared->comparison);
 
+	Jsonb *bound = json_finish(&binding);
+	int64 twin =
+		prepared->plan->status == PLAN_BLOCKED && set_run == 0 ? blocked_twin(prepared, bound) : 0;
+
+	if (twin != 0)
+		return twin;
+
 	Rows *rows = query_write(
 		"SELECT incql_internal.open_engine_run($1, $2, $3, $4, $5, $6)",
-		ARGS(arg_int8(prepared->assertion_id), arg_text(prepared->profile),
-			 arg_jsonb(json_finish(&binding)), arg_id(set_run),
+		ARGS(arg_int8(prepared->assertion_id), arg_text(prepared->profile), arg_jsonb(bound),
+			 arg_id(set_run),
 			 arg_datum(TIMESTAMPTZOID, watermark.value, watermark.type != TIMESTAMPTZOID),
 			 arg_datum(INT8OID, watermark.value, watermark.type != INT8OID)));
 	int64 run = rows_int8(rows, 0, 0);
 
+	(void) planning_store(&prepared->planning, prepared->plan, run);
 	record_opening(run);
 	return run;
 }

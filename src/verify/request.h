@@ -18,10 +18,13 @@ typedef struct Request
 	const char *profile; /* or NULL */
 } Request;
 
-/* Checks the request, and declares its assertion. Then request_open() opens the run. */
+/* Checks the request, declares its assertion and plans. Then request_open() opens the run. */
 typedef struct Prepared Prepared;
 extern Prepared *request_prepare(const Request *request);
 extern int64 request_open(const Prepared *prepared, int64 set_run);
+
+/* Stores the plan without a run, and returns its id. */
+extern int64 request_plan_only(const Prepared *prepared);
 
 /*
  * The equality options that a caller means: those given, or else the named profile's. It refuses

@@ -161,6 +161,7 @@ partition_add(Partition *sum, const Partition *part, int columns)
 		sum->rows[side] += part->rows[side];
 		digest_add(&sum->digests[side], &part->digests[side]);
 	}
+	sum->is_only_counted |= part->is_only_counted;
 	sum->missing += part->missing;
 	sum->extra += part->extra;
 	sum->changed += part->changed;

@@ -6,6 +6,7 @@
 #define INCQL_SCAN_H
 
 #include "digest/survey.h"
+#include "plan/situation.h"
 #include "verify/deparse.h"
 
 typedef struct Partition
@@ -13,6 +14,7 @@ typedef struct Partition
 	const char *scope; /* below the root */
 	int64 rows[SIDES]; /* those outside a sample too */
 	Digest digests[SIDES];
+	bool is_only_counted; /* and so has no digests */
 
 	/* From the second pass. */
 	int64 missing;
@@ -40,6 +42,16 @@ typedef struct PairScan
 	Sketch *sketch;	  /* the source's less the target's */
 	int64 left_out[SIDES];
 	Capture captures[SIDES];
+
+	/* Without a sketch, these say which rows the second pass fetches. */
+	bool fetches_all;
+	uint64 *locators; /* NULL for all those of the partitions that differ */
+	int locator_count;
+
+	/* For its verdicts. */
+	Strategy strategy; /* NO_STRATEGY if it only lists the scopes */
+	List *notes;	   /* diagnostics */
+	List *evidence;	   /* of char * */
 } PairScan;
 
 /* Scopes that selection.only names, and that have no rows, are among the partitions too. */

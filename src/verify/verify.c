@@ -1,5 +1,5 @@
 /*
- * incql.verify().
+ * incql.verify(), and planning without it.
  */
 #include "postgres.h"
 
@@ -11,31 +11,50 @@
 #include "verify/sandbox.h"
 #include "verify/schema.h"
 
-int64
-engine_open(FunctionCallInfo fcinfo)
+/* The positions are those of source, which the next four follow, and of assurance. */
+static Request
+read_request(FunctionCallInfo fcinfo, int source, int assurance)
 {
-	Request request = {.assertion = required_text(fcinfo, 0, "assertion"),
-					   .definition.key = optional_texts(fcinfo, 3, "key"),
-					   .has_key = !PG_ARGISNULL(3),
-					   .definition.partition_by = optional_texts(fcinfo, 4, "partition_by"),
-					   .has_partition_by = !PG_ARGISNULL(4),
-					   .options = optional_jsonb(fcinfo, 5),
-					   .assurance =
-						   PG_ARGISNULL(6) ? LABEL_NONE : DatumGetLabel(PG_GETARG_DATUM(6)),
-					   .profile = optional_text(fcinfo, 7)};
+	Request request = {
+		.assertion = required_text(fcinfo, 0, "assertion"),
+		.definition.key = optional_texts(fcinfo, source + 2, "key"),
+		.has_key = !PG_ARGISNULL(source + 2),
+		.definition.partition_by = optional_texts(fcinfo, source + 3, "partition_by"),
+		.has_partition_by = !PG_ARGISNULL(source + 3),
+		.options = optional_jsonb(fcinfo, source + 4),
+		.assurance =
+			PG_ARGISNULL(assurance) ? LABEL_NONE : DatumGetLabel(PG_GETARG_DATUM(assurance)),
+		.profile = optional_text(fcinfo, 7)};
 
-	if (PG_ARGISNULL(1) != PG_ARGISNULL(2))
+	if (PG_ARGISNULL(source) != PG_ARGISNULL(source + 1))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("source and target go together"), errdetail("Only one of them is given."),
 				errhint("Give both, or neither to run the assertion again."));
-	if (!PG_ARGISNULL(1))
-	{
-		request.definition.relations[SOURCE] = qualified_name(PG_GETARG_OID(1));
-		request.definition.relations[TARGET] = qualified_name(PG_GETARG_OID(2));
-	}
-	else if (assertion_is_set(request.assertion))
+	for_each_side(side)
+		if (!PG_ARGISNULL(source))
+			request.definition.relations[side] = qualified_name(PG_GETARG_OID(source + side));
+	return request;
+}
+
+int64
+engine_open(FunctionCallInfo fcinfo)
+{
+	Request request = read_request(fcinfo, 1, 6);
+
+	if (request.definition.relations[SOURCE] == NULL && assertion_is_set(request.assertion))
 		return set_open_again(&request);
 	return request_open(request_prepare(&request), 0);
+}
+
+PG_FUNCTION_INFO_V1(incql_plan_verification);
+Datum
+incql_plan_verification(PG_FUNCTION_ARGS)
+{
+	Request request = read_request(fcinfo, 2, 1);
+	int64 plan = request_plan_only(request_prepare(&request));
+
+	return rows_return(fcinfo,
+					   query_write("SELECT * FROM incql.plan_steps($1)", ARGS(arg_int8(plan))));
 }
 
 static Datum

@@ -37,8 +37,10 @@ start_runner(const RunnerOrder *order)
 bool
 dispatch_runs(void)
 {
-	if (!rows_bool(query_read("SELECT EXISTS (SELECT FROM incql_internal.submissions)", NO_ARGS), 0,
-				   0))
+	if (!rows_bool(query_read("SELECT EXISTS (SELECT FROM incql_internal.submissions"
+							  " WHERE NOT incql_internal.is_held(run_id))",
+							  NO_ARGS),
+				   0, 0))
 		return false;
 
 	Rows *rows = query_read("SELECT * FROM incql_internal.runs_to_start($1)",

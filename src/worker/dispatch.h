@@ -17,7 +17,8 @@ typedef struct RunnerOrder
 
 /*
  * Reads under the active snapshot and writes nothing, so anyone may call it at any time: a runner
- * that is one too many leaves by itself. Returns whether any submitted run has yet to end.
+ * that is one too many leaves by itself. Returns whether any submitted run has yet to end,
+ * other than those that wait for an approver.
  */
 extern bool dispatch_runs(void);
 

@@ -181,7 +181,8 @@ end_part(Runner *runner)
 	else
 		engine_finish(runner->part);
 	if (runner->part == runner->order.run)
-		(void) query_write("DELETE FROM incql_internal.submissions WHERE run_id = $1",
+		(void) query_write("DELETE FROM incql_internal.submissions"
+						   " WHERE run_id = $1 AND NOT incql_internal.has_blocked_work($1)",
 						   ARGS(arg_int8(runner->part)));
 }
 
