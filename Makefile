@@ -26,7 +26,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d) .build-target
 
 PG_CPPFLAGS += -Isrc -DINCQL_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS += -MMD -MP -fno-semantic-interposition
-SHLIB_LINK += -lcrypto -lm
+SHLIB_LINK += -lcrypto -lyaml -lm
 
 # Nothing here gains from JIT inlining, and bitcode would need clang to build.
 override with_llvm = no

@@ -43,4 +43,28 @@
 #define merge_condition(query) ((query)->jointree->quals)
 #endif
 
+/* What a callback of the JSON parser returns, and how it does so. */
+#if PG_VERSION_NUM >= 160000
+#define JsonActionResult JsonParseErrorType
+#define JSON_ACTION_DONE return JSON_SUCCESS
+#else
+#define JsonActionResult void
+#define JSON_ACTION_DONE return
+#endif
+
+/* A lexer that unescapes strings. */
+#if PG_VERSION_NUM >= 170000
+#define json_lexer(json, length)                                                                   \
+	makeJsonLexContextCstringLen(NULL, json, length, GetDatabaseEncoding(), true)
+#else
+#define json_lexer(json, length)                                                                   \
+	makeJsonLexContextCstringLen((char *) (json), length, GetDatabaseEncoding(), true)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
+#else
+#define decode_date_time(...) DecodeDateTime(__VA_ARGS__)
+#endif
+
 #endif

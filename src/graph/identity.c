@@ -12,6 +12,7 @@
 #include "common/arguments.h"
 #include "common/bytes.h"
 #include "common/compat.h"
+#include "common/credentials.h"
 #include "common/owner.h"
 #include "common/pinned.h"
 #include "graph/identity.h"
@@ -99,42 +100,6 @@ identifiers_of(const char *name)
 			return NIL;
 	}
 	return SplitIdentifierString(pstrdup(name), '.', &parts) ? parts : NIL;
-}
-
-/* Takes "user:password@" out of a URI, and masks the value of password=... and its like. */
-static char *
-without_credentials(char *name)
-{
-	static const char *const keys[] = {"password=", "pwd=", "secret=", "token=", "accountkey="};
-	char *scheme_end = name != NULL ? strstr(name, "://") : NULL;
-
-	if (scheme_end != NULL)
-	{
-		char *authority = scheme_end + 3;
-		char *host = authority + strcspn(authority, "/");
-
-		while (host > authority && host[-1] != '@')
-			host--;
-		if (memchr(authority, ':', host - authority) != NULL)
-			memmove(authority, host, strlen(host) + 1);
-	}
-	for (char *equals = name; equals != NULL && (equals = strchr(equals, '=')) != NULL;)
-	{
-		equals++;
-		for (size_t i = 0; i < lengthof(keys); i++)
-		{
-			size_t length = strlen(keys[i]);
-
-			if ((size_t) (equals - name) >= length &&
-				pg_strncasecmp(equals - length, keys[i], length) == 0)
-			{
-				char *rest = equals + strcspn(equals, "&; ");
-
-				memmove(equals, rest, strlen(rest) + 1);
-			}
-		}
-	}
-	return name;
 }
 
 /* A local relation is known by its identifiers, since a new server version may quote more words. */
