@@ -64,3 +64,34 @@ BEGIN ATOMIC
     ORDER BY i.indisprimary DESC, count(*), 1
     LIMIT 1;
 END;
+
+-- Whether reading the relation on another role's say-so could run that role's code, or put on record
+-- what that role may not see. The planner evaluates the expressions of a table's indexes,
+-- constraints, statistics and partition key; built-in functions leave no dependency.
+CREATE FUNCTION incql_internal.needs_trust(relation oid, author text) RETURNS boolean
+LANGUAGE sql STABLE STRICT
+RETURN EXISTS (SELECT FROM pg_roles r
+               WHERE r.rolname = author AND NOT has_table_privilege(r.oid, relation, 'SELECT'))
+    OR EXISTS (
+        SELECT FROM incql_internal.relations_beneath(relation) AS beneath
+        JOIN pg_class c ON c.oid = beneath
+        WHERE c.relkind IN ('v', 'f') OR EXISTS (
+            SELECT FROM (SELECT 'pg_class'::regclass::oid, c.oid
+                         UNION ALL
+                         SELECT d.classid, d.objid FROM pg_depend d
+                         WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid
+                           AND d.classid IN ('pg_class'::regclass, 'pg_constraint'::regclass,
+                                             'pg_statistic_ext'::regclass)
+                         UNION ALL
+                         SELECT 'pg_attrdef'::regclass::oid, d.oid FROM pg_attrdef d
+                         JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.adrelid, d.adnum)
+                         WHERE d.adrelid = c.oid AND a.attgenerated = 'v') AS part (class, id)
+            JOIN pg_depend used ON (used.classid, used.objid) = (part.class, part.id)
+            WHERE used.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)));
+
+-- Changes when the relation is made anew, emptied or rewritten, or gets other columns.
+CREATE FUNCTION incql_internal.layout(relation oid) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT (relation, pg_relation_filenode(relation),
+                array_agg((a.attname, a.atttypid) ORDER BY a.attnum))::text
+        FROM pg_attribute a WHERE a.attrelid = relation AND a.attnum > 0);

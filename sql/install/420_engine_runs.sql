@@ -32,7 +32,7 @@ RETURN EXISTS (SELECT FROM incql.runs r
                  AND r.recorded_by = incql_internal.caller());
 
 CREATE FUNCTION incql_internal.comparison_to_rerun(
-    name text, OUT assertion_id bigint, OUT definition jsonb, OUT holds_sql boolean,
+    name text, OUT assertion_id bigint, OUT definition jsonb, OUT needs_trust boolean,
     OUT author text, OUT is_familiar boolean, OUT profile text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -46,8 +46,10 @@ BEGIN
     END IF;
     assertion_id := assertion.id;
     definition := incql_internal.unredacted(assertion.definition, assertion.restricted_id);
-    holds_sql := assertion.restricted_id IS NOT NULL;
     author := assertion.recorded_by;
+    needs_trust := assertion.restricted_id IS NOT NULL
+        OR incql_internal.needs_trust(to_regclass(definition ->> 'source'), author)
+        OR incql_internal.needs_trust(to_regclass(definition ->> 'target'), author);
     is_familiar := incql_internal.has_run(assertion.id);
     SELECT r.profile || '@' || r.profile_version INTO profile FROM incql.runs r
     WHERE r.assertion_id = assertion.id AND r.origin = 'engine' ORDER BY r.id DESC LIMIT 1;
@@ -70,7 +72,12 @@ BEGIN
     FROM incql_internal.named_profile(profile) p;
     draft.assertion_id := assertion_id;
     draft.origin := 'engine';
-    draft.binding := binding;
+    draft.binding := binding || coalesce((
+        SELECT jsonb_build_object('layout', encode(sha256(convert_to(
+                   incql_internal.layout(to_regclass(a.definition ->> 'source'))
+                   || incql_internal.layout(to_regclass(a.definition ->> 'target')), 'UTF8')), 'hex'))
+        FROM incql.assertions a
+        WHERE a.id = assertion_id AND a.kind = 'comparison' AND NOT a.definition ? 'sequences'), '{}');
     draft.set_run_id := set_run;
     draft.watermark := watermark;
     draft.stream_position := stream_position;
@@ -110,8 +117,8 @@ BEGIN ATOMIC
     ORDER BY earlier.id DESC LIMIT 1;
 END;
 
--- A run may check only some partitions if the engine has listed them all, and nothing is wrong at
--- the root. Otherwise it does the whole.
+-- A run may check only some partitions if the engine has listed them all, nothing is wrong at the
+-- root, and the relations are those of the run before. Otherwise it does the whole.
 CREATE FUNCTION incql_internal.may_add_to_projection(run bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -121,6 +128,13 @@ BEGIN
     IF NOT (this.binding -> 'options' ? 'recheck_failed'
             OR (this.binding -> 'options' ? 'incremental'
                 AND EXISTS (SELECT FROM incql_internal.last_watermark_run(run)))) THEN
+        RETURN false;
+    END IF;
+    IF this.binding -> 'layout' IS DISTINCT FROM (
+        SELECT r.binding -> 'layout' FROM incql.runs r
+        WHERE (r.assertion_id, r.profile, r.profile_version, r.origin)
+              = (this.assertion_id, this.profile, this.profile_version, this.origin) AND r.id < run
+        ORDER BY r.id DESC LIMIT 1) THEN
         RETURN false;
     END IF;
     RETURN EXISTS (

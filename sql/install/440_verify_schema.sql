@@ -7,6 +7,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fold CONSTANT boolean := coalesce(options -> 'fold_names' = 'true', false);
     unused jsonb := coalesce(options -> 'tables', jsonb_build_object());
+    mark CONSTANT text := options ->> 'watermark_column';
+    is_mark_found boolean := mark IS NULL;
     pair record;
 BEGIN
     IF jsonb_typeof(options) <> 'object' OR jsonb_typeof(unused) <> 'object'
@@ -27,16 +29,20 @@ BEGIN
                         THEN lower(c.relname) ELSE c.relname::text END AS pairing
             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
             WHERE n.nspname IN (source, target) AND c.relkind IN ('r', 'p', 'f')
-              AND NOT c.relispartition
+              AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.oid) above
+                              JOIN pg_class parent ON parent.oid = above.relid
+                              WHERE parent.oid <> c.oid AND parent.relnamespace = n.oid)
         )
         SELECT coalesce(s.relname, t.relname) AS name, coalesce(t.relname, s.relname) AS target_name,
-               coalesce(incql_internal.catalog_key(s.oid), incql_internal.catalog_key(t.oid)) AS key
+               coalesce(incql_internal.catalog_key(s.oid), incql_internal.catalog_key(t.oid)) AS key,
+               EXISTS (SELECT FROM pg_attribute a
+                       WHERE a.attrelid IN (s.oid, t.oid) AND a.attnum > 0
+                         AND (a.attname = mark OR (fold AND lower(a.attname) = lower(mark)))) AS has_mark
         FROM (SELECT * FROM tables WHERE nspname = source) s
         FULL JOIN (SELECT * FROM tables WHERE nspname = target) t USING (pairing)
         ORDER BY 1
     LOOP
         table_options := coalesce(options - 'tables', '{}') || coalesce(unused -> pair.name, '{}');
-        unused := unused - pair.name;
         assertion := set_name || '.' || incql.scope_name(pair.name);
         source_table := format('%I.%I', source, pair.name);
         target_table := format('%I.%I', target, pair.target_name);
@@ -45,9 +51,22 @@ BEGIN
                     WHEN (table_options -> 'ignore_columns' ?| pair.key) IS NOT TRUE THEN pair.key END;
         partition_by := ARRAY(SELECT jsonb_array_elements_text(table_options -> 'partition_by'));
         table_options := table_options - 'key' - 'partition_by';
+        -- A table that the schema's watermark does not fit is compared in full.
+        IF mark IS NOT NULL AND (pair.has_mark AND cardinality(key) > 0) IS NOT TRUE
+           AND (unused -> pair.name ? 'watermark_column') IS NOT TRUE THEN
+            table_options := table_options - 'watermark_column' - 'watermark' - 'incremental';
+        END IF;
+        is_mark_found := is_mark_found OR pair.has_mark;
+        unused := unused - pair.name;
         RETURN NEXT;
     END LOOP;
 
+    IF NOT is_mark_found THEN
+        RAISE EXCEPTION 'column "%" does not exist', mark USING
+            ERRCODE = 'undefined_column',
+            DETAIL = 'It is named in watermark_column, and is in no table of either schema.',
+            HINT = 'Give the name as it is stored, without quotes.';
+    END IF;
     IF unused <> '{}' THEN
         RAISE EXCEPTION 'table "%" is in neither schema', (SELECT min(k) FROM jsonb_object_keys(unused) k)
         USING
@@ -59,36 +78,52 @@ END
 $$;
 
 -- Each of the source's sequences with the target's: that of the same column, or of the same name.
+-- A foreign table shows no sequence, so the target's others are held against the columns they fill.
+-- The queries give the last value, and whether it has been used.
 CREATE FUNCTION incql_internal.schema_sequences(source text, target text)
-RETURNS TABLE (name text, source_sequence text, target_sequence text, source_step bigint,
+RETURNS TABLE (name text, source_query text, target_query text, source_step bigint,
                target_step bigint)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH sequences AS (
         SELECT n.nspname::text AS schema, c.relname::text AS name, s.seqincrement AS step,
-               format('%I.%I', n.nspname, c.relname) AS qualified,
-               (SELECT ARRAY[owner.relname, a.attname]::text[]
-                FROM pg_depend d
-                JOIN pg_class owner ON owner.oid = d.refobjid
-                JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
-                WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid
-                  AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
-                LIMIT 1) AS owner
+               format('SELECT last_value, is_called FROM %I.%I', n.nspname, c.relname) AS query,
+               owned.owner, owned.is_number
         FROM pg_sequence s
         JOIN pg_class c ON c.oid = s.seqrelid
         JOIN pg_namespace n ON n.oid = c.relnamespace
+        LEFT JOIN LATERAL (
+            SELECT ARRAY[owner.relname, a.attname]::text[] AS owner,
+                   a.atttypid = ANY ('{int2,int4,int8,numeric}'::regtype[]) AS is_number
+            FROM pg_depend d
+            JOIN pg_class owner ON owner.oid = d.refobjid
+            JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+            WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid
+              AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
+            LIMIT 1) owned ON true
         WHERE n.nspname IN (source, target)
+    ), pairs AS (
+        SELECT s.name, s.query AS source_query, t.query AS target_query, s.step AS source_step,
+               t.step AS target_step
+        FROM sequences s
+        LEFT JOIN LATERAL (SELECT * FROM sequences t
+                           WHERE t.schema = target AND (t.owner = s.owner OR t.name = s.name)
+                           ORDER BY (t.owner = s.owner) IS TRUE DESC, t.name LIMIT 1) t ON true
+        WHERE s.schema = source
     )
-    SELECT s.name, s.qualified, t.qualified, s.step, t.step
-    FROM sequences s
-    LEFT JOIN LATERAL (SELECT * FROM sequences t
-                       WHERE t.schema = target AND (t.owner = s.owner OR t.name = s.name)
-                       ORDER BY (t.owner = s.owner) IS TRUE DESC, t.name LIMIT 1) t ON true
-    WHERE s.schema = source
-    ORDER BY s.name;
+    SELECT * FROM pairs
+    UNION ALL
+    SELECT t.name,
+           format('SELECT %s(%I)::bigint, true FROM %I.%I HAVING count(%2$I) > 0',
+                  CASE WHEN t.step > 0 THEN 'max' ELSE 'min' END, t.owner[2], target, t.owner[1]),
+           t.query, t.step, t.step
+    FROM sequences t
+    WHERE t.schema = target AND t.is_number
+      AND NOT EXISTS (SELECT FROM pairs p WHERE p.target_query = t.query OR p.name = t.name)
+    ORDER BY 1;
 END;
 
--- Declares the set, and an assertion about the sequences if the source has any.
+-- Declares the set, and an assertion about the sequences if there are any.
 CREATE FUNCTION incql_internal.declare_schemas(
     name text, source text, target text, options jsonb, profile text, members text[],
     OUT set_id bigint, OUT sequences_id bigint)
@@ -131,7 +166,11 @@ RETURNS TABLE (set_id bigint, members text[], schemas jsonb, needs_trust boolean
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT a.id, a.members, jsonb_set(whole, '{options}', whole -> 'options' || run_options),
-           a.restricted_id IS NOT NULL AND NOT incql_internal.has_run(a.id), a.recorded_by
+           NOT incql_internal.has_run(a.id) AND (a.restricted_id IS NOT NULL OR EXISTS (
+               SELECT FROM incql_internal.schema_tables(name, whole ->> 'source', whole ->> 'target', '{}') t,
+                           unnest(ARRAY[t.source_table, t.target_table]) AS relation
+               WHERE incql_internal.needs_trust(to_regclass(relation), a.recorded_by))),
+           a.recorded_by
     FROM incql_internal.find_assertion(name) a,
          incql_internal.unredacted(a.definition, a.restricted_id) AS whole;
 END;

@@ -305,6 +305,22 @@ query_describe(const char *sql, Args args)
 	return descriptor;
 }
 
+Query *
+query_parse(const char *sql, Args args)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	SPI_connect();
+
+	CachedPlanSource *source = only_select(prepare(sql, args, 0));
+	MemoryContext spi_context = MemoryContextSwitchTo(context);
+	Query *query = copyObjectImpl(linitial(source->query_list));
+
+	MemoryContextSwitchTo(spi_context);
+	SPI_finish();
+	return query;
+}
+
 void
 push_fresh_snapshot(void)
 {

@@ -81,6 +81,9 @@ extern void query_as_caller(const char *sql, Args args, RowCallback callback, vo
 /* The columns that a SELECT would return, without running it. */
 extern TupleDesc query_describe(const char *sql, Args args);
 
+/* Its tree, analyzed and rewritten. */
+extern struct Query *query_parse(const char *sql, Args args);
+
 /* Makes the transaction's own writes visible to query_read(), until PopActiveSnapshot(). */
 extern void push_fresh_snapshot(void);
 

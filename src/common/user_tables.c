@@ -67,6 +67,14 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	pin_setting("row_security", "off");
 	pin_setting("standard_conforming_strings", "on");
 	pin_setting("transform_null_equals", "off");
+	pin_setting("array_nulls", "on");
+	pin_setting("xmloption", "content");
+	pin_setting("xmlbinary", "base64");
+	pin_setting("lc_numeric", "C");
+	pin_setting("lc_time", "C");
+	/* These lose rows: at random, and where a foreign table breaks its declared constraints. */
+	pin_setting("gin_fuzzy_search_limit", "0");
+	pin_setting("constraint_exclusion", "off");
 	/* Compiling the query takes longer than it saves, by seconds on a wide table. */
 	pin_setting("jit", "off");
 	push_fresh_snapshot();

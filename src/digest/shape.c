@@ -197,7 +197,10 @@ shape_locator(const Shape *shape, const NullableDatum *args)
 	const ShapeArg *arg = &shape->keys.items[0];
 	Datum key = args[arg->position].value;
 
-	if (args[arg->position].isnull || arg->encoder == NULL)
+	/* On another server, the column may have another type than it is declared with. */
+	if (arg->encoder == NULL || arg->encoder->integer_tag != TAG_INTEGER)
+		return sketch_reduce(shape->key_hash);
+	if (args[arg->position].isnull)
 		return locator_of_integer(PG_INT64_MIN);
 	return locator_of_integer(arg->encoder->type == INT2OID	  ? DatumGetInt16(key)
 							  : arg->encoder->type == INT4OID ? DatumGetInt32(key)

@@ -5,6 +5,7 @@
 
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
@@ -73,8 +74,8 @@ resolve_side(Comparison *comparison, SideIndex index)
 	char *filter_option = psprintf("%s_filter", side_names[index]);
 	const char *filter = json_text(option(comparison->definition, filter_option));
 
-	side->name = comparison->definition->relations[index];
-	side->relation = relation_named(side->name, false);
+	side->relation = relation_named(comparison->definition->relations[index], false);
+	side->name = qualified_name(side->relation);
 
 	char kind = get_rel_relkind(side->relation);
 
@@ -161,6 +162,20 @@ resolve_partitions(Comparison *comparison)
 	}
 }
 
+/* A schema's "latest" is for the tables that have a key and the order. The rest compare in full. */
+static bool
+is_spared_latest(const Comparison *comparison)
+{
+	bool has_order = true;
+	ListCell *cell;
+
+	if (comparison->mode != MODE_LATEST || !comparison->definition->in_schema)
+		return false;
+	foreach(cell, json_elements(option(comparison->definition, "order_by")))
+		has_order &= input_find(comparison, json_text(lfirst(cell))) != NULL;
+	return !has_order || comparison->definition->key == NIL;
+}
+
 static void
 resolve_columns(Comparison *comparison)
 {
@@ -188,6 +203,11 @@ resolve_columns(Comparison *comparison)
 		output->is_key = list_member_ptr(keys, input) && comparison->mode != MODE_ORDERED;
 		comparison->values = lappend(comparison->values, output);
 	}
+	if (is_spared_latest(comparison))
+	{
+		comparison->mode = MODE_BAG;
+		return;
+	}
 	foreach(cell, json_elements(option(comparison->definition, "order_by")))
 	{
 		Input *input = input_require(comparison, json_text(lfirst(cell)), "order_by");
@@ -207,7 +227,18 @@ compare_outputs(const ListCell *a, const ListCell *b)
 	return compare_utf8(((Output *) lfirst(a))->name, ((Output *) lfirst(b))->name);
 }
 
-/* By default: how many values each column has, and the sum of each number. Floats sum unevenly. */
+static bool
+is_of_family(const Output *column, const char *family)
+{
+	bool by_text = false;
+
+	for_each_side(side)
+		if (strcmp(type_family(column->types[side], &exact_rules, &by_text), family) != 0)
+			return false;
+	return true;
+}
+
+/* How many values each column has, and each number's sum. Floats would sum by their order. */
 static List *
 default_aggregates(const Comparison *comparison)
 {
@@ -217,16 +248,17 @@ default_aggregates(const Comparison *comparison)
 	foreach(cell, comparison->values)
 	{
 		const Output *column = lfirst(cell);
-		bool by_text = false;
+		const char *sum = is_of_family(column, "number") ? psprintf("sum(%s)", column->sql)
+						  : is_of_family(column, "float")
+							  ? psprintf("sum(%s::float8::numeric)", column->sql)
+							  : NULL;
 
 		aggregates =
 			lappend(aggregates, new_output(psprintf("count(%s)", column->name),
 										   psprintf("count(%s)", column->sql), json_parse("{}")));
-		if (strcmp(type_family(column->types[SOURCE], &exact_rules, &by_text), "number") == 0 &&
-			strcmp(type_family(column->types[TARGET], &exact_rules, &by_text), "number") == 0)
-			aggregates =
-				lappend(aggregates, new_output(psprintf("sum(%s)", column->name),
-											   psprintf("sum(%s)", column->sql), column->options));
+		if (sum != NULL)
+			aggregates = lappend(
+				aggregates, new_output(psprintf("sum(%s)", column->name), sum, column->options));
 	}
 	return aggregates;
 }
@@ -278,11 +310,17 @@ describe_outputs(Comparison *comparison, bool as_aggregates)
 	for_each_side(side)
 	{
 		Statement statement = deparse_rows(comparison, side, &(Selection){0});
-		TupleDesc columns = query_describe(statement.sql, statement.args);
+		Query *query = query_parse(statement.sql, statement.args);
 
+		require(!query_expands_rows(query), "an expression returns a set",
+				"A row for which it returns nothing would not be compared.",
+				"Use a function that gives one value, such as regexp_match(), or compare a view.");
 		foreach(cell, outputs)
-			((Output *) lfirst(cell))->types[side] =
-				getBaseType(TupleDescAttr(columns, foreach_current_index(cell))->atttypid);
+		{
+			TargetEntry *column = list_nth(query->targetList, foreach_current_index(cell));
+
+			((Output *) lfirst(cell))->types[side] = getBaseType(exprType((Node *) column->expr));
+		}
 	}
 	comparison->mode = mode;
 }
@@ -341,7 +379,8 @@ check_families(Comparison *comparison)
 		comparison->omissions = lappend(
 			comparison->omissions,
 			diagnostic_of_columns("compared_as_text", "Compared by text output", by_text, NULL));
-	if (tolerant != NIL)
+	/* A schema's tolerance is for those of its tables that have a key. */
+	if (tolerant != NIL && (comparison->keys != NIL || !comparison->definition->in_schema))
 	{
 		require(comparison->keys != NIL, "a tolerance needs a key",
 				"Without one, nothing says which rows should be close to each other.",
@@ -373,8 +412,9 @@ check_mode(const Comparison *comparison)
 			"a watermark needs rows that are paired by a key",
 			"A key that is past the watermark on either side is left out on both.",
 			"Give a key, and a comparison other than \"ordered\" or \"aggregate\".");
-	require(comparison->values != NIL, "there is no column to compare",
-			"The relations have none, or all are ignored.", "Ignore fewer columns.");
+	require(comparison->values != NIL || comparison->definition->in_schema,
+			"there is no column to compare", "The relations have none, or all are ignored.",
+			"Ignore fewer columns.");
 	if (list_length(comparison->definition->key) > MAX_KEY_COLUMNS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many key columns"),
 				errdetail("A key has at most %d.", MAX_KEY_COLUMNS),
@@ -399,6 +439,11 @@ comparison_resolve(const Definition *definition, const char *watermark_column)
 		comparison->watermark->is_read = true;
 	}
 	check_mode(comparison);
+	if (comparison->values == NIL)
+		comparison->obstacles =
+			lappend(comparison->obstacles,
+					diagnostic("no_columns", "The tables have no column that is not ignored.",
+							   "Ignore fewer columns, or waive the table."));
 	if (comparison->obstacles != NIL)
 		return comparison;
 

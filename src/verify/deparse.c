@@ -189,9 +189,14 @@ static char *
 inputs_sql(const Writer *writer)
 {
 	const Side *side = &writer->comparison->sides[writer->side];
+	const char *from = side->name;
 	List *columns = NIL;
 	ListCell *cell;
 
+	/* The user's SQL knows a shard by its table's name. */
+	if (writer->selection->shard != NULL)
+		from = psprintf("%s AS %s", writer->selection->shard,
+						quote_identifier(get_rel_name(side->relation)));
 	foreach(cell, writer->comparison->inputs)
 	{
 		const Input *input = lfirst(cell);
@@ -201,10 +206,24 @@ inputs_sql(const Writer *writer)
 												quote_identifier(input->name)));
 	}
 	/* OFFSET keeps the planner from sending what lies outside it. */
-	return psprintf("(SELECT %s FROM %s WHERE %s%s) AS inputs", strings_join(columns, ", "),
-					writer->selection->shard != NULL ? writer->selection->shard : side->name,
+	return psprintf("(SELECT %s FROM %s WHERE %s%s) AS inputs", strings_join(columns, ", "), from,
 					side->filter != NULL ? side->filter : "true",
 					side->lacks_extension ? " OFFSET 0" : "");
+}
+
+bool
+query_expands_rows(const Query *query)
+{
+	bool is_innermost = false;
+
+	while (!query->hasTargetSRFs && !is_innermost)
+	{
+		const RangeTblEntry *level = linitial(query->rtable);
+
+		is_innermost = strcmp(level->eref->aliasname, "inputs") == 0;
+		query = level->subquery;
+	}
+	return query->hasTargetSRFs;
 }
 
 /* NULL if this side lacks one of the columns. */

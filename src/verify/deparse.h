@@ -5,6 +5,8 @@
 #ifndef INCQL_DEPARSE_H
 #define INCQL_DEPARSE_H
 
+#include "nodes/parsenodes.h"
+
 #include "common/query.h"
 #include "verify/comparison.h"
 
@@ -51,5 +53,8 @@ extern Statement deparse_survey(const Comparison *comparison, SideIndex side,
 /* Each row's encoded key. */
 extern Statement deparse_keys(const Comparison *comparison, SideIndex side,
 							  const Selection *selection);
+
+/* Whether one of these queries, parsed, has a set-returning function above the relation itself. */
+extern bool query_expands_rows(const Query *query);
 
 #endif

@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -40,7 +39,9 @@ require_trusted_author(const char *author, const char *what)
 	if (!OidIsValid(author_id) || !has_privs_of_role(author_id, GetUserId()))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("%s would run another role's SQL with your rights", what),
-				errdetail("It has expressions or reads a view, and \"%s\" defined it.", author),
+				errdetail("\"%s\" defined it, and it has expressions, or reads a relation that can "
+						  "run code or that they may not read.",
+						  author),
 				errhint("Give the relations, the key, the partitions and the options yourself."));
 }
 
@@ -104,15 +105,6 @@ has_column(const char *relation_name, const char *column)
 	return OidIsValid(relation) && get_attnum(relation, column) != InvalidAttrNumber;
 }
 
-static bool
-reads_view(const Definition *definition)
-{
-	for_each_side(side)
-		if (get_rel_relkind(relation_named(definition->relations[side], true)) == RELKIND_VIEW)
-			return true;
-	return false;
-}
-
 /* Fills in what the request leaves out from the assertion's current revision and latest run. */
 static void
 recall(const Request *request, bool has_equality, Prepared *prepared)
@@ -122,7 +114,7 @@ recall(const Request *request, bool has_equality, Prepared *prepared)
 	Definition stored = definition_from_json(rows_jsonb(rows, 0, 1));
 	Definition *definition = &prepared->definition;
 
-	if ((rows_bool(rows, 0, 2) || reads_view(&stored)) && !rows_bool(rows, 0, 4))
+	if (rows_bool(rows, 0, 2) && !rows_bool(rows, 0, 4))
 		require_trusted_author(rows_text(rows, 0, 3),
 							   psprintf("assertion \"%s\"", request->assertion));
 

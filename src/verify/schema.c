@@ -50,6 +50,12 @@ table_request(const Rows *tables, int row, const Request *of_schema)
 		.profile = of_schema->profile};
 }
 
+static void
+name_table(void *name)
+{
+	errcontext("while preparing to compare %s", (char *) name);
+}
+
 static int64
 open_schemas(const Request *request, const char *source, const char *target, const Jsonb *options)
 {
@@ -68,8 +74,12 @@ open_schemas(const Request *request, const char *source, const char *target, con
 	for (int i = 0; i < tables->count; i++)
 	{
 		Request table = table_request(tables, i, request);
+		ErrorContextCallback context = {error_context_stack, name_table,
+										table.definition.relations[SOURCE]};
 
+		error_context_stack = &context;
 		prepared = lappend(prepared, request_prepare(&table));
+		error_context_stack = context.previous;
 		members = lappend(members, (void *) table.assertion);
 	}
 

@@ -14,14 +14,15 @@
 typedef enum PairColumn
 {
 	PAIR_NAME,
-	PAIR_SEQUENCES,						 /* each side's qualified name; the target's may be NULL */
-	PAIR_STEPS = PAIR_SEQUENCES + SIDES, /* each side's increment */
+	PAIR_QUERIES,					   /* for each side's position; the target's may be NULL */
+	PAIR_STEPS = PAIR_QUERIES + SIDES, /* each side's increment */
 } PairColumn;
 
 typedef struct Position
 {
 	int64 last_value;
 	bool is_called;
+	bool exists; /* an empty column has none */
 } Position;
 
 typedef struct Reading
@@ -35,7 +36,7 @@ static void
 keep_position(TupleTableSlot *row, void *position)
 {
 	*(Position *) position =
-		(Position){DatumGetInt64(row->tts_values[0]), DatumGetBool(row->tts_values[1])};
+		(Position){DatumGetInt64(row->tts_values[0]), DatumGetBool(row->tts_values[1]), true};
 }
 
 static void
@@ -47,11 +48,10 @@ read_positions(void *argument)
 	for (int i = 0; i < reading->pairs->count; i++)
 		for_each_side(side)
 		{
-			const char *sequence = rows_text(reading->pairs, i, PAIR_SEQUENCES + side);
+			const char *query = rows_text(reading->pairs, i, PAIR_QUERIES + side);
 
-			if (sequence != NULL)
-				query_as_caller(psprintf("SELECT last_value, is_called FROM %s", sequence), NO_ARGS,
-								keep_position, &reading->positions[i][side]);
+			if (query != NULL)
+				query_as_caller(query, NO_ARGS, keep_position, &reading->positions[i][side]);
 		}
 }
 
@@ -64,8 +64,10 @@ fault(const Reading *reading, int pair)
 	Position source = reading->positions[pair][SOURCE];
 	Position target = reading->positions[pair][TARGET];
 
-	if (rows_isnull(reading->pairs, pair, PAIR_SEQUENCES + TARGET))
+	if (!target.exists)
 		return "sequence_missing";
+	if (!source.exists)
+		return NULL;
 
 	int128 next = (int128) target.last_value + (target.is_called ? target_step : 0);
 	int128 lead = source_step > 0 ? next - source.last_value : source.last_value - next;
@@ -114,7 +116,7 @@ sequences_check(const Job *job)
 		verdict.fingerprint = code;
 		if (code != NULL)
 			verdict.diagnostics = diagnostics_array(list_make1(diagnostic(
-				code, "The target has no such sequence, or would repeat a value of the source's.",
+				code, "The target has no such sequence, or would repeat a value that is taken.",
 				"Create it, and move it on with setval().")));
 		(void) observation_append(job->run, &verdict);
 	}

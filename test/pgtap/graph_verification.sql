@@ -22,10 +22,9 @@ FROM incql.where_does_field_come_from('public.target.amount') a;
 ALTER TABLE source ADD extra int;
 ALTER TABLE target ADD extra int;
 UPDATE target SET amount = 20 WHERE id = 2;
+SELECT ok('public.target.extra' <> ALL (covered('verified')), 'a new column is not covered');
 SELECT FROM incql.verify('copy', options => '{"recheck_failed": true}') \gset
-SELECT ok('public.target.extra' <> ALL (covered('verified')), 'a column that only a recheck saw is not covered');
-SELECT FROM incql.verify('copy') \gset
-SELECT ok('public.target.extra' = ANY (covered('verified')), 'until a full run');
+SELECT ok('public.target.extra' = ANY (covered('verified')), 'until a run, which it makes a full one');
 ALTER TABLE source DROP extra;
 
 SELECT incql_internal.attest_constraint('non_null', 'public.replica', '{id}', NULL, 'contract', '{v1}') \gset

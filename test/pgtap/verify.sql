@@ -64,6 +64,52 @@ INSERT INTO tgt TABLE src;
 SELECT is((incql.verify('o', options => '{"recheck_failed": true, "case_insensitive": true}')).assurance_summary,
           'verified:3/3', 'with nothing to add to, a recheck does the whole');
 
+CREATE TABLE before AS SELECT n AS id, timestamp '2026-01-01' + n % 2 * interval '1 day' AS day, n AS v
+FROM generate_series(1, 10) n;
+CREATE TABLE after AS TABLE before;
+UPDATE after SET v = 0 WHERE id = 1;
+SELECT incql.verify('altered', 'before', 'after', '{id}', '{day}') \gset
+ALTER TABLE before ALTER day TYPE date;
+ALTER TABLE after ALTER day TYPE date;
+SELECT is((incql.verify('altered', options => '{"recheck_failed": true}')).outcome::text, 'mixed',
+          'so it does once the partitions are spelled otherwise');
+UPDATE after SET v = id;
+ALTER TABLE before ADD w int DEFAULT 1;
+ALTER TABLE after ADD w int DEFAULT 2;
+SELECT is((incql.verify('altered', options => '{"recheck_failed": true}')).failed_leaves, 2::bigint, 'or there is a new column');
+UPDATE after SET w = 1 WHERE id % 2 = 0;
+SELECT incql.verify('altered') \gset
+TRUNCATE after;
+INSERT INTO after SELECT * FROM before WHERE id % 2 = 1;
+SELECT is((incql.verify('altered', options => '{"recheck_failed": true}')).outcome::text, 'mixed', 'or a table was loaded again');
+SELECT incql.verify('altered', options => '{"watermark_column": "id", "watermark": 0}') \gset
+SELECT ok(NOT incql.passes('altered'), 'a watermark that leaves out every row passes nothing');
+SELECT refuses($$SELECT incql.diff('before', 'after', '{id}', '{"watermark_column": "id", "watermark": 0}')$$,
+               '22023', 'nor does it read as no differences');
+
+-- Nothing drops rows unseen
+SELECT refuses($$SELECT incql.verify('n', 'src', 'tgt', partition_by => ARRAY['regexp_matches(v, ''1'')'])$$,
+               '22023', 'a set-returning function in partition_by');
+SELECT refuses($$SELECT incql.diff('src', 'tgt', '{id}', '{"comparison": "latest", "order_by": ["day"],
+                   "columns": {"half": {"target_expression": "generate_series(1, half)"}}}')$$, '22023', 'or for a column');
+CREATE TABLE tagged AS SELECT n AS id, ARRAY['a'] AS tags FROM generate_series(1, 2000) n;
+CREATE INDEX ON tagged USING gin (tags);
+SET gin_fuzzy_search_limit = 10;
+SET enable_seqscan = off;
+SET array_nulls = off;
+SELECT is((incql.verify('tagged', 'tagged', 'tagged', options => jsonb_build_object(
+              'source_filter', $$tags @> '{a}'$$, 'target_filter', $$('{NULL}'::text[])[1] IS NULL$$))).outcome::text,
+          'passed', 'whatever the session has set');
+RESET gin_fuzzy_search_limit;
+RESET enable_seqscan;
+RESET array_nulls;
+CREATE VIEW floats AS SELECT 1.5::real AS x;
+CREATE VIEW other_floats AS SELECT 2.5::float8 AS x;
+SELECT results_eq($$SELECT columns FROM incql.diff('floats', 'other_floats', options => '{"comparison": "aggregate"}')$$,
+                  $$VALUES ('{sum(x)}'::text[])$$, 'the default aggregates sum floats too');
+SELECT is(incql_internal.locator('{"args": [{"key": true}], "integer_key": true}', 'a'::text),
+          incql_internal.locator('{"args": [{"key": true}]}', 'a'::text), 'only an integer is its own locator');
+
 -- Partitions
 SELECT incql.verify('levels', 'src', 'tgt', '{id}', ARRAY['date_trunc(''month'', day)::date AS month', 'half', 'id / 100']) \gset
 SELECT is(state('levels/month=2026-06-01/half=1/expression=0'), 'complete passed verified:1/1', 'expressions, on several levels');
@@ -155,5 +201,8 @@ SELECT is((incql.verify('p', 'private', 'tgt', options => '{"ignore_columns": ["
           'column privileges are enough for the columns compared');
 RESET ROLE;
 SELECT refuses($$SELECT incql.verify('mine')$$, '42501', 'a superuser is protected too');
+CREATE FUNCTION planted() RETURNS int IMMUTABLE LANGUAGE sql RETURN 1;
+CREATE INDEX ON tgt_low ((id + planted()));
+SELECT refuses($$SELECT incql.verify('plain')$$, '42501', 'also from a function that the planner would run for an index');
 
 SELECT * FROM finish();

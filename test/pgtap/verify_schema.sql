@@ -46,6 +46,8 @@ SELECT is(state('partly.orders') || ', ' || state('partly:sequences') || ', ' ||
           'complete errored unknown:1/1, complete errored unknown:1/1, complete passed verified:1/1',
           'what the caller cannot read is errored, and does not stop the rest');
 RESET ROLE;
+SELECT refuses($$SELECT incql.verify('partly.orders')$$, '42501', 'no one is led to put on record what its author cannot read');
+SELECT refuses($$SELECT incql.verify('partly')$$, '42501', 'nor through the set');
 
 SELECT incql.declare_assertion_set('chosen', '{new.orders,new.a%2Fb}') \gset
 SELECT is((incql.verify('chosen')).assurance_summary, 'verified:3/3', 'a set of one''s own runs each member');
@@ -54,5 +56,51 @@ SELECT refuses($$SELECT incql.verify_schema('empty', 'empty')$$, '22023', 'no ta
 SELECT refuses($$SELECT incql.verify_schema('old', 'new', options => '{"tables": {"ordres": {}}}')$$, '42P01', 'an unknown table');
 SELECT refuses($$SELECT incql.verify_schema('old', 'new', options => '{"tables": {"orders": {"key": "id"}}}')$$, '22023', 'a malformed key');
 SELECT refuses($$SELECT incql.verify_schema('old', 'new', options => '{"tolerence": 1}')$$, '22023', 'a misspelt option');
+
+-- Tables of all sorts
+CREATE SCHEMA a;
+CREATE SCHEMA b;
+CREATE TABLE a.keyed (id int PRIMARY KEY, mark int, x numeric);
+CREATE TABLE b.keyed (LIKE a.keyed);
+CREATE TABLE a.keyless (mark int, x numeric);
+CREATE TABLE b.keyless (LIKE a.keyless);
+CREATE TABLE a.unmarked (id int PRIMARY KEY);
+CREATE TABLE b.unmarked (LIKE a.unmarked);
+GRANT USAGE ON SCHEMA a, b TO a_writer;
+GRANT SELECT ON ALL TABLES IN SCHEMA a, b TO a_writer;
+SET ROLE a_writer;
+SELECT incql.verify_schema('a', 'b', 'theirs') \gset
+RESET ROLE;
+ALTER TABLE b.unmarked SET SCHEMA public;
+CREATE VIEW b.unmarked AS TABLE public.unmarked;
+SELECT refuses($$SELECT incql.verify('theirs')$$, '42501', 'a view in a table''s place runs for no one who did not choose it');
+
+INSERT INTO a.keyed VALUES (1, 1, 1), (2, 9, 1);
+INSERT INTO b.keyed VALUES (1, 1, 1.01);
+SELECT is((incql.verify_schema('a', 'b', options => '{"watermark_column": "mark", "watermark": 5, "tolerance": 0.1,
+                                                      "comparison": "latest", "order_by": ["mark"]}')).outcome::text,
+          'passed', 'options apply to the tables that they fit');
+INSERT INTO a.keyless VALUES (9, 1);
+INSERT INTO b.keyless VALUES (9, 1.01);
+SELECT incql.verify('b', options => '{"watermark_column": "mark", "watermark": 5}') \gset
+SELECT is(state('b.keyless'), 'complete failed verified:1/1', 'and the others are compared in full');
+SELECT refuses($$SELECT incql.verify_schema('a', 'b', options => '{"watermark_column": "mrak", "watermark": 5}')$$,
+               '42703', 'a watermark that fits none');
+
+CREATE TABLE elsewhere (id int) PARTITION BY LIST (id);
+CREATE TABLE a.part PARTITION OF elsewhere DEFAULT;
+CREATE TABLE a.bare ();
+CREATE TABLE b.bare ();
+CREATE TABLE a.loaded AS SELECT 7 AS id;
+CREATE TABLE b.loaded (id serial);
+INSERT INTO b.loaded TABLE a.loaded;
+CREATE TABLE b.unused (id serial);
+SELECT incql.verify_schema('a', 'b') \gset
+SELECT is(codes('b.part'), '{table_missing}', 'a partition of another schema''s table is a table of this one');
+SELECT is(codes('b.bare'), '{no_columns}', 'a table without columns does not stop the rest');
+SELECT is(codes('b:sequences/sequence=loaded_id_seq'), '{sequence_lags}', 'with none in the source, a sequence must pass its column');
+SELECT setval('b.loaded_id_seq', 7) \gset
+SELECT incql.verify('b') \gset
+SELECT is(state('b:sequences'), 'complete passed verified:2/2', 'if that has any value');
 
 SELECT * FROM finish();

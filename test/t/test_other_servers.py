@@ -162,7 +162,8 @@ def test_each_shard_is_hashed_where_it_lies(db, link):
         "CREATE TABLE here PARTITION OF tgt DEFAULT; INSERT INTO here SELECT * FROM src "
         "WHERE id >= 15000"
     )
-    root, scans = foreign_scans(db, lambda: verify(db, ["id"], partition_by=["day"]))
+    options = {"target_filter": "tgt.id > 0"}
+    root, scans = foreign_scans(db, lambda: verify(db, ["id"], options, ["day"]))
     assert (root.assurance_summary, recorded_counts(db)) == ("verified:10/10", (1, 0, 1))
     assert sum(rows for rows, _ in scans) == 3
     assert len(target_snapshot(db).version.split()) == 3
@@ -172,6 +173,22 @@ def test_columns_declared_with_other_types_than_they_have(db, link):
     link("there").run("ALTER TABLE orders ALTER amount TYPE text")
     foreign_orders(db, "there")
     assert verify(db, ["id"], partition_by=["day"]).outcome == "passed"
+
+
+@pytest.mark.parametrize("installed", [True, False], ids=["hashed there", "fetched"])
+def test_row_security_there_hides_nothing_silently(db, link, installed):
+    role = f"tenant_{db.dbname}"
+    link("there", installed, installed).run(
+        f"""CREATE ROLE {role} LOGIN; GRANT SELECT ON orders TO {role};
+            INSERT INTO orders (id) VALUES (0); ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY hides ON orders USING (id > 0)"""
+    )
+    db.run(f"ALTER USER MAPPING FOR CURRENT_USER SERVER there OPTIONS (SET user '{role}')")
+    if not installed:
+        db.run("ALTER SERVER there OPTIONS (options '-c row_security=off')")
+    foreign_orders(db, "there")
+    root = verify(db)
+    assert (root.outcome, root.diagnostics[0]["sqlstate"]) == ("errored", "42501")
 
 
 def test_a_lost_connection_is_errored_and_keeps_earlier_evidence(db, link):
