@@ -165,6 +165,7 @@ BEGIN
     SELECT artifact_id, namespace, prefix, relation
     WHERE NOT EXISTS (SELECT FROM incql_internal.binding_records b WHERE b.artifact_id = artifact_id);
     PERFORM incql_internal.apply_bindings(0, incql_internal.shared_stamp());
+    PERFORM incql_internal.attest_contracts();
     RETURN artifact_id;
 END
 $$;
@@ -212,6 +213,7 @@ BEGIN
         PERFORM incql_internal.require_own_artifact(live.name);
         INSERT INTO incql_internal.artifact_endings (artifact_id, status, reason)
         VALUES (artifact, 'retracted', reason) ON CONFLICT DO NOTHING;
+        PERFORM incql_internal.attest_contracts() WHERE live.family = 'contracts' OR live.format = 'binding';
     ELSIF NOT EXISTS (SELECT FROM incql_internal.artifact_endings e
                       WHERE e.artifact_id = artifact AND e.status = 'retracted') THEN
         RAISE EXCEPTION 'there is no live artifact %', artifact USING

@@ -8,10 +8,14 @@
 #include "common/jsonapi.h"
 
 #include "common/arrays.h"
+#include "common/query.h"
 #include "exchange/contract.h"
 #include "exchange/document_builder.h"
 
 #define CONTRACT_MAX_CLAUSES 100000
+
+/* It becomes an assertion's name, in which a byte may take three. */
+#define CONTRACT_ID_MAX_BYTES 160
 
 typedef struct Clause
 {
@@ -37,6 +41,10 @@ contract_begin(Import *import, const char *id, const char *status, const Jsonb *
 {
 	Contract *contract = palloc0(sizeof(Contract));
 
+	if (strlen(id) > CONTRACT_ID_MAX_BYTES)
+		value_refuse(import->root,
+					 psprintf("has an id longer than %d bytes", CONTRACT_ID_MAX_BYTES),
+					 "Shorten it.");
 	contract->import = import;
 	contract->node = node_ref("contract_artifact", NULL, id);
 	contract->space = psprintf("contract:%s", id);
@@ -295,6 +303,13 @@ contract_finish(Contract *contract)
 	foreach(cell, contract->references)
 		state_reference(lfirst(cell));
 	json_add_jsonb(&contract->import->restricted, "queries", json_finish(&contract->queries));
+}
+
+void
+contract_stored(Import *import)
+{
+	(void) query_write("SELECT incql_internal.contract_imported($1)",
+					   ARGS(arg_text(import->artifact->name)));
 }
 
 /* Each keeps its text, to be read as the column's type. */

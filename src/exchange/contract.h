@@ -34,6 +34,9 @@ extern Contract *contract_begin(Import *import, const char *id, const char *stat
 								const Jsonb *attributes, const Value *servers);
 extern void contract_finish(Contract *contract);
 
+/* The follow-up of both formats: bound clauses become constraint evidence. */
+extern void contract_stored(Import *import);
+
 /* The physical name may be NULL. The parent of a column is a dataset, or a column that nests it. */
 extern Subject contract_dataset(Contract *contract, const char *name, const char *physical_name);
 extern Subject contract_column(Subject parent, const char *name, const char *physical_name,

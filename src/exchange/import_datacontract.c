@@ -172,5 +172,7 @@ is_contract(const Value *root)
 	return value_get(root, "dataContractSpecification") != NULL;
 }
 
-const ImportFormat data_contract_format = {
-	.name = "datacontract", .detects = is_contract, .import = import_contract};
+const ImportFormat data_contract_format = {.name = "datacontract",
+										   .detects = is_contract,
+										   .import = import_contract,
+										   .follow_up = contract_stored};

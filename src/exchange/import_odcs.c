@@ -194,5 +194,7 @@ is_contract(const Value *root)
 		   (value_get(root, "uuid") != NULL && value_is(value_get(root, "dataset"), VALUE_ARRAY));
 }
 
-const ImportFormat odcs_format = {
-	.name = "odcs", .detects = is_contract, .import = import_contract};
+const ImportFormat odcs_format = {.name = "odcs",
+								  .detects = is_contract,
+								  .import = import_contract,
+								  .follow_up = contract_stored};

@@ -371,22 +371,27 @@ error_diagnostic(const ErrorData *error)
 	return json_finish(&builder);
 }
 
-void
-record_error(const Job *job, const ErrorData *error)
+Observation
+error_observation(const ErrorData *error)
 {
-	Rows *pending = pending_scopes(job);
 	JsonBuilder content = {0};
 
 	json_begin_object(&content, NULL);
 	json_add_text(&content, "message", error->message);
+	return (Observation){.lifecycle = LIFECYCLE_COMPLETE,
+						 .outcome = OUTCOME_ERRORED,
+						 .assurance = ASSURANCE_UNKNOWN,
+						 .diagnostics = diagnostics_array(list_make1(error_diagnostic(error))),
+						 .restricted_id = restrict_detail("error", json_finish(&content))};
+}
 
-	Observation errored = {.check_name = job_check(job),
-						   .lifecycle = LIFECYCLE_COMPLETE,
-						   .outcome = OUTCOME_ERRORED,
-						   .assurance = ASSURANCE_UNKNOWN,
-						   .diagnostics = diagnostics_array(list_make1(error_diagnostic(error))),
-						   .restricted_id = restrict_detail("error", json_finish(&content))};
+void
+record_error(const Job *job, const ErrorData *error)
+{
+	Rows *pending = pending_scopes(job);
+	Observation errored = error_observation(error);
 
+	errored.check_name = job_check(job);
 	if (pending == NULL)
 		record_at_root(job, errored);
 	for (int i = 0; pending != NULL && i < pending->count; i++)

@@ -30,4 +30,7 @@ extern void record_error(const Job *job, const ErrorData *error);
  */
 extern Rows *pending_scopes(const Job *job);
 
+/* An errored result, still without scope and check. The message is kept for auditors. */
+extern Observation error_observation(const ErrorData *error);
+
 #endif

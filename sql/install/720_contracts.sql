@@ -1,0 +1,241 @@
+-- Imported contracts meeting local tables. src/exchange/verify_contract.c does the checking.
+
+CREATE INDEX ON incql_internal.node_records (artifact_id) WHERE node_kind = 'contract_clause';
+CREATE INDEX ON incql_internal.artifact_records (name) WHERE family = 'contracts';
+CREATE INDEX ON incql.observations (basis) WHERE starts_with(basis, 'contract:') AND check_name = 'constraint';
+
+CREATE VIEW incql.contract_clauses AS
+SELECT n.attributes ->> 'contract' AS contract, n.attributes ->> 'dataset' AS dataset,
+       n.attributes ->> 'clause' AS clause, n.attributes ->> 'kind' AS kind,
+       ARRAY(SELECT jsonb_array_elements_text(n.attributes -> 'columns')) AS columns,
+       coalesce(n.attributes -> 'params', '{}') AS params, n.attributes ->> 'severity' AS severity,
+       (n.attributes -> 'is_nested')::boolean AS is_nested,
+       concat_ws('/', incql.scope_name(n.namespace),
+                 'dataset=' || incql.scope_name(n.attributes ->> 'dataset'),
+                 'clause=' || incql.scope_name(n.attributes ->> 'clause')) AS scope,
+       n.artifact_id
+FROM incql_internal.node_statements n
+WHERE n.node_kind = 'contract_clause' AND n.ended_at IS NULL AND n.attributes ? 'clause';
+COMMENT ON VIEW incql.contract_clauses IS 'What each imported contract declares now.';
+COMMENT ON COLUMN incql.contract_clauses.scope IS 'Where incql.verify_contract() records its verdict.';
+GRANT SELECT ON incql.contract_clauses TO incql_reader;
+
+-- A binding of the contract's own name for a dataset comes before those of its servers' names.
+CREATE FUNCTION incql_internal.dataset_relations(
+    contract incql_internal.live_artifacts, dataset text, with_restricted boolean)
+RETURNS text[] LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT array_agg(DISTINCT local_name)
+    FROM (SELECT 1, (contract).name, dataset
+          UNION ALL
+          SELECT 2, place ->> 'namespace', place ->> 'name'
+          FROM incql_internal.node_records n, jsonb_array_elements(n.attributes -> 'locations') place
+          WHERE n.node_id = (incql_internal.node('relation', dataset, (contract).name)).id
+            AND n.artifact_id = (contract).id) outside (preference, namespace, name)
+    JOIN incql_internal.live_bindings b ON b.namespace = outside.namespace COLLATE "C",
+         incql_internal.bound_name(b.binding, outside.name) local_name
+    WHERE local_name IS NOT NULL AND (with_restricted OR NOT b.is_restricted)
+    GROUP BY preference ORDER BY preference LIMIT 1;
+END;
+
+-- relations are those that the clause's dataset is bound to. claim has the params of the constraint
+-- that the clause amounts to, if it is one, and all that it names is bound.
+CREATE FUNCTION incql_internal.bound_clauses(
+    document incql_internal.live_artifacts, with_restricted boolean)
+RETURNS TABLE (clause incql.contract_clauses, relations text[], claim jsonb) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH clauses AS MATERIALIZED (
+        SELECT * FROM incql.contract_clauses c WHERE c.artifact_id = (document).id
+    ), bindings (by_dataset) AS MATERIALIZED (
+        SELECT jsonb_object_agg(dataset, coalesce(
+                   incql_internal.dataset_relations(document, dataset, with_restricted), '{}'))
+        FROM (SELECT DISTINCT dataset FROM clauses WHERE dataset IS NOT NULL) datasets
+    )
+    SELECT ROW(c.*)::incql.contract_clauses, ARRAY(SELECT jsonb_array_elements_text(by_dataset -> c.dataset)),
+           CASE WHEN c.is_nested THEN NULL
+                WHEN c.kind IN ('non_null', 'primary_key_shape', 'accepted_values', 'range_bound') THEN c.params
+                WHEN c.kind = 'unique_key' THEN '{"nulls_distinct": true}'::jsonb
+                WHEN c.kind = 'foreign_key_relationship' AND jsonb_array_length(referenced) = 1
+                THEN jsonb_build_object('references', referenced -> 0,
+                                        'referenced_columns', c.params -> 'columns') END
+    FROM clauses c, bindings, LATERAL (SELECT by_dataset -> (c.params ->> 'dataset')) r (referenced);
+END;
+
+-- A new version of a contract, or another binding, is a revision that starts with no evidence.
+CREATE FUNCTION incql_internal.declare_contract(contract incql_internal.live_artifacts) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    draft incql.assertions;
+    bindings jsonb;
+BEGIN
+    SELECT jsonb_object_agg(dataset, relations), array_agg(DISTINCT relations[1]) INTO bindings, draft.subjects
+    FROM (SELECT DISTINCT (b.clause).dataset, b.relations
+          FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
+          WHERE cardinality(b.relations) > 0) datasets;
+    draft.name := incql.scope_name(contract.name);
+    draft.kind := 'contract';
+    draft.intent := 'the bound relations keep the contract';
+    draft.scope_model := ARRAY['dataset', 'clause'];
+    draft.required_checks := ARRAY['clause'];
+    draft.evidence := ARRAY[contract.name];
+    draft.definition := jsonb_build_object('fingerprint', contract.fingerprint, 'relations', bindings);
+    RETURN incql_internal.revise_assertion(draft);
+END
+$$;
+
+-- Makes constraint evidence agree with what a contract says now. Nothing restricted enters it.
+CREATE FUNCTION incql_internal.attest_contract(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    contract incql_internal.live_artifacts;
+    attested jsonb;
+    standing text[] := ARRAY[]::text[];
+    claim record;
+BEGIN
+    SELECT * INTO contract FROM incql_internal.live_artifacts a WHERE a.name = name AND NOT a.is_restricted;
+    SELECT coalesce(jsonb_object_agg(o.scope::text, o.outcome = 'passed' ORDER BY o.id), '{}') INTO attested
+    FROM incql.observations o
+    WHERE starts_with(o.basis, 'contract:') AND o.check_name = 'constraint' AND o.basis = name;
+
+    FOR claim IN
+        SELECT (b.clause).kind, (b.clause).columns, (b.clause).scope, b.claim AS params, relation
+        FROM incql_internal.bound_clauses(contract, false) b, unnest(b.relations) relation
+        WHERE b.claim IS NOT NULL ORDER BY 3, 5
+    LOOP
+        BEGIN
+            standing := standing || incql_internal.constraint_name(
+                claim.kind, claim.relation, claim.columns,
+                incql_internal.constraint_params(claim.kind, claim.columns, claim.params), 'exact@1');
+            CONTINUE WHEN attested -> standing[cardinality(standing)] = 'true';
+            PERFORM incql_internal.attest_constraint(claim.kind, claim.relation, claim.columns,
+                                                     claim.params, name, ARRAY[name]);
+        EXCEPTION WHEN invalid_parameter_value OR name_too_long THEN
+            -- It stays a clause, and verify_contract() says what is wrong with it.
+            NULL;
+        END;
+    END LOOP;
+
+    PERFORM incql_internal.record_attestation(
+        c, 'reported', name, 'undetermined', ARRAY[name],
+        incql_internal.diagnostic('left_contract', 'The contract no longer says this.'))
+    FROM (SELECT key FROM jsonb_each(attested) WHERE value = 'true' EXCEPT SELECT unnest(standing)) gone
+    JOIN incql.constraints c ON c.name = gone.key COLLATE "C";
+END
+$$;
+
+CREATE FUNCTION incql_internal.contract_imported(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    IF EXISTS (SELECT FROM incql_internal.binding_records) THEN
+        PERFORM incql_internal.attest_contract(name);
+    END IF;
+
+    -- Or the gate would stay open on what the earlier version asked for.
+    PERFORM incql_internal.declare_contract(contract)
+    FROM incql_internal.live_artifacts contract, incql_internal.find_assertion(incql.scope_name(name)) a
+    WHERE contract.name = name AND a.kind = 'contract'
+      AND a.definition ->> 'fingerprint' <> contract.fingerprint;
+END
+$$;
+
+-- Declaring a binding and retracting an artifact call this.
+CREATE FUNCTION incql_internal.attest_contracts() RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT incql_internal.attest_contract(name)
+    FROM (SELECT DISTINCT name FROM incql_internal.artifact_records
+          WHERE family = 'contracts' ORDER BY 1) contracts;
+END;
+
+CREATE FUNCTION incql_internal.contract_named(id text) RETURNS incql_internal.live_artifacts
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    contract incql_internal.live_artifacts;
+BEGIN
+    SELECT * INTO contract FROM incql_internal.live_artifacts a
+    WHERE a.name = 'contract:' || id AND a.family = 'contracts'
+      AND (NOT a.is_restricted OR incql_internal.sees_restricted());
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'contract "%" does not exist', id USING
+            ERRCODE = 'undefined_object',
+            DETAIL = 'No contract has been imported with this id.',
+            HINT = 'Look the id up in incql.contract_clauses.';
+    END IF;
+    RETURN contract;
+END
+$$;
+
+-- Opens a run, and gives a row for each of its leaves, by dataset. Service levels are not about rows.
+CREATE FUNCTION incql_internal.open_contract_run(id text, run_sql boolean)
+RETURNS TABLE (run bigint, service_levels bigint, scope text, parent_scope text, kind text,
+               columns text[], params jsonb, is_nested boolean, relation text, claim jsonb, query text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    contract CONSTANT incql_internal.live_artifacts := incql_internal.contract_named(id);
+    queries jsonb;
+    dataset record;
+BEGIN
+    IF run_sql AND NOT (incql_internal.caller_has_role(contract.recorded_by)
+                        OR incql_internal.sees_restricted()) THEN
+        RAISE EXCEPTION 'permission denied to run the SQL of contract "%"', id USING
+            ERRCODE = 'insufficient_privilege',
+            DETAIL = 'Another role imported it, and it would run with your rights unseen.',
+            HINT = 'Run it as the role that imported it, or as a member of incql_auditor.';
+    ELSIF run_sql THEN
+        queries := (SELECT r.content -> 'queries' FROM incql.restricted_details r
+                    WHERE r.id = contract.restricted_id);
+    END IF;
+
+    SELECT (b.clause).dataset AS name, b.relations INTO dataset
+    FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
+    WHERE (b.clause).dataset IS NOT NULL ORDER BY cardinality(b.relations) DESC, 1 LIMIT 1;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'contract "%" has nothing to check', id USING
+            ERRCODE = 'IQ094',
+            DETAIL = 'It has no clause about a dataset.',
+            HINT = 'Import a version that describes its columns.';
+    ELSIF cardinality(dataset.relations) <> 1 THEN
+        RAISE EXCEPTION 'dataset "%" of contract "%" is not bound to one relation', dataset.name, id USING
+            ERRCODE = 'IQ094',
+            DETAIL = coalesce('Its servers lead to ' || nullif(array_to_string(dataset.relations, ' and '), '') || '.',
+                              'A name in a contract means a local relation only once that is declared.'),
+            HINT = format('Call incql.declare_binding(%L, %L, ''schema.table'').', contract.name, dataset.name);
+    END IF;
+
+    run := incql_internal.open_engine_run(incql_internal.declare_contract(contract), 'exact',
+                                          jsonb_build_object('run_sql', run_sql));
+    service_levels := (SELECT count(*) FROM incql.contract_clauses c
+                       WHERE c.artifact_id = contract.id AND c.kind = 'service_level');
+    RETURN QUERY
+    SELECT run, service_levels, (c).scope, incql.parent_scope((c).scope), (c).kind, (c).columns,
+           (c).params, (c).is_nested, b.relations[1], b.claim, queries ->> ((c).dataset || '/' || (c).clause)
+    FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b (c, relations, claim)
+    WHERE (c).kind <> 'service_level'
+    ORDER BY (c).dataset COLLATE "C", (c).clause COLLATE "C";
+END
+$$;
+
+-- ODCS defines "between" to leave its ends out.
+CREATE FUNCTION incql_internal.meets_thresholds(measure numeric, params jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN (SELECT bool_and(CASE replace(key, 'ThanOr', 'Or')
+                            WHEN 'mustBe' THEN measure = low
+                            WHEN 'mustNotBe' THEN measure <> low
+                            WHEN 'mustBeGreaterThan' THEN measure > low
+                            WHEN 'mustBeGreaterOrEqualTo' THEN measure >= low
+                            WHEN 'mustBeLessThan' THEN measure < low
+                            WHEN 'mustBeLessOrEqualTo' THEN measure <= low
+                            WHEN 'mustBeBetween' THEN measure > low AND measure < high
+                            WHEN 'mustNotBeBetween' THEN measure <= low OR measure >= high END
+                        AND measure <> 'NaN')
+        FROM (SELECT key, coalesce(value ->> 0, value #>> '{}')::numeric, (value ->> 1)::numeric
+              FROM jsonb_each(params) WHERE starts_with(key, 'must')) thresholds (key, low, high));
+
+CREATE FUNCTION incql.verify_contract(contract text, run_sql boolean DEFAULT false)
+RETURNS incql.projection LANGUAGE c AS 'MODULE_PATHNAME', 'incql_verify_contract';
+COMMENT ON FUNCTION incql.verify_contract IS
+    'Checks a contract''s clauses against the relations bound to it. Its SQL runs only with run_sql.';
+GRANT EXECUTE ON FUNCTION incql.verify_contract TO incql_writer;

@@ -1,0 +1,58 @@
+"""Whether import time is linear: a tenth of the input, and the whole, each into an empty store."""
+
+import json
+import uuid
+
+from harness import figure, heading, ratio, scaled, seconds, server
+
+
+def events(count):
+    def dataset(number):
+        return [{"namespace": "postgres://dw:5432", "name": f"shop.dw.table_{number % 1000}"}]
+
+    return "\n".join(json.dumps({
+        "eventType": "COMPLETE" if n % 2 else "START",
+        "eventTime": f"2026-06-19T01:00:0{n % 2}.{n:06}Z",
+        "producer": "https://example.com/scheduler",
+        "schemaURL": "https://openlineage.io/spec/2-0-2/OpenLineage.json",
+        "run": {"runId": str(uuid.UUID(int=n // 2))},
+        "job": {"namespace": "nightly", "name": f"job_{n // 2 % 1000}",
+                "facets": {"sql": {"query": "insert into t select * from s"}}},
+        "outputs" if n % 2 else "inputs": dataset(n // 2 + n % 2)}) for n in range(count))
+
+
+def manifest(size):
+    nodes = {}
+    for n in range(max(1, size // 10_000)):
+        nodes[f"model.shop.m{n}"] = {
+            "resource_type": "model", "database": "shop", "schema": "dw", "alias": f"m{n}",
+            "raw_code": "select a, b from t\n" * 200, "compiled_code": "select a, b from t\n" * 200,
+            "columns": {f"c{c}": {"name": f"c{c}", "description": "words " * 18} for c in range(10)},
+            "depends_on": {"nodes": [f"model.shop.m{parent}" for parent in (n // 2, n // 3) if n]}}
+        for test in ("unique", "not_null"):
+            nodes[f"test.shop.{test}_m{n}"] = {
+                "resource_type": "test", "column_name": "c0", "test_metadata": {"name": test},
+                "depends_on": {"nodes": [f"model.shop.m{n}"]}}
+    return json.dumps({"nodes": nodes, "macros": {}, "metadata": {
+        "dbt_schema_version": "https://schemas.getdbt.com/dbt/manifest/v12.json",
+        "generated_at": "2026-06-19T02:00:00Z", "invocation_id": "i", "project_name": "shop"}})
+
+
+def import_time(db, document):
+    db.run("DROP EXTENSION pg_incql_evidence; CREATE EXTENSION pg_incql_evidence")
+    return seconds(lambda: db.run("SELECT status FROM incql.import_artifact(%s)", document))
+
+
+with server() as (_, db):
+    for title, make, size in (("events", events, scaled(100_000)),
+                              ("bytes of dbt manifest", manifest, scaled(50_000_000))):
+        heading(f"Importing {size:,} {title}")
+        small, large = make(size // 10), make(size)
+        tenth = min(import_time(db, small) for _ in range(2))
+        whole = import_time(db, large)
+        figure(f"a tenth ({len(small) / 1e6:.1f} MB)", tenth)
+        figure(f"the whole ({len(large) / 1e6:.1f} MB)", whole)
+        ratio("time per byte, the whole against a tenth", whole / len(large) / (tenth / len(small)),
+              at_most=1.5)
+        again = seconds(lambda: db.run("SELECT status FROM incql.import_artifact(%s)", large))
+        ratio("delivering it again, against the first time", again / whole)

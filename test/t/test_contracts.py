@@ -1,0 +1,168 @@
+"""Contracts against real tables, and the way from a waiver to the products and jobs that rest on it."""
+
+import json
+
+import psycopg2
+import pytest
+
+from support import PROJECT
+
+NEGATIVE_TOTAL = "contract:orders/dataset=orders/clause=total.minimum"
+
+
+def load(db, document):
+    return db.row("SELECT * FROM incql.import_artifact(%s)", document)
+
+
+def fixture(name):
+    return (PROJECT / "test/fixtures" / name).read_text()
+
+
+def verify(db, contract, run_sql=False):
+    """Each clause's outcome."""
+    db.run("SELECT incql.verify_contract(%s, %s)", contract, run_sql)
+    leaves = db.run("SELECT * FROM incql.project(%s) WHERE is_leaf", "contract:" + contract)
+    for leaf in leaves:
+        assert leaf.assurance == ("verified" if leaf.outcome in ("passed", "failed") else "unknown")
+    return {leaf.scope.split("clause=")[1]: leaf.outcome for leaf in leaves}
+
+
+def refusal(db, sql, *arguments):
+    with pytest.raises(psycopg2.Error) as caught:
+        db.run(sql, *arguments)
+    return caught.value.pgcode
+
+
+def constraints(db):
+    return {(c.kind, *c.columns): (c.outcome, c.assurance)
+            for c in db.run("""SELECT c.kind, c.columns, p.outcome, p.assurance
+                               FROM incql.constraints c, incql.project(c.name) p
+                               WHERE c.subject = 'dw.orders'""")}
+
+
+def bind(db):
+    return db.value("SELECT incql.declare_binding('postgres://dw.example:5432', prefix => 'shop.')")
+
+
+@pytest.fixture
+def shop(db):
+    db.run("""SET jit = off; CREATE SCHEMA dw;
+              CREATE TABLE dw.customers AS SELECT 1 AS id;
+              CREATE TABLE dw.orders (order_id int, customer_id int, total numeric, state text);
+              INSERT INTO dw.orders VALUES (1, 1, 10, 'open'), (2, 1, -5, 'paid'), (3, NULL, 0, NULL)""")
+    load(db, fixture("orders.odcs.yaml"))
+    return db
+
+
+def test_the_whole_story(shop):
+    for name in ("revenue.odps.yaml", "events.jsonl", "manifest.json", "run_results.json"):
+        load(shop, fixture(name))
+    assert refusal(shop, "SELECT incql.verify_contract('orders')") == "IQ094"
+    bind(shop)
+    shop.run("SELECT incql.declare_binding('dbt://shop', prefix => 'shop.')")
+    assert constraints(shop)["range_bound", "total"] == ("passed", "attested")
+
+    root = shop.row("SELECT * FROM incql.verify_contract('orders')")
+    assert (root.outcome, root.assurance_summary) == ("mixed", "verified:12/12")
+    assert "service_levels_unchecked" in {d["code"] for d in root.diagnostics}
+    assert shop.column("SELECT scope FROM incql.project('contract:orders') WHERE outcome = 'failed'") == [
+        NEGATIVE_TOTAL]
+    assert constraints(shop)["range_bound", "total"] == ("failed", "verified")
+
+    resting = "SELECT reached_kind, reached_name FROM incql.which_outputs_depend_on('waived') " \
+              "WHERE result = 'found'"
+    assert shop.run(resting) == []
+    shop.run("SELECT incql.waive(%s, 'refunds are negative', 'TICKET-7')", NEGATIVE_TOTAL)
+    shop.run("SELECT incql.verify_contract('orders')")
+    assert shop.value("SELECT incql.passes('contract:orders', '{verified,waived}')")
+    assert not shop.value("SELECT incql.passes('contract:orders')")
+
+    nightly = "sum_revenue#0190c0de-0000-7000-8000-00000000000a"
+    assert set(shop.run(resting)) >= {
+        ("data_product", "revenue"), ("product_port", "revenue/output/daily@2.0.0"),
+        ("execution_run", nightly), ("execution_run", "model.shop.paid#first"),
+        ("relation", "dw.revenue"), ("relation", "dw.paid")}
+    assert "revenue" in shop.column("SELECT reached_name FROM incql.which_products_consume_contract('orders')")
+    assert nightly in shop.column("SELECT reached_name FROM incql.which_runtime_jobs_wrote('dw.revenue')")
+    assert set(shop.column("SELECT node_kind FROM incql.graph_nodes")) >= {
+        "contract_artifact", "contract_clause", "data_product", "product_port", "source_binding",
+        "runtime_lineage_event", "external_artifact", "quality_assertion", "quality_observation"}
+    assert set(shop.column("SELECT edge_kind FROM incql.graph_edges")) >= {
+        "consumes", "produces", "imports_from", "binds_to", "measures", "depends_on"}
+
+    load(shop, fixture("orders.odcs.yaml").replace("minimum: 0", "maximum: 5"))
+    assert not shop.value("SELECT incql.passes('contract:orders', '{verified,waived}')")
+
+
+def test_attestations_follow_the_contract_and_the_binding(shop):
+    binding = bind(shop)
+    load(shop, fixture("orders.odcs.yaml").replace("minimum: 0", ""))
+    assert constraints(shop)["range_bound", "total"] == ("undetermined", "unknown")
+    assert constraints(shop)["non_null", "order_id"] == ("passed", "attested")
+    shop.run("SELECT incql.retract(%s, 'another server')", binding)
+    assert constraints(shop)["non_null", "order_id"] == ("undetermined", "unknown")
+
+
+def test_what_is_not_bound_is_not_verified(shop):
+    shop.run("SELECT incql.declare_binding('contract:orders', 'orders', 'dw.orders')")
+    outcomes = verify(shop, "orders")
+    assert outcomes["id.column"] == outcomes["foreign_key_relationship"] == "unsupported"
+    assert outcomes["order_id.non_null"] == "passed"
+
+
+def sql_rule(query, **thresholds):
+    return {"type": "sql", "query": query, **thresholds}
+
+
+def import_table(db, **model):
+    load(db, json.dumps({"dataContractSpecification": "1.2.1", "id": "t", "models": {"t": model}}))
+    db.run("SELECT incql.declare_binding('contract:t', 't', 'public.t')")
+
+
+def test_each_kind_of_clause_passes_and_fails(db):
+    db.run("""CREATE TABLE t (n int, "s; --" text, m int); INSERT INTO t VALUES (1, 'ab', 1), (2, NULL, 2)""")
+    import_table(db, primaryKey=["n"], fields={
+        "n": {"type": "long", "required": True, "exclusiveMinimum": 0, "maximum": 2},
+        "m": {"references": "t.n"},
+        "s; --": {"type": "text", "unique": True, "enum": ["ab"], "pattern": "^a", "maxLength": 2, "quality": [
+            {"metric": "nullValues", "mustBe": 50, "unit": "percent"},
+            {"metric": "missingValues", "arguments": {"missingValues": ["n/a"]}, "mustBeLessThan": 2},
+            {"metric": "invalidValues", "arguments": {"pattern": "b$"}, "mustBe": 0},
+            {"metric": "duplicateValues", "mustBe": 0}]}},
+        quality=[{"metric": "rowCount", "mustBeBetween": [1, 5]},
+                 sql_rule("SELECT max(n) FROM {model} WHERE n IN (SELECT n FROM t);", mustBeLessOrEqualTo=2)])
+    passing = verify(db, "t", True)
+    assert len(passing) == 18 and set(passing.values()) == {"passed"}
+
+    db.run("INSERT INTO t VALUES (NULL, 'n/a', 9), (0, 'n/a', 1), (3, 'ab', 1)")
+    assert {name for name, outcome in verify(db, "t", True).items() if outcome != "failed"} == {
+        name for name in passing if name.endswith(".column")}
+
+
+def test_what_cannot_be_checked_says_so(db):
+    db.run("CREATE TABLE t (n int, doc jsonb); INSERT INTO t VALUES (1, '{}')")
+    import_table(db, fields={
+        "n": {"type": "text", "required": True, "format": "uuid", "pattern": r"\b1", "minimum": "soon"},
+        "gone": {"required": True}, "doc": {"fields": {"a": {}}}})
+    assert verify(db, "t") == {
+        "n.column": "failed", "n.non_null": "passed", "n.format": "unsupported", "n.pattern": "unsupported",
+        "n.minimum": "errored", "gone.column": "failed", "gone.non_null": "errored",
+        "doc.column": "passed", "doc.a.column": "unsupported"}
+
+
+def test_sql_runs_only_when_asked_and_only_reads(db):
+    db.run("CREATE TABLE t AS SELECT 1 AS n; CREATE SEQUENCE s")
+    import_table(db, quality=[sql_rule("SELECT 1", mustBe=1), sql_rule("SELECT nextval('s')", mustBe=1),
+                              sql_rule("SELECT 1); DROP TABLE t; SELECT (1", mustBe=1),
+                              sql_rule("SELECT NULL", mustNotBe=1)])
+    assert set(verify(db, "t").values()) == {"unsupported"}
+    assert verify(db, "t", True) == {"sql": "passed", "sql.2": "errored", "sql.3": "errored",
+                                     "sql.4": "unsupported"}
+    assert not db.value("SELECT is_called FROM s")
+
+    db.run("SET ROLE incql_writer")
+    assert refusal(db, "SELECT incql.verify_contract('t')") == "42501"
+    db.run("RESET ROLE; GRANT SELECT ON t TO incql_writer; SET ROLE incql_writer")
+    assert refusal(db, "SELECT incql.verify_contract('t', true)") == "42501"
+    assert refusal(db, "SELECT incql.verify_contract('other')") == "42704"
+    assert verify(db, "t")["sql"] == "unsupported"
