@@ -21,7 +21,7 @@ CREATE TABLE incql.assertions (
 CALL incql_internal.keep_records('incql.assertions');
 COMMENT ON TABLE incql.assertions IS 'What should be checked: a row per revision of each assertion.';
 COMMENT ON COLUMN incql.assertions.kind IS
-    'declared (checked by outside jobs), comparison or proof (checked by the engine), or set.';
+    'declared (checked by outside jobs), comparison or proof (checked by the engine), imported, or set.';
 COMMENT ON COLUMN incql.assertions.scope_model IS 'The name of each level of scopes below the root.';
 COMMENT ON COLUMN incql.assertions.members IS 'The assertions that a set rolls up.';
 COMMENT ON COLUMN incql.assertions.definition IS

@@ -25,7 +25,7 @@ CALL incql_internal.keep_records('incql.runs');
 COMMENT ON TABLE incql.runs IS
     'Attempts to evaluate an assertion. recorded_at is the start, and recorded_by the owner.';
 COMMENT ON COLUMN incql.runs.origin IS
-    'reported (by a job), engine, or approval (a waiver or a revocation).';
+    'reported (by a job), engine, approval (a waiver or a revocation), or imported (from a bundle).';
 COMMENT ON COLUMN incql.runs.set_run_id IS 'The run of a set that this run is part of.';
 COMMENT ON COLUMN incql.runs.digest_algorithm IS 'The profile''s, if the run named its profile.';
 COMMENT ON COLUMN incql.runs.binding IS 'How the run was bound to its inputs, and its own options.';

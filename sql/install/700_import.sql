@@ -74,7 +74,12 @@ RETURNS incql.import_result LANGUAGE c AS 'MODULE_PATHNAME', 'incql_import_docum
 
 CREATE FUNCTION incql_internal.import_artifact(document text, format text, namespace text, visibility text)
 RETURNS incql.import_result LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    bundle CONSTANT jsonb := incql_internal.as_bundle(document, format);
 BEGIN
+    IF bundle IS NOT NULL THEN
+        RETURN incql_internal.import_bundle(bundle, namespace, incql_internal.is_restricted(visibility));
+    END IF;
     RETURN incql_internal.import_documents(document, format, namespace,
                                            incql_internal.is_restricted(visibility));
 END
@@ -85,5 +90,5 @@ CREATE FUNCTION incql.import_artifact(
     visibility text DEFAULT 'public')
 RETURNS incql.import_result LANGUAGE c AS 'MODULE_PATHNAME', 'incql_as_owner';
 COMMENT ON FUNCTION incql.import_artifact IS
-    'Imports lineage events, contracts, products or dbt artifacts, as attested evidence.';
+    'Imports lineage events, contracts, products, dbt artifacts or bundles, as attested evidence.';
 GRANT EXECUTE ON FUNCTION incql.import_artifact TO incql_writer;

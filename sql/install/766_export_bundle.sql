@@ -10,10 +10,21 @@ LANGUAGE sql STABLE PARALLEL SAFE RETURN json_build_object('state', state, 'reas
 
 -- Records, in the order of their ids.
 CREATE FUNCTION incql_internal.record_section(state text, records anyarray) RETURNS json
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT incql_internal.bundle_section(state, json_agg(incql_internal.without_nulls(to_jsonb(r)) ORDER BY r.id))
+    FROM unnest(records) r;
+$$;
+
+-- What could not be imported is not exported either.
+CREATE FUNCTION incql_internal.limit_bundle(document text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN incql_internal.bundle_section(state, (
-        SELECT json_agg(incql_internal.without_nulls(to_jsonb(r)) ORDER BY r.id) FROM unnest(records) r));
+    IF octet_length(document) > 200 * 1024 * 1024 THEN
+        RAISE EXCEPTION 'the bundle is too large' USING
+            ERRCODE = 'program_limit_exceeded', DETAIL = 'The limit is 200 MB.',
+            HINT = 'Export one assertion at a time.';
+    END IF;
+    RETURN document;
 END
 $$;
 
@@ -112,7 +123,7 @@ DECLARE
     loss CONSTANT jsonb := incql_internal.redaction_loss(request);
 BEGIN
     PERFORM incql_internal.limit_history(request);
-    RETURN ROW(json_build_object(
+    RETURN ROW(incql_internal.limit_bundle(json_build_object(
         'type', 'incql-bundle', 'version', 1, 'store', request.store, 'created_at', request.made_at,
         'producer', 'pg_incql_evidence ' || incql_internal.extension_version(),
         'redacted', NOT request.include_restricted, 'mapping_loss', loss,
@@ -126,7 +137,7 @@ BEGIN
                                        THEN incql_internal.absent_section('unavailable', 'nothing is sealed')
                                        ELSE incql_internal.bundle_section('optional', json_build_array(checkpoint))
                                   END)
-            UNION ALL SELECT * FROM incql_internal.bundled_graph(request)) sections))::text,
+            UNION ALL SELECT * FROM incql_internal.bundled_graph(request)) sections))::text),
         'application/json', loss)::incql.exported;
 END
 $$;

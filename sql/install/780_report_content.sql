@@ -218,6 +218,25 @@ RETURN incql_internal.report_table(
                          JOIN incql.observations o USING (id))
           ORDER BY r.id DESC));
 
+-- The plans of each assertion's latest run, and of every run that gave evidence.
+CREATE FUNCTION incql_internal.plans_table(basis incql_internal.report_basis)
+RETURNS incql_internal.report_table LANGUAGE sql STABLE
+RETURN incql_internal.report_table(
+    'Plan', 'No run has recorded a plan.', '{Run,Strategy,Step,Detail}',
+    ARRAY(SELECT jsonb_build_array(
+                     p.run_id, concat(coalesce(p.strategy, 'none'), ' (' || nullif(p.status, 'ready') || ')'),
+                     coalesce(step ->> 'planned_step', 'left out: ' || (step ->> 'code')),
+                     coalesce(step ->> 'detail', step ->> 'message'))
+          FROM incql.plans p,
+               jsonb_array_elements(p.steps || coalesce(p.coverage -> 'omissions', '[]'))
+                   WITH ORDINALITY AS s (step, n)
+          WHERE p.run_id IN (SELECT o.run_id FROM unnest(basis.shown) AS shown (id)
+                             JOIN incql.observations o USING (id)
+                             UNION
+                             SELECT r.id FROM incql_internal.with_members((basis.assertion).name) a,
+                                              incql_internal.latest_run(a.id) r)
+          ORDER BY p.id DESC, n));
+
 CREATE FUNCTION incql_internal.report_tables(basis incql_internal.report_basis)
 RETURNS SETOF incql_internal.report_table LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -230,6 +249,7 @@ BEGIN ATOMIC
     UNION ALL SELECT * FROM incql_internal.waivers_table(basis)
     UNION ALL SELECT * FROM incql_internal.omissions_table(basis)
     UNION ALL SELECT * FROM incql_internal.snapshots_table(basis)
+    UNION ALL SELECT * FROM incql_internal.plans_table(basis)
     UNION ALL SELECT * FROM incql_internal.runs_table(basis);
 END;
 

@@ -135,7 +135,8 @@ format_names(void)
 
 	for (size_t i = 0; i < lengthof(formats); i++)
 		names = lappend(names, (char *) formats[i]->name);
-	return strings_join(names, ", ");
+	/* incql_internal.import_artifact() has already taken any bundle. */
+	return strings_join(lappend(names, "bundle"), ", ");
 }
 
 static const ImportFormat *

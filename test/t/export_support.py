@@ -42,7 +42,8 @@ def migration(db):
         SELECT incql.record_execution('load', 'succeeded', inputs => '{ops.orders}',
                                       outputs => '{dw.orders}');
         SELECT incql.verify('orders', 'ops.orders', 'dw.orders', '{id}', '{day}',
-                            jsonb_build_object('keep_rows', 5, 'source_filter', $$note <> 'hunter2'$$));
+                            jsonb_build_object('keep_rows', 5,
+                                               'source_filter', $$note <> 'hunter2'$$));
         SELECT incql.waive('orders/day=1', 'test orders purged', 'TICKET-412')""")
 
 

@@ -233,6 +233,18 @@ def test_an_empty_store_and_bad_arguments(db):
         assert refusal.value.pgcode == code and refusal.value.diag.message_hint
 
 
+def test_too_long_a_history_is_refused(db):
+    call(db, "declare_assertion", "t")
+    call(db, "observe", call(db, "start_run", "t"), "t", "complete", "passed", "attested")
+    columns = ("run_id, assertion_id, event_time, profile_version, lifecycle, outcome, assurance, "
+               "finality, scope, check_name, profile, origin, basis")
+    db.run(f"INSERT INTO incql.observations ({columns}) "
+           f"SELECT {columns} FROM incql.observations, generate_series(1, 100000)")
+    for format in set(FORMATS) - {"openlineage", "dqv"}:
+        with pytest.raises(psycopg2.errors.ProgramLimitExceeded):
+            call(db, "export", format)
+
+
 def test_a_recorded_export_is_in_the_graph(store):
     become(store, "incql_writer")
     for _ in range(2):
@@ -257,4 +269,4 @@ def test_a_reader_on_a_standby(new_cluster):
             assert "waived" in call(db, "export", format), format
         for format in "html", "markdown", "junit":
             assert "test orders purged" in call(db, "report", "orders", format)
-        assert len(db.run("SELECT FROM incql.replay_bundle(incql.export('bundle')::jsonb)")) == 4
+        assert len(db.run("SELECT 1 FROM incql.replay_bundle(incql.export('bundle')::jsonb)")) == 4

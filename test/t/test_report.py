@@ -65,8 +65,11 @@ def test_a_sign_off(db):
     assert page.texts("strong") == ["Accepted, with 1 waiver"]
     assert {"failed (waived)", "missing: 1, source rows: 3, target rows: 2; Only the source rows "
             "that pass a filter are compared.", "test orders purged", "TICKET-412",
-            "rows_filtered", "internally_computed"} <= set(page.texts("td"))
+            "rows_filtered", "internally_computed",
+            "left out: rows_filtered"} <= set(page.texts("td"))
     assert [secret for secret in SECRETS if secret in text] == []
+    assert set(db.column("SELECT step ->> 'planned_step' FROM incql.plans, "
+                         "jsonb_array_elements(steps) step")) < set(page.texts("td"))
     assert "It does not yet cover" in text
     assert Page(report(db, "orders")).texts("strong") == ["Not accepted"]
 

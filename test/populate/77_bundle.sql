@@ -1,0 +1,1 @@
+SELECT incql.import_artifact(incql.export('bundle', 'reported'));
