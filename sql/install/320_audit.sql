@@ -4,7 +4,7 @@ WITH guarded (records, name, primary_key) AS (
     SELECT records, name, primary_key FROM incql_internal.record_tables
     UNION ALL SELECT 'incql_internal.ledger', 'incql_internal.ledger', 0
 ), guards (level, trigger_type) AS (
-    -- pg_trigger.tgtype: BEFORE 2, DELETE 8, UPDATE 16, and TRUNCATE 32 or ROW 1.
+    -- pg_trigger.tgtype: BEFORE 2, INSERT 4, DELETE 8, UPDATE 16, and TRUNCATE 32 or ROW 1.
     VALUES ('statement', 58), ('row', 27)
 )
 SELECT g.name, format('Its %s trigger is missing, altered, or not ENABLE ALWAYS.', level) AS detail
@@ -22,10 +22,21 @@ FROM guarded g JOIN pg_class c ON c.oid = g.records,
          (c.relpersistence <> 'p', 'It is unlogged, so a crash would empty it.'),
          (EXISTS (SELECT FROM pg_rewrite r WHERE r.ev_class = c.oid),
           'It has a rule, which can divert records.'),
+         (EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgtype & 7 = 7
+                    AND t.tgfoid NOT IN ('incql_internal.queue_observation'::regproc,
+                                         'incql_internal.queue_assertion'::regproc)),
+          'It has an added BEFORE INSERT row trigger, which can alter or drop records.'),
          (EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid),
           'It has a child table, whose rows read as records but are not sealed.')
      ) AS fault (applies, detail)
-WHERE fault.applies;
+WHERE fault.applies
+UNION ALL
+-- The ledger cannot miss a table of which it has sealed nothing.
+SELECT format('incql.%s', c.relname) COLLATE "C",
+       'It is not one of the extension''s tables of records, so it is neither sealed nor audited.'
+FROM pg_class c
+WHERE c.relnamespace = 'incql'::regnamespace AND c.relkind IN ('r', 'p', 'f')
+  AND c.oid NOT IN (SELECT records FROM guarded);
 
 CREATE FUNCTION incql_internal.audit_records(
     size bigint, root bytea, complete_before timestamptz, include_unsealed boolean)

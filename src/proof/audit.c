@@ -251,6 +251,19 @@ check_gap(const LedgerGap *gap, void *argument)
 	record_scan_end(&scan);
 }
 
+/* The audit finds records by their primary key, and readers can find them without it. */
+static void
+check_index(Audit *audit, RecordTable *table)
+{
+	int64 count = record_count_unindexed(table);
+
+	if (count != 0)
+		report(audit, "unreadable", table->name, NO_NUMBER, NO_NUMBER,
+			   psprintf(
+				   "Its primary key's index misses %lld of its rows. REINDEX it, and audit again.",
+				   (long long) count));
+}
+
 static void
 report_checkpoint(Audit *audit)
 {
@@ -290,6 +303,8 @@ incql_audit_records(PG_FUNCTION_ARGS)
 	query_each(select_spans, NO_ARGS, check_span, &audit);
 	report_checkpoint(&audit);
 	ledger_each_gap(audit.tables, DT_NOBEGIN, check_gap, &audit);
+	for (int i = 0; i < list_length(audit.tables); i++)
+		check_index(&audit, list_nth(audit.tables, i));
 	if (audit.unsealed_count > 0 && !audit.lists_unsealed)
 		ereport(NOTICE,
 				errmsg_plural("%lld record is not sealed yet", "%lld records are not sealed yet",

@@ -114,6 +114,30 @@ record_scan_end(RecordScan *scan)
 	systable_endscan_ordered(scan->scan);
 }
 
+static int64
+count_rows(SysScanDesc scan)
+{
+	int64 count = 0;
+
+	for (; systable_getnext(scan) != NULL; count++)
+		CHECK_FOR_INTERRUPTS();
+	systable_endscan(scan);
+	return count;
+}
+
+int64
+record_count_unindexed(RecordTable *table)
+{
+	int64 count = count_rows(
+		systable_beginscan(table->heap, InvalidOid, false, GetActiveSnapshot(), 0, NULL));
+	RecordScan scan = record_scan_begin(table, PG_INT64_MIN, PG_INT64_MAX);
+
+	while (record_scan_next(&scan))
+		count--;
+	record_scan_end(&scan);
+	return count;
+}
+
 TimestampTz
 record_time(const RecordScan *scan)
 {

@@ -38,6 +38,9 @@ extern RecordTable *record_table_named(List *tables, const char *name);
 
 extern LeafFormat *record_format(RecordTable *table, int column_count);
 
+/* How many more rows the table has than its primary key leads to. */
+extern int64 record_count_unindexed(RecordTable *table);
+
 /* The records whose ids are from first to last, in order. */
 extern RecordScan record_scan_begin(RecordTable *table, int64 first, int64 last);
 extern bool record_scan_next(RecordScan *scan);

@@ -158,6 +158,10 @@ def test_guards(db):
         ("incql.runs", "ALTER TABLE {} ENABLE ROW LEVEL SECURITY"),
         ("incql.runs", "CREATE RULE lost AS ON INSERT TO {} DO INSTEAD NOTHING"),
         ("incql.runs", "CREATE TABLE child () INHERITS ({})"),
+        ("incql.runs", "CREATE TRIGGER sieve BEFORE INSERT ON {} FOR EACH ROW"
+                       " EXECUTE FUNCTION suppress_redundant_updates_trigger()"),
+        ("incql.trusted_keys", "ALTER EXTENSION pg_incql_evidence DROP TABLE {}"),
+        ("incql.trusted_keys", "ALTER TABLE {} RENAME recorded_at TO stamp"),
         (LEDGER, "ALTER TABLE {} DISABLE TRIGGER ledger_append_only"),
     ]:
         with rolled_back(db):
@@ -168,6 +172,20 @@ def test_guards(db):
         assert findings(db) == [("guard_off", "incql.runs", 0), ("unreadable", "incql.runs", 1)]
     with pytest.raises(psycopg2.Error, match="append-only"):
         db.run(f"TRUNCATE {LEDGER}")
+
+
+def test_a_row_that_the_index_lacks(db):
+    observe_many(db, 1)
+    checkpoint = sealed(db)
+    ready = "UPDATE pg_index SET indisready = %s WHERE indexrelid = 'incql.run_endings_pkey'::regclass"
+    db.run(ready, False)
+    with db.another() as other:
+        other.run("INSERT INTO incql.run_endings (recorded_at, run_id, status)"
+                  " VALUES ('2001-01-01', 1, 'complete')")
+    db.run(ready, True)
+    assert findings(db, checkpoint) == [("unreadable", "incql.run_endings", 0)]
+    db.run("REINDEX TABLE incql.run_endings")
+    assert findings(db, checkpoint) == [("back_dated", "incql.run_endings", 1)]
 
 
 def test_back_dating(db):
