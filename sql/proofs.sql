@@ -6,7 +6,8 @@ SELECT incql.commit_relation('orders', key => '{order_id}') AS commitment \gset
 SELECT incql.prove_range(:'commitment', '{100}', '{199}') AS proof \gset
 
 SELECT status, outcome, assurance, authority_status
-FROM incql.verify_proof('orders_100s', 'received', :'proof', :'commitment');
+FROM incql.verify_proof('orders_100s', 'received', :'proof', :'commitment',
+                        from_key => '{100}', to_key => '{199}');
 
 DELETE FROM received WHERE order_id = 199;
 SELECT status, outcome, assurance, diagnostics #>> '{0,message}' AS message

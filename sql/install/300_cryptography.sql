@@ -39,9 +39,15 @@ CREATE FUNCTION incql_internal.utc_text(moment timestamptz) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
 
+-- NULL for anything else.
 CREATE FUNCTION incql_internal.from_utc_text(spelled text) RETURNS timestamptz
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN substring(spelled FROM '^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?Z$')::timestamptz;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN substring(spelled FROM '^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?Z$')::timestamptz;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END
+$$;
 
 -- A public key is its 32 bytes. Users see it as PEM, or by this id.
 CREATE FUNCTION incql_internal.key_id(public_key bytea) RETURNS text

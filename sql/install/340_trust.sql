@@ -88,7 +88,8 @@ $$;
 CREATE FUNCTION incql_internal.function_digest(function regprocedure) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT incql_internal.digest_name(convert_to(
-                   concat_ws(' ', p.probin, p.prosrc, pg_get_function_sqlbody(p.oid)), 'UTF8'))
+                   concat_ws(' ', p.probin, p.prosrc, pg_get_function_sqlbody(p.oid), p.proconfig),
+                   'UTF8'))
         FROM pg_proc p WHERE p.oid = function);
 
 -- Why a function cannot serve as a verifier, or NULL.

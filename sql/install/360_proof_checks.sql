@@ -110,10 +110,33 @@ COMMENT ON VIEW incql.proof_results IS
     'Each check of a proof, with whether its commitment''s authority is trusted now.';
 GRANT SELECT ON incql.proof_results TO incql_reader;
 
+-- Whether a proof has the bounds that the caller gave, or else states what the assertion already
+-- says. A prover who could choose would omit rows by narrowing the range.
+CREATE FUNCTION incql_internal.is_as_asked(proof incql_internal.proofs, bounds jsonb, defined jsonb)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN CASE
+    WHEN bounds IS NULL THEN defined IS NULL OR (
+        (proof).verifier = defined ->> 'verifier' AND (proof).claim = defined ->> 'claim'
+        AND (proof).supported_scope = defined -> 'scope')
+    WHEN (proof).verifier = incql_internal.range_scheme() THEN
+        (proof).supported_scope = incql_internal.range_statement(
+            (SELECT c.document FROM incql.commitments c WHERE c.id = (proof).commitment_id), bounds)
+            -> 'supported_scope'
+    ELSE false END;
+
 -- The proof that was given, or else the latest of the commitment, or of the source's newest one.
-CREATE FUNCTION incql_internal.choose_proof(proof text, commitment text, source text, fallback text)
+-- With none that is as asked, only its relation is set.
+CREATE FUNCTION incql_internal.choose_proof(
+    assertion incql.assertions, proof text, commitment text, source text, only_range boolean,
+    bounds jsonb)
 RETURNS incql_internal.proofs LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_defined CONSTANT boolean := assertion.kind = 'proof' AND assertion.definition ? 'verifier';
+    defined CONSTANT jsonb := CASE WHEN is_defined AND NOT only_range
+                                        AND assertion.definition -> 'only_range' = 'false'
+                                   THEN assertion.definition END;
+    relation_asked CONSTANT text :=
+        coalesce(source, CASE WHEN is_defined AND commitment IS NULL THEN assertion.subjects[1] END);
     wanted text;
     given bigint;
     chosen incql_internal.proofs;
@@ -121,20 +144,24 @@ BEGIN
     IF commitment IS NOT NULL THEN
         wanted := incql_internal.record_commitment(commitment, source);
     ELSIF proof IS NULL THEN
-        wanted := (incql_internal.find_proof(coalesce(source, fallback))).commitment;
+        wanted := (incql_internal.find_proof(coalesce(source, assertion.subjects[1]))).commitment;
     END IF;
     IF proof IS NOT NULL THEN
         given := incql_internal.record_proof(proof, source);
         SELECT * INTO chosen FROM incql_internal.proofs p
-        WHERE p.id = given AND (p.commitment = wanted) IS NOT FALSE;
+        WHERE p.id = given AND (p.commitment = wanted) IS NOT FALSE
+          AND (p.relation = relation_asked) IS NOT FALSE
+          AND incql_internal.is_as_asked(p, bounds, defined);
     ELSE
         SELECT * INTO chosen FROM incql_internal.proofs p
-        WHERE p.commitment = wanted AND (p.relation = source) IS NOT FALSE ORDER BY p.id DESC LIMIT 1;
+        WHERE p.commitment = wanted AND (p.relation = relation_asked) IS NOT FALSE
+          AND incql_internal.is_as_asked(p, bounds, defined)
+        ORDER BY p.id DESC LIMIT 1;
     END IF;
     chosen.relation := coalesce(
-        chosen.relation, source,
+        chosen.relation, relation_asked,
         (SELECT c.relation FROM incql.commitments c WHERE c.name = wanted ORDER BY c.id DESC LIMIT 1),
-        fallback);
+        assertion.subjects[1], (SELECT p.relation FROM incql_internal.proofs p WHERE p.id = given));
     RETURN chosen;
 END
 $$;
@@ -143,6 +170,14 @@ $$;
 CREATE FUNCTION incql_internal.require_proof_fits(
     assertion incql.assertions, proof incql_internal.proofs, target text)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Each leaves it to the caller's word that the proof bears on the assertion.
+    doubt CONSTANT text := CASE
+        WHEN NOT proof.authority_trusted
+            THEN 'Its commitment''s authority is not trusted, so anyone could have made it.'
+        WHEN proof.relation = target OR NOT assertion.subjects @> ARRAY[proof.relation, target]
+            THEN 'Its source and its target are not two subjects of the assertion.'
+        WHEN proof.excluded_scope <> '{}' THEN 'It leaves some rows or columns out.' END;
 BEGIN
     IF assertion.kind <> 'declared' OR NOT (assertion.subjects <@ ARRAY[proof.relation, target]) THEN
         RAISE EXCEPTION 'the proof is not about the assertion "%"', assertion.name USING
@@ -150,19 +185,20 @@ BEGIN
             DETAIL = format('That is of the kind "%s", with the subjects %s.', assertion.kind,
                             assertion.subjects),
             HINT = 'Give the proof an assertion of its own.';
-    ELSIF NOT proof.authority_trusted AND NOT incql_internal.caller_has_role('incql_verifier') THEN
+    ELSIF doubt IS NOT NULL AND NOT incql_internal.caller_has_role('incql_verifier') THEN
         RAISE EXCEPTION 'permission denied to add this proof to "%"', assertion.name USING
-            ERRCODE = 'insufficient_privilege',
-            DETAIL = 'Its commitment''s authority is not trusted, so anyone could have made it.',
-            HINT = 'Have the key trusted, or give the proof an assertion of its own.';
+            ERRCODE = 'insufficient_privilege', DETAIL = doubt,
+            HINT = 'Give the proof an assertion of its own, or ask a member of incql_verifier.';
     END IF;
 END
 $$;
 
--- The root is the scope only of an assertion that says just what the statement says.
+-- The root is the scope only of an assertion that says just what the statement says. A commitment
+-- is vouched for by its authority, or by a member of incql_verifier who names it.
 CREATE FUNCTION incql_internal.open_proof_run(
     name text, target text, proof text, commitment text, source text, only_range boolean,
-    OUT run_id bigint, OUT scope text, OUT artifact_id bigint)
+    from_key text[], to_key text[], OUT run_id bigint, OUT scope text, OUT artifact_id bigint,
+    OUT is_vouched_for boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     assertion incql.assertions;
@@ -171,8 +207,14 @@ DECLARE
     chosen incql_internal.proofs;
 BEGIN
     SELECT * INTO assertion FROM incql_internal.find_assertion(name);
-    chosen := incql_internal.choose_proof(proof, commitment, source, assertion.subjects[1]);
+    chosen := incql_internal.choose_proof(
+        assertion, proof, commitment, source, only_range,
+        CASE WHEN coalesce(from_key, to_key) IS NOT NULL
+             THEN jsonb_build_object('from', from_key, 'to', to_key) END);
     artifact_id := chosen.id;
+    is_vouched_for := chosen.authority_trusted
+        OR (commitment IS NOT NULL AND chosen.authority_status <> 'retired'
+            AND incql_internal.caller_has_role('incql_verifier'));
     scope := name;
 
     IF assertion.kind <> 'proof' THEN
@@ -181,9 +223,13 @@ BEGIN
           OR assertion.subjects <> ARRAY[chosen.relation, target] THEN
         PERFORM incql_internal.require(chosen.relation, 'proof, commitment or source');
         SELECT name, 'proof', ARRAY[chosen.relation, target],
-               jsonb_build_object('key_id', chosen.key_id, 'verifier', chosen.verifier,
-                                  'claim', chosen.claim,
-                                  'scope', CASE WHEN NOT only_range THEN chosen.supported_scope END)
+               CASE WHEN artifact_id IS NULL THEN coalesce(assertion.definition, '{}')
+                    ELSE jsonb_build_object(
+                        'signer', coalesce(chosen.key_id, chosen.authority_status),
+                        'verifier', chosen.verifier, 'claim', chosen.claim, 'only_range', only_range,
+                        'scope', CASE WHEN NOT only_range THEN chosen.supported_scope
+                                      WHEN chosen.verifier = incql_internal.range_scheme()
+                                          THEN chosen.supported_scope - '{from,to}'::text[] END) END
         INTO draft.name, draft.kind, draft.subjects, draft.definition;
         assertion.id := incql_internal.revise_assertion(draft);
     END IF;
@@ -216,7 +262,8 @@ RETURN coalesce((SELECT array_agg(value)::text FROM jsonb_array_elements_text(bo
 
 CREATE FUNCTION incql.verify_proof(
     assertion text, target regclass, proof text DEFAULT NULL, commitment text DEFAULT NULL,
-    source text DEFAULT NULL, only_range boolean DEFAULT false)
+    source text DEFAULT NULL, only_range boolean DEFAULT false, from_key text[] DEFAULT NULL,
+    to_key text[] DEFAULT NULL)
 RETURNS incql.proof_results LANGUAGE c AS 'MODULE_PATHNAME', 'incql_verify_proof';
 COMMENT ON FUNCTION incql.verify_proof IS
     'Checks a relation against a proof and its commitment, and records the result.';

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "utils/builtins.h"
 
@@ -10,6 +11,7 @@
 #include "common/bytes.h"
 #include "common/user_tables.h"
 #include "proof/range.h"
+#include "proof/values.h"
 #include "proof/verifier.h"
 #include "store/observation.h"
 #include "types/diagnostics.h"
@@ -67,7 +69,8 @@ judge(int64 artifact_id, Oid target, bool only_range)
 
 	if (rows->count == 0)
 		return (Verdict){PROOF_MISSING, "proof_missing",
-						 .message = "No proof is recorded for the source or commitment."};
+						 .message =
+							 "No proof is of the source, commitment and statement asked for."};
 	if (rows_bool(rows, 0, 5))
 		return (Verdict){PROOF_FAILED, "commitment_signature_invalid",
 						 .message = "The commitment's signature does not hold."};
@@ -135,6 +138,23 @@ proof_check(const Run *run, Observation draft, int64 artifact_id, Oid target)
 	return verdict.status;
 }
 
+/* Anyone can commit to any rows under any name, so such a proof must not open a gate alone. */
+static void
+record_doubt_of_authority(const Run *run, const char *scope)
+{
+	Jsonb *reason = diagnostic(
+		"commitment_not_vouched_for", "The proof holds, but anyone could have made its commitment.",
+		"Have the signer's key trusted, or let a member of incql_verifier give the commitment.");
+
+	(void) observation_append(run,
+							  &(Observation){.scope = scope,
+											 .check_name = "commitment_authority",
+											 .lifecycle = LIFECYCLE_COMPLETE,
+											 .outcome = OUTCOME_UNDETERMINED,
+											 .assurance = ASSURANCE_UNKNOWN,
+											 .diagnostics = diagnostics_array(list_make1(reason))});
+}
+
 PG_FUNCTION_INFO_V1(incql_verify_proof);
 Datum
 incql_verify_proof(PG_FUNCTION_ARGS)
@@ -149,10 +169,11 @@ incql_verify_proof(PG_FUNCTION_ARGS)
 	require_readable(target);
 
 	Rows *opened = query_write(
-		"SELECT * FROM incql_internal.open_proof_run($1, $2, $3, $4, $5, $6)",
+		"SELECT * FROM incql_internal.open_proof_run($1, $2, $3, $4, $5, $6, $7, $8)",
 		ARGS(arg_text(required_text(fcinfo, 0, "assertion")), arg_text(qualified_name(target)),
 			 arg_text(optional_text(fcinfo, 2)), arg_text(optional_text(fcinfo, 3)),
-			 arg_text(optional_text(fcinfo, 4)), arg_bool(only_range)));
+			 arg_text(optional_text(fcinfo, 4)), arg_bool(only_range),
+			 arg_passed(fcinfo, 6, TEXTARRAYOID), arg_passed(fcinfo, 7, TEXTARRAYOID)));
 	Run *run = run_load(rows_int8(opened, 0, 0));
 	const char *scope = rows_text(opened, 0, 1);
 	int64 artifact_id = rows_int8(opened, 0, 2);
@@ -170,6 +191,8 @@ incql_verify_proof(PG_FUNCTION_ARGS)
 	int64 check = record_verdict(run, &(Observation){.scope = scope, .check_name = "proof"},
 								 artifact_id, target, &verdict);
 
+	if (verdict.status == PROOF_PROVEN && !rows_bool(opened, 0, 3))
+		record_doubt_of_authority(run, scope);
 	run_end(run->id, verdict.status == PROOF_ERRORED ? "errored" : "complete");
 
 	Rows *result =

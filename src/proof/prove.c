@@ -17,6 +17,7 @@
 #include "common/arguments.h"
 #include "common/errors.h"
 #include "proof/range.h"
+#include "proof/values.h"
 
 typedef struct Committer
 {
@@ -203,21 +204,14 @@ prove(void *argument)
 	request->evidence = json_finish(&builder);
 }
 
-static Arg
-optional_argument(FunctionCallInfo fcinfo, int position, Oid type)
-{
-	return arg_datum(type, PG_GETARG_DATUM(position), PG_ARGISNULL(position));
-}
-
 PG_FUNCTION_INFO_V1(incql_prove_range);
 Datum
 incql_prove_range(PG_FUNCTION_ARGS)
 {
-	Rows *claim = query_write("SELECT * FROM incql_internal.range_to_prove($1, $2, $3, $4)",
-							  ARGS(optional_argument(fcinfo, 0, TEXTOID),
-								   optional_argument(fcinfo, 1, TEXTARRAYOID),
-								   optional_argument(fcinfo, 2, TEXTARRAYOID),
-								   optional_argument(fcinfo, 3, REGCLASSOID)));
+	Rows *claim =
+		query_write("SELECT * FROM incql_internal.range_to_prove($1, $2, $3, $4)",
+					ARGS(arg_passed(fcinfo, 0, TEXTOID), arg_passed(fcinfo, 1, TEXTARRAYOID),
+						 arg_passed(fcinfo, 2, TEXTARRAYOID), arg_passed(fcinfo, 3, REGCLASSOID)));
 	Jsonb *proof = rows_jsonb(claim, 0, 0);
 	ProofRequest request = {.proof = json_root(proof), .relation = (Oid) rows_int8(claim, 0, 1)};
 

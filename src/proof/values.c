@@ -15,6 +15,12 @@
 
 #define COUNT_MAX_DIGITS 15
 
+Arg
+arg_passed(FunctionCallInfo fcinfo, int position, Oid type)
+{
+	return arg_datum(type, PG_GETARG_DATUM(position), PG_ARGISNULL(position));
+}
+
 bytea *
 bytes_to_bytea(const void *bytes, int length)
 {

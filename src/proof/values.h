@@ -5,7 +5,11 @@
 #define INCQL_PROOF_VALUES_H
 
 #include "common/json.h"
+#include "common/query.h"
 #include "proof/merkle.h"
+
+/* The function's own argument, which may be NULL, as a query's. */
+extern Arg arg_passed(FunctionCallInfo fcinfo, int position, Oid type);
 
 extern bytea *bytes_to_bytea(const void *bytes, int length);
 extern Datum hash_to_datum(MerkleHash hash);

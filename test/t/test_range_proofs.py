@@ -70,6 +70,10 @@ def test_two_databases(new_database, read_rows):
     assert verdict(untrusted) == PROVEN and untrusted.authority_status == "untrusted"
     assert "commitment_authority_untrusted" in [item["code"] for item in untrusted.diagnostics]
 
+    assert checker.value("SELECT incql.passes('a')"), "a verifier named the commitment"
+    assert verdict(verify(checker, proof)) == PROVEN
+    assert not checker.value("SELECT incql.passes('a')"), "only the prover did"
+
     checker.run("SELECT incql.trust_key(%s, 'the owner')", key.public)
     result = verify(checker, proof)
     assert verdict(result) == PROVEN and (result.authority, result.authority_trusted) == (
@@ -93,10 +97,12 @@ def test_two_databases(new_database, read_rows):
     assert checker.run("SELECT DISTINCT authority_status, authority_trusted"
                        " FROM incql.proof_results") == [("retired", False)]
     assert checker.column("SELECT authority_status FROM incql.proof_checks ORDER BY id") == [
-        "untrusted", "trusted"]
+        "untrusted", "untrusted", "trusted"]
+    assert verdict(verify(checker, proof, commitment=commitment)) == PROVEN
+    assert not checker.value("SELECT incql.passes('a')"), "no one vouches for a retired key"
 
     forged = json.loads(proof)
-    forged["commitment"]["relation"] = "public.other"
+    forged["commitment"]["committed_by"] = "another"
     assert verdict(verify(checker, json.dumps(forged)))[::3] == (
         "failed", "commitment_signature_invalid")
 
@@ -111,7 +117,8 @@ def test_every_range_of_small_trees(db):
                              [str(high)])
             db.run("DELETE FROM result; INSERT INTO result SELECT * FROM source"
                    " WHERE k BETWEEN %s AND %s", low, high)
-            assert verdict(verify(db, proof)) == PROVEN, (keys, low, high)
+            asked = {"from_key": [str(low)], "to_key": [str(high)]}
+            assert verdict(verify(db, proof, **asked)) == PROVEN, (keys, low, high)
             db.run("INSERT INTO result VALUES (%s)", high)
             assert verdict(verify(db, proof)) == DIFFERENT, (keys, low, high)
 
