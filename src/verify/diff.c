@@ -76,9 +76,12 @@ find_differences(void *argument)
 
 	if (comparison->obstacles != NIL)
 		refuse_obstacles(comparison->obstacles);
-	differences_find(scan_survey(comparison, options_selection(comparison, diff->run_options,
-															   diff->watermark, diff->time_zone)),
-					 keep_difference, diff, false);
+
+	PairScan *scan = scan_survey(comparison, options_selection(comparison, diff->run_options,
+															   diff->watermark, diff->time_zone));
+
+	scan_require_rows(scan);
+	differences_find(scan, keep_difference, diff, false);
 }
 
 /* Only at the end is it known that there were more. */

@@ -51,15 +51,17 @@ failed_scopes(const Job *job)
 static List *
 touched_scopes(const Pass *pass, Selection selection)
 {
-	Rows *last =
-		query_read("SELECT watermark, stream_position FROM incql_internal.last_watermark_run($1)",
-				   ARGS(arg_int8(pass->job->run->id)));
+	Rows *last = query_read("SELECT watermark, stream_position, binding ->> 'time_zone'"
+							" FROM incql_internal.last_watermark_run($1)",
+							ARGS(arg_int8(pass->job->run->id)));
 	bool is_time = !rows_isnull(last, 0, 0);
 	List *scopes = NIL;
 	ListCell *cell;
 
 	selection.past.type = is_time ? TIMESTAMPTZOID : INT8OID;
 	selection.past.value = rows_datum(last, 0, is_time ? 0 : 1, &selection.past.isnull);
+	/* That run's zone says where it stopped in a column that has none. */
+	selection.time_zone = rows_text(last, 0, 2);
 	selection.count_only = true;
 	foreach(cell, scan_survey(pass->comparison, selection)->partitions)
 	{
@@ -122,6 +124,8 @@ read_tables(void *argument)
 								  .argument = pass};
 	pass->scan =
 		pass->count_only ? strategy_list(&pass->execution) : strategy_execute(&pass->execution);
+	if (pass->only == NIL)
+		scan_require_rows(pass->scan);
 }
 
 static Pass *

@@ -190,16 +190,6 @@ compare_scopes(const ListCell *a, const ListCell *b)
 	return strcmp(((Partition *) lfirst(a))->scope, ((Partition *) lfirst(b))->scope);
 }
 
-/* Such as one in the wrong unit, which would pass anything. */
-static void
-require_rows_before_watermark(const PairScan *scan)
-{
-	if (scan->partitions == NIL && scan->left_out[SOURCE] + scan->left_out[TARGET] > 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("every row is past the watermark"), errdetail("Nothing would be compared."),
-				errhint("Choose a later watermark."));
-}
-
 PairScan *
 scan_survey(Comparison *comparison, Selection selection)
 {
@@ -234,13 +224,26 @@ scan_survey(Comparison *comparison, Selection selection)
 		if (scan->sketch != NULL && survey->sketch != NULL)
 			(side == SOURCE ? sketch_add : sketch_subtract)(scan->sketch, survey->sketch);
 	}
-	if (selection.only == NIL && !OidIsValid(selection.past.type))
-		require_rows_before_watermark(scan);
 	foreach(cell, selection.only)
 		if (levels_in(lfirst(cell)) == levels)
 			(void) find_partition(scan, by_scope, lfirst(cell));
 	list_sort(scan->partitions, compare_scopes);
 	return scan;
+}
+
+void
+scan_require_rows(const PairScan *scan)
+{
+	int64 rows = 0;
+	ListCell *cell;
+
+	foreach(cell, scan->partitions)
+		for_each_side(side)
+			rows += ((Partition *) lfirst(cell))->rows[side];
+	if (rows == 0 && scan->left_out[SOURCE] + scan->left_out[TARGET] > 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("every row is past the watermark"), errdetail("Nothing would be compared."),
+				errhint("Choose a later watermark."));
 }
 
 static void

@@ -69,4 +69,7 @@ partition_differs(const Partition *partition)
 	return partition->missing > 0 || partition->extra > 0 || partition->changed > 0;
 }
 
+/* Refuses a watermark that left out every row. One in the wrong unit would pass anything. */
+extern void scan_require_rows(const PairScan *scan);
+
 #endif

@@ -82,10 +82,22 @@ SELECT incql.verify('altered') \gset
 TRUNCATE after;
 INSERT INTO after SELECT * FROM before WHERE id % 2 = 1;
 SELECT is((incql.verify('altered', options => '{"recheck_failed": true}')).outcome::text, 'mixed', 'or a table was loaded again');
+SELECT incql.verify('altered', options => '{"watermark_column": "id", "watermark": 0, "recheck_failed": true}') \gset
+SELECT ok(NOT incql.passes('altered'), 'a watermark that leaves out every row passes no recheck');
 SELECT incql.verify('altered', options => '{"watermark_column": "id", "watermark": 0}') \gset
-SELECT ok(NOT incql.passes('altered'), 'a watermark that leaves out every row passes nothing');
+SELECT ok(NOT incql.passes('altered'), 'and no full run');
 SELECT refuses($$SELECT incql.diff('before', 'after', '{id}', '{"watermark_column": "id", "watermark": 0}')$$,
                '22023', 'nor does it read as no differences');
+
+CREATE TABLE live (id, at) AS VALUES (1, timestamp '2026-01-01 00:00'), (2, '2026-01-01 00:00');
+CREATE TABLE follower AS TABLE live;
+SET TimeZone = 'America/New_York';
+SELECT incql.verify('live', 'live', 'follower', '{id}', '{id}', '{"watermark_column": "at", "watermark": "2026-01-01 01:00"}') \gset
+UPDATE live SET at = '2026-01-01 02:00' WHERE id = 1;
+SET TimeZone = 'Asia/Tokyo';
+SELECT is((incql.verify('live', options => '{"watermark_column": "at", "watermark": "2026-01-03", "incremental": true}')).outcome::text,
+          'mixed', 'an incremental run goes on from where a session in another zone stopped');
+RESET TimeZone;
 
 -- Nothing drops rows unseen
 SELECT refuses($$SELECT incql.verify('n', 'src', 'tgt', partition_by => ARRAY['regexp_matches(v, ''1'')'])$$,
