@@ -11,7 +11,8 @@ BEGIN
     FROM incql_internal.latest_run(assertion) r
     JOIN incql_internal.named_profile(reference) f ON (f.name, f.version) = (r.profile, r.profile_version)
     JOIN incql.plans p ON p.run_id = r.id AND p.strategy = wanted
-    WHERE r.binding = request AND r.recorded_by = incql_internal.caller() AND r.set_run_id IS NULL
+    WHERE r.binding - 'layout' = request AND r.recorded_by = incql_internal.caller()
+      AND r.set_run_id IS NULL
       AND incql_internal.has_blocked_work(r.id)
       AND NOT EXISTS (SELECT FROM incql_internal.submissions s WHERE s.run_id = r.id);
 END
