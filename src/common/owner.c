@@ -19,6 +19,7 @@
 
 #include "common/owner.h"
 #include "common/pinned.h"
+#include "common/version.h"
 
 typedef struct ForwardedCall
 {
@@ -55,6 +56,8 @@ owner_run(void (*work)(void *), void *argument)
 	Oid owner = extension_owner();
 	Oid user;
 	int security_context;
+
+	require_matching_version();
 
 	/* After an error, the transaction's abort restores the user and the settings. */
 	GetUserIdAndSecContext(&user, &security_context);
@@ -113,6 +116,8 @@ extension_type(const char *schema, const char *name)
 Oid
 extension_relation(const char *schema, const char *name)
 {
+	require_matching_version();
+
 	Oid relation = get_relname_relid(name, get_namespace_oid(schema, false));
 
 	if (!OidIsValid(relation))
