@@ -3,7 +3,8 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).c
 PG_CONFIG ?= pg_config
 
 # These set the machine up first, so they must work before the server's headers are installed.
-SCRIPT_TARGETS = demo psql test lint bench
+SCRIPT_TARGETS = demo psql test test-all test-upgrade test-install test-sanitize fuzz coverage \
+	lint bench dist deb
 
 ifneq ($(filter $(SCRIPT_TARGETS),$(MAKECMDGOALS)),)
 
@@ -45,7 +46,7 @@ $(DATA_built): $(sort $(wildcard sql/install/*.sql)) sql/install
 	cat $(filter %.sql,$^) > $@
 
 # Objects built for one server, or with other flags, must not be linked for another.
-BUILD_TARGET = $(includedir_server) $(VERSION) $(CC) $(COPT)
+BUILD_TARGET = $(includedir_server) $(VERSION) $(EXTVERSION) $(CC) $(CFLAGS)
 .build-target: FORCE
 	@echo '$(BUILD_TARGET)' | cmp -s - $@ || echo '$(BUILD_TARGET)' > $@
 $(OBJS): .build-target

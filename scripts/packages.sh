@@ -29,6 +29,12 @@ packages_for() {
 	bench)
 		echo python3-psycopg2
 		;;
+	sanitize)
+		echo clang libclang-rt-dev llvm g++
+		;;
+	deb)
+		echo dpkg-dev git
+		;;
 	lint)
 		echo clang-format clang-tidy shellcheck flake8 mypy "postgresql-$major-plpgsql-check"
 		;;
@@ -47,13 +53,13 @@ install_without_cluster() (
 		--no-install-recommends "$@" >/dev/null
 )
 
-# require_packages PURPOSE: demo, test, bench or lint.
+# require_packages PURPOSE...: demo, or those of packages_for.
 require_packages() {
-	local purpose=$1 major package missing=()
+	local purpose major package missing=()
 
 	if ! command -v apt-get >/dev/null; then
 		echo "Not a Debian or Ubuntu machine. This needs the equivalents of:" \
-			"$(packages_for "$purpose" NN | xargs)" >&2
+			"$(for purpose; do packages_for "$purpose" NN; done | xargs)" >&2
 		return
 	fi
 	# A server from elsewhere brings its own headers; the distribution's supplies the rest.
@@ -63,7 +69,7 @@ require_packages() {
 		as_root apt-get update -qq
 		major=$(postgres_major)
 	fi
-	for package in $(packages_for "$purpose" "$major"); do
+	for package in $(for purpose; do packages_for "$purpose" "$major"; done); do
 		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
 			missing+=("$package")
 	done

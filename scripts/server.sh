@@ -5,6 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 PG_CONFIG=${PG_CONFIG:-pg_config}
 # shellcheck source=scripts/packages.sh
 source scripts/packages.sh
+# shellcheck source=scripts/stage.sh
+source scripts/stage.sh
 
 # Nothing in the caller's environment may point a client at another cluster.
 unset "${!PGHOST@}" PGPORT PGUSER PGDATABASE PGSERVICE PGOPTIONS PGDATA PGTZ PGDATESTYLE
@@ -37,31 +39,8 @@ make_scratch() {
 	((EUID != 0)) || chown nobody "$INCQL_SCRATCH"
 }
 
-# Mirrors the server's installation into the scratch directory, and installs the build there.
-stage_extension() {
-	local stage=$INCQL_SCRATCH/install bindir directory
-	bindir=$("$PG_CONFIG" --bindir)
-	export INCQL_BINDIR=$stage$bindir
-	(
-		umask 022
-		mkdir -p "$INCQL_BINDIR"
-		# The programs are copies, since they find the other directories from their real path.
-		cp -L "$bindir"/{postgres,initdb,psql,pgbench,pg_*} "$INCQL_BINDIR"
-		for directory in "$("$PG_CONFIG" --sharedir)" "$("$PG_CONFIG" --pkglibdir)"; do
-			mkdir -p "$stage$directory"
-			cp -rsn "$directory"/. "$stage$directory"
-		done
-		find "$stage" -name 'pg_incql_evidence*' -delete
-		make -s -j"$(nproc)" PG_CONFIG="$PG_CONFIG"
-		make -s install PG_CONFIG="$PG_CONFIG" DESTDIR="$stage"
-	)
-	export PATH=$INCQL_BINDIR:$PATH
-}
-
-# start_server [SETTING...]: builds, starts a server, and points the PG* variables at it.
-start_server() {
-	make_scratch
-	stage_extension
+# start_staged_server [SETTING...]: starts a server, and points the PG* variables at it.
+start_staged_server() {
 	local data=$INCQL_SCRATCH/data
 	as_server_user initdb -D "$data" -U postgres -A trust -E UTF8 --no-locale --no-sync >/dev/null
 	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$INCQL_SCRATCH'" \
@@ -71,9 +50,12 @@ start_server() {
 		return 1
 	}
 	export PGHOST=$INCQL_SCRATCH PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
-	[[ $(psql -XAtc "SELECT setting FROM pg_config WHERE name = 'SHAREDIR'") == */"${INCQL_SCRATCH##*/}"/* ]] ||
-		echo "This PostgreSQL cannot be relocated, so it loads the installed extension," \
-			"not this build. Run \"make install\" first." >&2
+}
+
+start_server() {
+	make_scratch
+	stage_extension
+	start_staged_server "$@"
 }
 
 start_demo_database() {

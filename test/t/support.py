@@ -89,7 +89,8 @@ class Session:
 class Cluster:
     """A server on a private socket. With standby_of, it streams from that cluster."""
 
-    def __init__(self, *settings, standby_of=None):
+    def __init__(self, *settings, standby_of=None, bindir=None):
+        self.bindir = pathlib.Path(bindir or os.environ["INCQL_BINDIR"])
         self.directory = scratch_directory()
         self.data = self.directory / "data"
         self.log = self.directory / "server.log"
@@ -103,7 +104,7 @@ class Cluster:
                        "port = 5432", "fsync = off", "timezone = 'UTC'", *settings)
 
     def program(self, name, *arguments, check=True):
-        command = [pathlib.Path(os.environ["INCQL_BINDIR"]) / name, *arguments]
+        command = [self.bindir / name, *arguments]
         done = subprocess.run(command, capture_output=True, text=True, **server_user())
         assert not check or done.returncode == 0, done.stdout + done.stderr + self.log_text()
         return done.stdout

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import pathlib
 import subprocess
 
@@ -257,8 +256,6 @@ def test_an_update_adds_columns(db):
 def test_an_update_script_adds_a_table(db):
     version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_incql_evidence'")
     folder = pathlib.Path(db.value("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'"))
-    if not folder.is_relative_to(os.environ["INCQL_SCRATCH"]):
-        pytest.skip("this server reads extensions from its real installation")
     script = folder / "extension" / f"pg_incql_evidence--{version}--ledger_test.sql"
     script.write_text("""
         CREATE TABLE incql.notes (

@@ -1,0 +1,80 @@
+-- What scripts/fuzz tries: each target's statement, with the input as $1, and inputs to start from.
+CREATE EXTENSION pg_incql_evidence;
+CREATE SCHEMA fuzz;
+
+CREATE FUNCTION fuzz.run(statement text, options text[]) RETURNS integer
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_run';
+CREATE FUNCTION fuzz.receive(receiver regproc, message bytea) RETURNS void
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_receive';
+CREATE FUNCTION fuzz.pass_state(deserializer regproc, serializer regproc, state bytea) RETURNS bytea
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_pass_state';
+CREATE FUNCTION fuzz.use_survey(survey bytea) RETURNS void
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_use_survey';
+
+CREATE FUNCTION fuzz.text(input bytea) RETURNS text RETURN convert_from(input, 'UTF8');
+CREATE FUNCTION fuzz.bytes(VARIADIC inputs text[]) RETURNS bytea[]
+RETURN ARRAY(SELECT convert_to(input, 'UTF8') FROM unnest(inputs) input);
+
+CREATE FUNCTION fuzz.require(condition boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF condition IS NOT TRUE THEN
+        RAISE internal_error USING MESSAGE = 'the target''s condition does not hold';
+    END IF;
+END
+$$;
+
+CREATE TABLE source AS SELECT n AS id, n % 2 AS part, 'row ' || n AS label FROM generate_series(1, 9) n;
+CREATE TABLE whole AS SELECT * FROM source WHERE id BETWEEN 3 AND 5;
+CREATE TABLE lacking AS SELECT * FROM whole WHERE id <> 4;
+SELECT incql.commit_relation('source', '{id}') AS commitment \gset
+SELECT incql.prove_range(:'commitment', '{3}', '{5}') AS proof \gset
+SELECT incql.declare_assertion('fuzzed');
+SELECT incql.seal() AS checkpoint \gset
+\set shape '{"args": [{"partition": "part"}, {"key": true}, {"value": true}], "sketch_cells": 12}'
+
+CREATE TABLE fuzz.targets (name text PRIMARY KEY, statement text NOT NULL, seeds bytea[] NOT NULL);
+INSERT INTO fuzz.targets VALUES
+    ('label',
+     $$SELECT CASE length($1) % 3 WHEN 0 THEN fuzz.text($1)::incql.outcome::text
+                                  WHEN 1 THEN fuzz.text($1)::incql.assurance::text
+                                  ELSE fuzz.text($1)::incql.lifecycle::text END$$,
+     fuzz.bytes('passed', ' Verified ', 'complete')),
+    ('receive',
+     $$SELECT fuzz.receive((ARRAY['incql_internal.outcome_recv', 'incql_internal.assurance_recv',
+                                  'incql_internal.lifecycle_recv']::regproc[])[length($1) % 3 + 1], $1)$$,
+     fuzz.bytes('passed', 'waived ', 'complete')),
+    ('scope',
+     $$SELECT fuzz.require(incql_internal.scope_check(coalesce(incql.parent_scope(fuzz.text($1)), 'a')))$$,
+     fuzz.bytes('orders/day=2026-06-19/region=%NULL', 'a%2Fb/c=%25', incql.scope_name(repeat('é', 400)))),
+    ('scope_name',
+     $$SELECT incql_internal.scope_check(incql.child_scope(incql.scope_name(t), t, t)) FROM fuzz.text($1) t$$,
+     fuzz.bytes('a/b=%c', repeat('é', 400))),
+    ('json',
+     $$SELECT fuzz.require(incql.canonical_json(fuzz.text(once)::json) = once)
+       FROM incql.canonical_json(fuzz.text($1)::json) once$$,
+     fuzz.bytes('{"b": [1e21, -0.0, 1.5E-7, null], "\ud83d\ude00": "\u0001", "a": {"c": true}}')),
+    ('checkpoint', $$SELECT * FROM incql.audit(fuzz.text($1))$$, fuzz.bytes(:'checkpoint')),
+    ('proof', $$SELECT incql.verify_proof('proved', 'whole', fuzz.text($1))$$, fuzz.bytes(:'proof')),
+    ('false_proof',
+     format($$SELECT fuzz.require(status <> 'proven')
+              FROM incql.verify_proof('proved', 'lacking', fuzz.text($1), %L)
+              WHERE fuzz.text($1)::jsonb -> 'statement' = %L$$, :'commitment', :'proof'::jsonb -> 'statement'),
+     fuzz.bytes(:'proof')),
+    ('digest_state',
+     $$SELECT fuzz.require($1 = fuzz.pass_state('incql_internal.digest_deserialize',
+                                                'incql_internal.digest_serialize', $1))$$,
+     ARRAY[int8send(1) || sha256('')]),
+    ('survey_state',
+     $$SELECT fuzz.use_survey(fuzz.pass_state('incql_internal.survey_deserialize',
+                                              'incql_internal.survey_serialize', $1))$$,
+     (SELECT ARRAY[incql_internal.survey(:'shape', part, id, label)] FROM whole)),
+    ('survey_request',
+     $$SELECT incql_internal.survey(fuzz.text($1)::jsonb, part, id, label) FROM whole$$,
+     fuzz.bytes(:'shape', :'shape'::jsonb || '{"salt": "s", "buckets": 2, "sample": 9, "integer_key": true,
+                                               "only": ["/part=1"], "skip_keys": ["00ff"]}' #>> '{}'));
+
+CREATE FUNCTION fuzz.write_seeds(target text, directory text) RETURNS SETOF integer
+BEGIN ATOMIC
+    SELECT lo_export(lo_from_bytea(0, seed), format('%s/seed-%s', directory, md5(seed)))
+    FROM fuzz.targets, unnest(seeds) seed WHERE name = target;
+END;
