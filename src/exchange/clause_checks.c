@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/formatting.h"
 #include "utils/lsyscache.h"
 
 #include "common/arrays.h"
@@ -98,7 +99,8 @@ check_column(BoundClause *clause)
 	}
 	get_atttypetypmodcoll(relation, number, &type, &modifier, &collation);
 	type = getBaseTypeAndTypmod(type, &modifier);
-	if (wanted == NULL || type_serves(type, modifier, wanted, &is_known))
+	if (wanted == NULL ||
+		type_serves(type, modifier, asc_tolower(wanted, strlen(wanted)), &is_known))
 		clause->verdict.outcome = OUTCOME_PASSED;
 	else if (is_known)
 		fail(clause, "type_mismatch", psprintf("The column's type is not a kind of %s.", wanted));

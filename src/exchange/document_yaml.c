@@ -109,10 +109,12 @@ copy_value(YamlReader *reader, const Value *original)
 	else if (original->kind == VALUE_ARRAY || original->kind == VALUE_OBJECT || awaits_key(builder))
 	{
 		(void) open_container(builder, original->kind);
-		foreach_value(item, value_first(original))
+
+		/* By position, since a mapping that was merged in place has given its links away. */
+		for (int i = 0; i < original->count; i++)
 		{
-			builder->key = (char *) item->key;
-			copy_value(reader, item);
+			builder->key = (char *) original->items[i]->key;
+			copy_value(reader, original->items[i]);
 		}
 		builder_close(builder);
 	}

@@ -1,9 +1,11 @@
 """Whether import time is linear: a tenth of the input, and the whole, each into an empty store."""
 
 import json
+import os
+import pathlib
 import uuid
 
-from harness import figure, heading, ratio, scaled, seconds, server
+from harness import figure, heading, ratio, scaled, server
 
 
 def events(count):
@@ -38,15 +40,27 @@ def manifest(size):
         "generated_at": "2026-06-19T02:00:00Z", "invocation_id": "i", "project_name": "shop"}})
 
 
+def cpu_seconds(db, document):
+    """The backend's own time, which a busy machine disturbs less than the clock."""
+    stat = pathlib.Path(f"/proc/{db.value('SELECT pg_backend_pid()')}/stat")
+
+    def used():
+        return sum(map(int, stat.read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+    before = used()
+    db.run("SELECT status FROM incql.import_artifact(%s)", document)
+    return used() - before
+
+
 def import_time(db, document):
     db.run("DROP EXTENSION pg_incql_evidence; CREATE EXTENSION pg_incql_evidence")
-    return seconds(lambda: db.run("SELECT status FROM incql.import_artifact(%s)", document))
+    return cpu_seconds(db, document)
 
 
 with server() as (_, db):
     for title, make, size in (("events", events, scaled(100_000)),
                               ("bytes of dbt manifest", manifest, scaled(50_000_000))):
-        heading(f"Importing {size:,} {title}")
+        heading(f"Importing {size:,} {title}, in CPU time")
         small, large = make(size // 10), make(size)
         tenth = min(import_time(db, small) for _ in range(2))
         whole = import_time(db, large)
@@ -54,5 +68,5 @@ with server() as (_, db):
         figure(f"the whole ({len(large) / 1e6:.1f} MB)", whole)
         ratio("time per byte, the whole against a tenth", whole / len(large) / (tenth / len(small)),
               at_most=1.5)
-        again = seconds(lambda: db.run("SELECT status FROM incql.import_artifact(%s)", large))
+        again = cpu_seconds(db, large)
         ratio("delivering it again, against the first time", again / whole)

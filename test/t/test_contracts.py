@@ -122,7 +122,7 @@ def import_table(db, **model):
 def test_each_kind_of_clause_passes_and_fails(db):
     db.run("""CREATE TABLE t (n int, "s; --" text, m int); INSERT INTO t VALUES (1, 'ab', 1), (2, NULL, 2)""")
     import_table(db, primaryKey=["n"], fields={
-        "n": {"type": "long", "required": True, "exclusiveMinimum": 0, "maximum": 2},
+        "n": {"type": "LONG", "required": True, "exclusiveMinimum": 0, "maximum": 2},
         "m": {"references": "t.n"},
         "s; --": {"type": "text", "unique": True, "enum": ["ab"], "pattern": "^a", "maxLength": 2, "quality": [
             {"metric": "nullValues", "mustBe": 50, "unit": "percent"},

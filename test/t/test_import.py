@@ -63,6 +63,13 @@ def test_files_as_people_save_them(db):
                     "WHERE node_kind = 'contract_artifact'") == "1.10"
 
 
+def test_a_mapping_merged_where_it_is_anchored(db):
+    load(db, HEAD + "schema: [{name: t, properties: [{<<: &base {logicalType: string}, name: a, "
+                    "required: true}, {<<: *base, name: b}]}]")
+    assert db.column("SELECT clause FROM incql.contract_clauses ORDER BY 1") == [
+        "a.column", "a.non_null", "b.column"]
+
+
 def test_any_delivery_gives_the_same_graph(db):
     events = [event("START", 0, inputs=[{"namespace": "n", "name": "in"}], outputs=writing(
                   {"columnLineage": lineage_from("a"),
