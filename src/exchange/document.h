@@ -76,7 +76,7 @@ extern TimestampTz value_time(Value *value, bool *has_zone);
 /* As in "outputs[].facets.schema". */
 extern char *value_path(const Value *value);
 
-extern void value_refuse(const Value *value, const char *cause, const char *hint) pg_attribute_cold;
+extern _Noreturn void value_refuse(const Value *value, const char *cause, const char *hint);
 
 extern char *value_json(const Value *value);
 

@@ -36,7 +36,7 @@ extern Value *builder_open(Builder *builder, ValueKind kind); /* NULL for an arr
 extern void builder_close(Builder *builder);
 extern void builder_note_repair(Builder *builder, const char *repair);
 
-extern void builder_refuse_syntax(const Builder *builder, const char *cause) pg_attribute_cold;
+extern _Noreturn void builder_refuse_syntax(const Builder *builder, const char *cause);
 extern void require_within(int64 amount, int64 limit, const char *unit, int line);
 
 /* The key that stands for YAML's "<<". It is told by its address. */

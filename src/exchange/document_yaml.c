@@ -133,14 +133,15 @@ on_alias(YamlReader *reader)
 		builder_refuse_syntax(reader->builder, psprintf("The alias \"%s\" has no anchor.", name));
 
 	/* An array at the top has no value, and is open until the document ends. */
+	const Value *original = anchor->payload;
 	const Value *open = reader->builder->open;
 
-	while (open != NULL && open != anchor->payload)
+	while (open != NULL && open != original)
 		open = open->parent;
-	if (open != NULL || anchor->payload == NULL)
+	if (open != NULL || original == NULL)
 		builder_refuse_syntax(reader->builder,
 							  psprintf("The alias \"%s\" lies within its own anchor.", name));
-	copy_value(reader, anchor->payload);
+	copy_value(reader, original);
 }
 
 static void

@@ -79,7 +79,7 @@ read_clauses(const Rows *leaves, Checkup *checkup)
 	{
 		BoundClause *clause = read_clause(leaves, row, checkup);
 
-		if (strcmp(clause->parent_scope, parent) != 0)
+		if (checkup->datasets == NIL || strcmp(clause->parent_scope, parent) != 0)
 			checkup->datasets = lappend(checkup->datasets, NIL);
 		llast(checkup->datasets) = lappend(llast(checkup->datasets), clause);
 		parent = clause->parent_scope;
@@ -106,15 +106,18 @@ count_violations(void *argument)
 		*claim = claim_make(clause->kind, clause->columns, clause->claim);
 		claims = lappend(claims, claim);
 	}
-	foreach(cell, violations_count(subject, claims))
+
+	List *tallies = violations_count(subject, claims);
+
+	for (int i = 0; i < list_length(claims); i++)
 	{
-		BoundClause *clause = list_nth(clauses, foreach_current_index(cell));
+		BoundClause *clause = list_nth(clauses, i);
 
 		clause->check = palloc(sizeof(ConstraintCheck));
-		*clause->check = (ConstraintCheck){.claim = list_nth(claims, foreach_current_index(cell)),
+		*clause->check = (ConstraintCheck){.claim = list_nth(claims, i),
 										   .subject = subject,
 										   .profile = "exact",
-										   .tallies = lfirst(cell),
+										   .tallies = list_nth(tallies, i),
 										   .shared_by = list_length(clauses),
 										   .evidence = list_make1((char *) clause->scope)};
 	}

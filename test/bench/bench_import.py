@@ -29,7 +29,8 @@ def manifest(size):
         nodes[f"model.shop.m{n}"] = {
             "resource_type": "model", "database": "shop", "schema": "dw", "alias": f"m{n}",
             "raw_code": "select a, b from t\n" * 200, "compiled_code": "select a, b from t\n" * 200,
-            "columns": {f"c{c}": {"name": f"c{c}", "description": "words " * 18} for c in range(10)},
+            "columns": {f"c{c}": {"name": f"c{c}", "description": "words " * 18}
+                        for c in range(10)},
             "depends_on": {"nodes": [f"model.shop.m{parent}" for parent in (n // 2, n // 3) if n]}}
         for test in ("unique", "not_null"):
             nodes[f"test.shop.{test}_m{n}"] = {

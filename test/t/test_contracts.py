@@ -1,4 +1,4 @@
-"""Contracts against real tables, and the way from a waiver to the products and jobs that rest on it."""
+"""Contracts against real tables, and the products and jobs that rest on a waiver."""
 
 import json
 
@@ -49,7 +49,8 @@ def shop(db):
     db.run("""SET jit = off; CREATE SCHEMA dw;
               CREATE TABLE dw.customers AS SELECT 1 AS id;
               CREATE TABLE dw.orders (order_id int, customer_id int, total numeric, state text);
-              INSERT INTO dw.orders VALUES (1, 1, 10, 'open'), (2, 1, -5, 'paid'), (3, NULL, 0, NULL)""")
+              INSERT INTO dw.orders
+              VALUES (1, 1, 10, 'open'), (2, 1, -5, 'paid'), (3, NULL, 0, NULL)""")
     load(db, fixture("orders.odcs.yaml"))
     return db
 
@@ -65,8 +66,8 @@ def test_the_whole_story(shop):
     root = shop.row("SELECT * FROM incql.verify_contract('orders')")
     assert (root.outcome, root.assurance_summary) == ("mixed", "verified:12/12")
     assert "service_levels_unchecked" in {d["code"] for d in root.diagnostics}
-    assert shop.column("SELECT scope FROM incql.project('contract:orders') WHERE outcome = 'failed'") == [
-        NEGATIVE_TOTAL]
+    assert shop.column("SELECT scope FROM incql.project('contract:orders') "
+                       "WHERE outcome = 'failed'") == [NEGATIVE_TOTAL]
     assert constraints(shop)["range_bound", "total"] == ("failed", "verified")
 
     resting = "SELECT reached_kind, reached_name FROM incql.which_outputs_depend_on('waived') " \
@@ -82,8 +83,10 @@ def test_the_whole_story(shop):
         ("data_product", "revenue"), ("product_port", "revenue/output/daily@2.0.0"),
         ("execution_run", nightly), ("execution_run", "model.shop.paid#first"),
         ("relation", "dw.revenue"), ("relation", "dw.paid")}
-    assert "revenue" in shop.column("SELECT reached_name FROM incql.which_products_consume_contract('orders')")
-    assert nightly in shop.column("SELECT reached_name FROM incql.which_runtime_jobs_wrote('dw.revenue')")
+    assert "revenue" in shop.column(
+        "SELECT reached_name FROM incql.which_products_consume_contract('orders')")
+    assert nightly in shop.column(
+        "SELECT reached_name FROM incql.which_runtime_jobs_wrote('dw.revenue')")
     assert set(shop.column("SELECT node_kind FROM incql.graph_nodes")) >= {
         "contract_artifact", "contract_clause", "data_product", "product_port", "source_binding",
         "runtime_lineage_event", "external_artifact", "quality_assertion", "quality_observation"}
@@ -120,17 +123,21 @@ def import_table(db, **model):
 
 
 def test_each_kind_of_clause_passes_and_fails(db):
-    db.run("""CREATE TABLE t (n int, "s; --" text, m int); INSERT INTO t VALUES (1, 'ab', 1), (2, NULL, 2)""")
+    db.run("""CREATE TABLE t (n int, "s; --" text, m int);
+              INSERT INTO t VALUES (1, 'ab', 1), (2, NULL, 2)""")
     import_table(db, primaryKey=["n"], fields={
         "n": {"type": "LONG", "required": True, "exclusiveMinimum": 0, "maximum": 2},
         "m": {"references": "t.n"},
-        "s; --": {"type": "text", "unique": True, "enum": ["ab"], "pattern": "^a", "maxLength": 2, "quality": [
-            {"metric": "nullValues", "mustBe": 50, "unit": "percent"},
-            {"metric": "missingValues", "arguments": {"missingValues": ["n/a"]}, "mustBeLessThan": 2},
-            {"metric": "invalidValues", "arguments": {"pattern": "b$"}, "mustBe": 0},
-            {"metric": "duplicateValues", "mustBe": 0}]}},
+        "s; --": {"type": "text", "unique": True, "enum": ["ab"], "pattern": "^a", "maxLength": 2,
+                  "quality": [
+                      {"metric": "nullValues", "mustBe": 50, "unit": "percent"},
+                      {"metric": "missingValues", "arguments": {"missingValues": ["n/a"]},
+                       "mustBeLessThan": 2},
+                      {"metric": "invalidValues", "arguments": {"pattern": "b$"}, "mustBe": 0},
+                      {"metric": "duplicateValues", "mustBe": 0}]}},
         quality=[{"metric": "rowCount", "mustBeBetween": [1, 5]},
-                 sql_rule("SELECT max(n) FROM {model} WHERE n IN (SELECT n FROM t);", mustBeLessOrEqualTo=2)])
+                 sql_rule("SELECT max(n) FROM {model} WHERE n IN (SELECT n FROM t);",
+                          mustBeLessOrEqualTo=2)])
     passing = verify(db, "t", True)
     assert len(passing) == 18 and set(passing.values()) == {"passed"}
 
@@ -142,17 +149,20 @@ def test_each_kind_of_clause_passes_and_fails(db):
 def test_what_cannot_be_checked_says_so(db):
     db.run("CREATE TABLE t (n int, doc jsonb); INSERT INTO t VALUES (1, '{}')")
     import_table(db, fields={
-        "n": {"type": "text", "required": True, "format": "uuid", "pattern": r"\b1", "minimum": "soon"},
+        "n": {"type": "text", "required": True, "format": "uuid", "pattern": r"\b1",
+              "minimum": "soon"},
         "gone": {"required": True}, "doc": {"fields": {"a": {}}}})
     assert verify(db, "t") == {
-        "n.column": "failed", "n.non_null": "passed", "n.format": "unsupported", "n.pattern": "unsupported",
+        "n.column": "failed", "n.non_null": "passed", "n.format": "unsupported",
+        "n.pattern": "unsupported",
         "n.minimum": "errored", "gone.column": "failed", "gone.non_null": "errored",
         "doc.column": "passed", "doc.a.column": "unsupported"}
 
 
 def test_sql_runs_only_when_asked_and_only_reads(db):
     db.run("CREATE TABLE t AS SELECT 1 AS n; CREATE SEQUENCE s")
-    import_table(db, quality=[sql_rule("SELECT 1", mustBe=1), sql_rule("SELECT nextval('s')", mustBe=1),
+    import_table(db, quality=[sql_rule("SELECT 1", mustBe=1),
+                              sql_rule("SELECT nextval('s')", mustBe=1),
                               sql_rule("SELECT 1); DROP TABLE t; SELECT (1", mustBe=1),
                               sql_rule("SELECT NULL", mustNotBe=1)])
     assert set(verify(db, "t").values()) == {"unsupported"}

@@ -53,10 +53,12 @@ def test_files_as_people_save_them(db):
                 json.dumps(events, indent=2, sort_keys=True),
                 "".join(json.dumps(e, indent=1) for e in events)]
     for text in (contract, lines):
-        variants += ["\ufeff" + text, text.replace("\n", "\r\n"), text.replace("\n", "\n\n"), text.strip()]
+        variants += ["\ufeff" + text, text.replace("\n", "\r\n"), text.replace("\n", "\n\n"),
+                     text.strip()]
     variants += [lines.replace("2026-06-19T01:00:00Z", time) for time in (
         "2026-06-19 01:00:00", "2026-06-19T03:00:00+02:00", "2026-06-18t20:00:00,000000000-0500",
-        "20260619T010000Z", "Fri, 19 Jun 2026 01:00:00 GMT", "2026-06-19T03:00+02:00[Europe/Paris]")]
+        "20260619T010000Z", "Fri, 19 Jun 2026 01:00:00 GMT",
+        "2026-06-19T03:00+02:00[Europe/Paris]")]
     for text in variants:
         assert load(db, text).status == "unchanged", text
     assert db.value("SELECT attributes ->> 'version' FROM incql.graph_nodes "
@@ -96,7 +98,8 @@ def test_any_delivery_gives_the_same_graph(db):
     assert {e[:3] for e in graphs[0] if e.edge_kind not in ("imports_from", "depends_on")} == {
         ("j#r", "reads", "in"), ("j#r", "writes", "out"), ("in.a", "unknown_lineage", "out.x"),
         ("source.shop.dw.orders", "reads", "shop.dw.orders"),
-        ("model.shop.paid", "reads", "shop.dw.orders"), ("model.shop.paid", "writes", "shop.dw.paid"),
+        ("model.shop.paid", "reads", "shop.dw.orders"),
+        ("model.shop.paid", "writes", "shop.dw.paid"),
         ("model.shop.paid#first", "reads", "shop.dw.orders"),
         ("model.shop.paid#first", "writes", "shop.dw.paid"),
         ("test.shop.unique_paid_id", "measures", "shop.dw.paid.id"),
@@ -107,14 +110,18 @@ def test_any_delivery_gives_the_same_graph(db):
 def test_facets(db):
     result = load(db, fixture("events.jsonl"))
     assert (result.documents, result.coverage, result.unsupported_fields) == (2, "complete", [])
-    newer = {"fields": {"x": {"inputs": [{"namespace": "n", "name": "in", "field": "new", "type": "DATASET"}]}}}
+    newer = {"fields": {"x": {"inputs": [{"namespace": "n", "name": "in", "field": "new",
+                                          "type": "DATASET"}]}}}
     bent = load(db, json.dumps(event("COMPLETE", 0, note="a\0b", outputs=writing(
         {"columnLineage": lineage_from("old"), "lineage": newer, "schema": {"fields": 7}}))))
-    assert {d["code"] for d in bent.diagnostics} == {"facet_malformed", "member_missing", "run_id_not_uuid"}
-    assert bent.unsupported_fields == ["note", "outputs[].facets.columnLineage", "outputs[].facets.schema"]
+    assert {d["code"] for d in bent.diagnostics} == {"facet_malformed", "member_missing",
+                                                     "run_id_not_uuid"}
+    assert bent.unsupported_fields == ["note", "outputs[].facets.columnLineage",
+                                       "outputs[].facets.schema"]
     assert {t for t in triples(db) if t[1].endswith(("lineage", "binds_to", "measures"))} == {
         ("shop.dw.orders.total", "value_lineage", "revenue.amount"),
-        ("shop.dw.orders.state", "control_lineage", "revenue"), ("revenue", "binds_to", "shop.dw.revenue"),
+        ("shop.dw.orders.state", "control_lineage", "revenue"),
+        ("revenue", "binds_to", "shop.dw.revenue"),
         ("shop.dw.orders.total/not_null", "measures", "shop.dw.orders.total"),
         ("in.new", "unknown_lineage", "out.x")}
 
@@ -140,14 +147,18 @@ def everything_readable(db, role):
 
 def test_secrets_and_sql_stay_out(db):
     db.run("SET jit = off")
-    secrets = ["postgres://u:hunter2@h/db", "jdbc:x://u:hun/hunter2@h", "x://u:a@hunter2@h y://u:hunter2@h",
-               "database.password=hunter2", "host=h password = 'a hunter2' port=1", "Pwd={a;hunter2};x=1",
-               "jdbc:oracle:thin:u/hunter2@h", "https://h/p?sv=1&sig=hunter2", '{"api_key": "hunter2"}',
+    secrets = ["postgres://u:hunter2@h/db", "jdbc:x://u:hun/hunter2@h",
+               "x://u:a@hunter2@h y://u:hunter2@h",
+               "database.password=hunter2", "host=h password = 'a hunter2' port=1",
+               "Pwd={a;hunter2};x=1",
+               "jdbc:oracle:thin:u/hunter2@h", "https://h/p?sv=1&sig=hunter2",
+               '{"api_key": "hunter2"}',
                "https://hunter2@h/repo"]
     results = [load(db, json.dumps(event("COMPLETE", 0, config=secrets, inputs=[
         {"namespace": secret, "name": secret, "facets": {"sql": {"query": "select hidden_sql"}}}
         for secret in secrets])))]
-    results += [load(db, text) for text in (fixture("manifest.json"), fixture("run_results.json"), HEAD + """
+    results += [load(db, text) for text in (fixture("manifest.json"), fixture("run_results.json"),
+                                            HEAD + """
 password: hunter2
 customProperties: [{property: dbPassword, value: hunter2}]
 schema: [{name: t, quality: [{type: sql, query: select hidden_sql, mustBe: 0}]}]""")]
@@ -184,7 +195,8 @@ def test_broken_documents_store_nothing(db):
         (good + '{"a": 1}', "IQ091", 2, "lacks the members"),
         (HEAD + "---\n" + HEAD + "schema: [{properties: []}]", "IQ092", 8, 'no "name"'),
         (HEAD + "schema: {a: b}", "IQ092", 4, "not a list"),
-        (HEAD + "schema: [{name: t, properties: [{name: a, required: maybe}]}]", "IQ092", 4, "neither"),
+        (HEAD + "schema: [{name: t, properties: [{name: a, required: maybe}]}]", "IQ092", 4,
+         "neither"),
         *[(good + good.replace("2026-06-19T01:00:00Z", time), "IQ092", 2, "not a time")
           for time in ("now", "01/02/2026", "2026-02-30T00:00:00Z", "infinity")],
         (HEAD + "a: " + "[" * 100000, "IQ093", 4, "nesting"),
@@ -194,7 +206,8 @@ def test_broken_documents_store_nothing(db):
         with pytest.raises(psycopg2.Error) as caught:
             load(db, text)
         error = caught.value.diag
-        assert error.sqlstate == code and error.message_primary.endswith(f"line {line}"), error.message_primary
+        assert error.sqlstate == code and error.message_primary.endswith(
+            f"line {line}"), error.message_primary
         assert cause in error.message_detail and error.message_hint, error.message_detail
     assert db.value("SELECT count(*) FROM incql.graph_artifacts") == 0
 

@@ -88,7 +88,8 @@ def test_odcs_files(db):
     for name, result, figures in each_alone(db, "odcs"):
         assert (result.format, result.format_version) == ("odcs", figures["api_version"]), name
         assert contract_parts(db) == (figures["contract_id"], sorted(figures["schema_objects"]),
-                                      figures["property_count"], figures["property_count_nested"]), name
+                                      figures["property_count"],
+                                      figures["property_count_nested"]), name
 
 
 def test_data_contract_files(db):
@@ -122,13 +123,15 @@ def test_dbt_files(db):
             types = collections.Counter(a.get("resource_type") for a in attributes)
             assert (types["model"], types["test"], types["unit_test"]) == (
                 figures["model_count"], figures["test_count"], figures["unit_test_count"]), name
-            assert sorted([e.target_name, e.source_name] for e in edges(db, "depends_on")
-                          if e.source_name.startswith("model.")) == figures["model_parent_edges"], name
+            parents = [[e.target_name, e.source_name] for e in edges(db, "depends_on")
+                       if e.source_name.startswith("model.")]
+            assert sorted(parents) == figures["model_parent_edges"], name
             continue
         assert collections.Counter(a["reported_status"] for a in attributes
                                    if "reported_status" in a) == figures["statuses"], name
         load(db, name.replace("run_results", "manifest"))
-        joined = {e.source_name for e in edges(db, "depends_on", "observes") if e.layer == "observed"}
+        joined = {e.source_name
+                  for e in edges(db, "depends_on", "observes") if e.layer == "observed"}
         assert len(joined) == figures["result_count"] * figures["same_invocation_as_manifest"], name
         if "1.12" in name:
             assert not [e for e in edges(db, "writes", "observes") if e.layer == "observed"]
