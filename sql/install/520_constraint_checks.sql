@@ -134,16 +134,19 @@ GRANT EXECUTE ON FUNCTION incql.check_constraint TO incql_writer;
 
 -- Those given, or else those that are recorded under the profile.
 CREATE FUNCTION incql_internal.constraints_to_check(relation_name text, given jsonb, reference text)
-RETURNS TABLE (kind text, columns text[], params jsonb)
+RETURNS TABLE (kind text, columns text[], params jsonb, author text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF given IS NULL THEN
         RETURN QUERY
-        SELECT c.kind, c.columns, c.params
+        SELECT c.kind, c.columns, c.params, c.recorded_by
         FROM incql_internal.named_profile(reference) p
         JOIN incql_internal.live_constraints c ON (c.profile, c.profile_version) = (p.name, p.version)
         WHERE c.subject = relation_name
-          AND (SELECT o.diagnostics @> '[{"code": "left_catalog"}]' FROM incql.observations o
+          AND c.columns <@ ARRAY(SELECT attname::text COLLATE "default" FROM pg_attribute
+                                 WHERE attrelid = relation_name::regclass)
+          AND (SELECT o.finality = 'revoked' OR o.diagnostics @> '[{"code": "left_catalog"}]'
+               FROM incql.observations o
                WHERE o.assertion_id = c.assertion_id ORDER BY o.id DESC LIMIT 1) IS NOT TRUE
         ORDER BY c.name;
     ELSIF jsonb_typeof(given) <> 'array' OR EXISTS (
@@ -159,7 +162,8 @@ BEGIN
             HINT = 'For example: [{"kind": "non_null", "columns": ["id"]}].';
     ELSE
         RETURN QUERY
-        SELECT * FROM jsonb_to_recordset(given) AS item (kind text, columns text[], params jsonb);
+        SELECT *, NULL::text
+        FROM jsonb_to_recordset(given) AS item (kind text, columns text[], params jsonb);
     END IF;
 END
 $$;

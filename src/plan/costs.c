@@ -8,16 +8,16 @@
 #define NANO 1e-9
 
 #define PER_QUERY 0.001
-#define SCAN_PER_ROW (70 * NANO)
+#define SCAN_PER_ROW (80 * NANO)
 #define SCAN_PER_BYTE (0.2 * NANO)
 #define HASH_PER_ROW (60 * NANO)
 #define HASH_PER_VALUE (12 * NANO)
 #define HASH_PER_BYTE (0.6 * NANO)
 #define AGGREGATE_PER_VALUE (15 * NANO)
-#define GROUP_PER_ROW (350 * NANO)
-#define SORT_PER_ROW (450 * NANO)
+#define GROUP_PER_ROW (220 * NANO)
+#define SORT_PER_ROW (750 * NANO)
 #define SORT_PER_BYTE (2 * NANO)
-#define PROOF_PER_ROW (1200 * NANO)
+#define PROOF_PER_ROW (1000 * NANO)
 #define FETCH_PER_ROW (900 * NANO)
 #define FETCH_PER_BYTE (6 * NANO)
 

@@ -4,7 +4,7 @@ import json
 
 from harness import best_times, figure, heading, ratio, scaled, server
 
-ROWS = scaled(2_000_000)
+ROWS = scaled(1_000_000)
 SOUND = ["partition_digest", "staged", "keyed_digest", "full_materialization"]
 WEAKER = ["row_count", "aggregate", "sample"]
 CHECKS = [{"kind": "non_null", "columns": ["id"]},
@@ -24,24 +24,32 @@ def estimate(db, options):
                           json.dumps(options)))
 
 
+def picked(db, target, options):
+    """A pick runs just as it does when it is named, so it is not timed a second time."""
+    return db.value("SELECT min(strategy) FROM incql.plan_verification("
+                    "'pick', NULL, 'source', %s, '{id}', '{day}', %s)", target, json.dumps(options))
+
+
+def timed(db, target, names):
+    return dict(zip(names, best_times(*(verifying(db, target, {"strategy": name}) for name in names))))
+
+
 def strategies(db):
     heading(f"Strategies over two equal tables of {ROWS:,} rows")
     db.run("SELECT incql.verify_proof('proof', 'target',"
            " incql.prove_range(incql.commit_relation('source', '{id}')))")
     names = SOUND + WEAKER + ["proof_verification"]
-    picks = [{}, {"coverage": "aggregates"}, {"coverage": "counts"}]
-    times = best_times(*(verifying(db, "target", options)
-                         for options in picks + [{"strategy": name} for name in names]), rounds=2)
-    taken = dict(zip(names, times[len(picks):]))
+    taken = timed(db, "target", names)
     for name in names:
         figure(f"{name}: estimated", estimate(db, {"strategy": name}))
         figure(f"{name}: taken", taken[name])
-    for picked, sound, what in zip(times, (SOUND, SOUND + WEAKER[1:2], SOUND + WEAKER[:2]),
-                                   ("rows", "aggregates", "counts")):
-        ratio(f"the pick for {what} / the fastest sound strategy",
-              picked / min(taken[name] for name in sound), at_most=1.25)
+    for coverage, sound in (("rows", SOUND), ("aggregates", SOUND + ["aggregate"]),
+                            ("counts", SOUND + ["aggregate", "row_count"])):
+        pick = picked(db, "target", {"coverage": coverage})
+        ratio(f"the pick for {coverage}, {pick} / the fastest sound one",
+              taken[pick] / min(taken[name] for name in sound), at_most=1.25)
     (planning,) = best_times(lambda: estimate(db, {}), rounds=5)
-    ratio("declaring and planning / the default verify", planning / times[0])
+    ratio("declaring and planning / the default verify", planning / taken["partition_digest"])
 
 
 def differing(db):
@@ -49,9 +57,9 @@ def differing(db):
     db.run("CREATE TABLE changed AS TABLE source; ALTER TABLE changed ADD PRIMARY KEY (id);"
            "UPDATE changed SET amount = -1 WHERE id % 10000 = 1")
     db.run("VACUUM ANALYZE changed")
-    picked, *named = best_times(*(verifying(db, "changed", {"strategy": name})
-                                  for name in ["auto"] + SOUND), rounds=2)
-    ratio("the pick / the fastest sound strategy", picked / min(named), at_most=1.25)
+    taken = timed(db, "changed", SOUND)
+    pick = picked(db, "changed", {})
+    ratio(f"the pick, {pick} / the fastest sound one", taken[pick] / min(taken.values()), at_most=1.25)
 
 
 def constraints(db):

@@ -144,6 +144,14 @@ SELECT throws_ok($$SELECT found('bad', 'non_null', '{id}')$$, '42501');
 SELECT throws_ok($$SELECT incql.inspect_constraints('bad')$$, '42501');
 SELECT throws_ok($$SELECT found('good', 'referential_completeness', '{id}', '{"references": "parent"}')$$, '42501');
 SELECT throws_ok($$SELECT found('names', 'non_null', '{name}')$$, '42501');
+CREATE TEMP VIEW mine AS SELECT id FROM good;
+SELECT observation_ids[1] AS declared
+FROM incql.declare_constraint('good', 'referential_completeness', '{id}', '{"references": "mine"}') \gset
+RESET ROLE;
+SELECT refuses($$SELECT incql.check_constraints('good')$$, '42501', 'another role''s view is not read unasked');
+SELECT incql.revoke(:declared, 'not wanted');
+ALTER TABLE good DROP n;
+SELECT lives_ok($$SELECT incql.check_constraints('good')$$, 'what is revoked, or has lost a column, is passed over');
 SET ROLE a_reader;
 SELECT isnt_empty('SELECT * FROM incql.current_constraints', 'a reader sees the evidence');
 RESET ROLE;

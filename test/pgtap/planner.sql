@@ -91,6 +91,13 @@ UPDATE tgt SET note = 'n2' WHERE id = 2;
 SELECT is(ran(strategy), 'passed verified:3/3 partition_digest', 'a clean run leaves nothing of ' || strategy)
 FROM strategies;
 
+-- Aggregates are of the root alone, where digests have buckets.
+CREATE VIEW million AS SELECT generate_series(1, 1000000) AS id;
+CREATE VIEW other_million AS SELECT generate_series(2, 1000001) AS id;
+SELECT incql.verify('m', 'million', 'other_million', options => '{"strategy": "aggregate"}');
+CREATE OR REPLACE VIEW other_million AS SELECT generate_series(1, 1000000) AS id;
+SELECT is(ran('m'), 'passed verified:64/64 partition_digest', 'a clean run by buckets clears their failure');
+
 -- A precondition that fails.
 CREATE TABLE twice AS SELECT * FROM src UNION ALL SELECT * FROM src WHERE id = 5;
 SELECT incql.plan_verification('d', NULL, 'twice', 'twice', '{id}', NULL, '{"comparison": "keyed"}');
