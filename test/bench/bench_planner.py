@@ -1,4 +1,4 @@
-"""Each strategy's estimate beside its cost, the planner's pick, and constraints that share a scan."""
+"""Each strategy's estimate beside its cost, the planner's pick, and checks of constraints."""
 
 import json
 
@@ -31,7 +31,8 @@ def picked(db, target, options):
 
 
 def timed(db, target, names):
-    return dict(zip(names, best_times(*(verifying(db, target, {"strategy": name}) for name in names))))
+    times = best_times(*(verifying(db, target, {"strategy": name}) for name in names))
+    return dict(zip(names, times))
 
 
 def strategies(db):
@@ -59,7 +60,8 @@ def differing(db):
     db.run("VACUUM ANALYZE changed")
     taken = timed(db, "changed", SOUND)
     pick = picked(db, "changed", {})
-    ratio(f"the pick, {pick} / the fastest sound one", taken[pick] / min(taken.values()), at_most=1.25)
+    ratio(f"the pick, {pick} / the fastest sound one",
+          taken[pick] / min(taken.values()), at_most=1.25)
 
 
 def constraints(db):
@@ -71,7 +73,8 @@ def constraints(db):
     shared, apart, unique, by_hand = best_times(
         lambda: check(CHECKS), lambda: [check([claim]) for claim in CHECKS],
         lambda: check([{"kind": "unique_key", "columns": ["id"]}]),
-        lambda: db.run("SELECT count(*) FROM (SELECT FROM source GROUP BY id HAVING count(*) > 1) d"))
+        lambda: db.run("SELECT count(*) FROM"
+                       " (SELECT FROM source GROUP BY id HAVING count(*) > 1) d"))
     ratio("four checks in one scan / one by one", shared / apart)
     ratio("unique_key / GROUP BY ... HAVING", unique / by_hand)
 
@@ -83,7 +86,8 @@ with server() as (_, session):
                            timestamptz '2026-01-01' + n * interval '1 s' AS at
                     FROM generate_series(1, {ROWS}) n;
                     CREATE TABLE target AS TABLE source;
-                    ALTER TABLE source ADD PRIMARY KEY (id); ALTER TABLE target ADD PRIMARY KEY (id)""")
+                    ALTER TABLE source ADD PRIMARY KEY (id);
+                    ALTER TABLE target ADD PRIMARY KEY (id)""")
     session.run("VACUUM ANALYZE")
     strategies(session)
     differing(session)

@@ -100,8 +100,9 @@ def test_no_verified_claim_disagrees_with_a_naive_comparison(db, seed):
             assert (found.outcome == "unsupported") == (plan.status == "unavailable"), story
             if found.assurance == "verified" and found.check_name == "rows":
                 part = found.scope.partition("=")[2]
-                left, right = (collections.Counter(row for row in bag if part in ("", str(row[1]))
-                                                   or (part, row[1]) == ("%NULL", None)) for bag in bags)
+                left, right = (
+                    collections.Counter(row for row in bag if part in ("", str(row[1] or "%NULL")))
+                    for bag in bags)
                 assert found.outcome == ("passed" if left == right else "failed"), story
                 seen[found.basis, found.outcome] += 1
             if found.basis == "keyed_digest" and plan.status == "ready":
@@ -129,7 +130,8 @@ def test_submit_follows_the_plan_as_verify_does(db, strategy):
     run = db.value(f"SELECT incql.submit('later', {arguments[0]})", arguments[1])
     assert db.value("SELECT incql.wait(%s, '60 s')", run)
     now, later = (db.run("SELECT lifecycle, outcome, assurance_summary, evidence"
-                         " FROM incql.project(%s) ORDER BY scope", name) for name in ("now", "later"))
+                         " FROM incql.project(%s) ORDER BY scope", name)
+                  for name in ("now", "later"))
     assert now == later and [row.outcome for row in now[1:]].count("failed") == 1
 
 
@@ -161,12 +163,15 @@ def test_strategies_over_a_foreign_table(new_database, option, access):
     info = there.connection.info
     here.run(f"""CREATE EXTENSION postgres_fdw;
                  CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw
-                     OPTIONS (host '{info.host}', port '{info.port}', dbname '{info.dbname}'{option});
+                     OPTIONS (host '{info.host}', port '{info.port}',
+                              dbname '{info.dbname}'{option});
                  CREATE USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (user '{info.user}');
                  CREATE FOREIGN TABLE f (id int, part int) SERVER far OPTIONS (table_name 't')""")
     for strategy in ("keyed_digest", "full_materialization", "staged", "aggregate"):
         assert here.value("SELECT outcome FROM incql.verify(%s, 's', 'f', '{id}', options => %s)",
                           strategy, json.dumps({"strategy": strategy})) == "failed"
-    assert set(here.column("SELECT adapter_requirements #>> '{1,access}' FROM incql.plans")) == {access}
-    assert here.value("SELECT violations FROM incql.check_constraint('f', 'range_bound', '{part}', %s)",
+    planned = here.column("SELECT adapter_requirements #>> '{1,access}' FROM incql.plans")
+    assert set(planned) == {access}
+    assert here.value("SELECT violations FROM"
+                      " incql.check_constraint('f', 'range_bound', '{part}', %s)",
                       '{"max": 3}') == 1
