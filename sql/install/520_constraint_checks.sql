@@ -132,14 +132,17 @@ COMMENT ON FUNCTION incql.check_constraint IS
     'Counts the violations of a constraint, records the result and returns the constraint''s state.';
 GRANT EXECUTE ON FUNCTION incql.check_constraint TO incql_writer;
 
--- Those given, or else those that are recorded under the profile.
+-- Those given, or else those that are recorded under the profile. author is set where the
+-- referenced relation may be read only on a trusted role's say-so.
 CREATE FUNCTION incql_internal.constraints_to_check(relation_name text, given jsonb, reference text)
 RETURNS TABLE (kind text, columns text[], params jsonb, author text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF given IS NULL THEN
         RETURN QUERY
-        SELECT c.kind, c.columns, c.params, c.recorded_by
+        SELECT c.kind, c.columns, c.params,
+               CASE WHEN incql_internal.needs_trust(to_regclass(c.params ->> 'references'), c.recorded_by)
+                    THEN c.recorded_by END
         FROM incql_internal.named_profile(reference) p
         JOIN incql_internal.live_constraints c ON (c.profile, c.profile_version) = (p.name, p.version)
         WHERE c.subject = relation_name

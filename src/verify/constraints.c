@@ -320,12 +320,9 @@ incql_check_constraints(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	for (int i = 0; i < wanted->count; i++)
 	{
-		int known = list_length(checkup.relations);
-
 		checkup_add(&checkup, rows_text(wanted, i, 0), rows_texts(wanted, i, 1),
 					rows_jsonb(wanted, i, 2));
-		if (!rows_isnull(wanted, i, 3) && list_length(checkup.relations) > known &&
-			get_rel_relkind(llast_oid(checkup.relations)) == RELKIND_VIEW)
+		if (!rows_isnull(wanted, i, 3))
 			require_trusted_author(rows_text(wanted, i, 3),
 								   psprintf("a recorded %s", rows_text(wanted, i, 0)));
 	}
