@@ -7,12 +7,12 @@ CREATE FUNCTION incql_internal.relation_statistics(
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     guessed_width CONSTANT integer := 100;
-    page CONSTANT bigint := current_setting('block_size');
+    page CONSTANT bigint := current_setting('block_size')::bigint;
 BEGIN
     SELECT coalesce(sum(CASE WHEN c.reltuples > 0 AND c.relpages > 0
                              THEN c.reltuples::float8 * size / (c.relpages * page)
-                             ELSE greatest(c.reltuples, size / guessed_width) END), 0),
-           coalesce(sum(size), 0), coalesce(every(c.reltuples >= 0), false),
+                             ELSE greatest(c.reltuples, size / guessed_width) END), 0)::bigint,
+           coalesce(sum(size), 0)::bigint, coalesce(every(c.reltuples >= 0), false),
            every(EXISTS (SELECT FROM pg_options_to_table(s.srvoptions)
                          WHERE option_name = 'extensions' AND option_value ~ '\mpg_incql_evidence\M'))
                FILTER (WHERE c.relkind = 'f')
