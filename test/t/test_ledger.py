@@ -176,7 +176,8 @@ def test_guards(db):
 def test_a_row_that_the_index_lacks(db):
     observe_many(db, 1)
     checkpoint = sealed(db)
-    ready = "UPDATE pg_index SET indisready = %s WHERE indexrelid = 'incql.run_endings_pkey'::regclass"
+    ready = ("UPDATE pg_index SET indisready = %s"
+             " WHERE indexrelid = 'incql.run_endings_pkey'::regclass")
     db.run(ready, False)
     with db.another() as other:
         other.run("INSERT INTO incql.run_endings (recorded_at, run_id, status)"
@@ -238,19 +239,22 @@ def test_a_stamp_that_is_taken_before_its_records(db):
 
 
 def test_an_update_adds_columns(db):
-    observe_many(db, 2)
+    db.run("SELECT incql.declare_snapshot('s1'); SELECT incql.declare_snapshot('s2')")
+    observe_many(db, 1)
     checkpoint = sealed(db)
-    db.run("ALTER TABLE incql.observations ADD note text, ADD tags jsonb NOT NULL DEFAULT '[]',"
+    db.run("ALTER TABLE incql.snapshots ADD note text, ADD tags jsonb NOT NULL DEFAULT '[]',"
            " ADD seen timestamptz DEFAULT clock_timestamp()")
+    db.run("ALTER TABLE incql.observations ADD note text")
+    db.run("SELECT incql.declare_snapshot('s3')")
     observe_many(db, 1)
     sealed(db)
     assert findings(db, checkpoint) == []
     for record in (1, 3):
         for change in ("note = 'x'", "tags = '[1]'"):
             with rolled_back(db):
-                unguarded(db, "incql.observations",
-                          f"UPDATE incql.observations SET {change} WHERE id = {record}")
-                assert findings(db, checkpoint) == [("changed", "incql.observations", record)]
+                unguarded(db, "incql.snapshots",
+                          f"UPDATE incql.snapshots SET {change} WHERE id = {record}")
+                assert findings(db, checkpoint) == [("changed", "incql.snapshots", record)]
 
 
 def test_an_update_script_adds_a_table(db):
