@@ -260,7 +260,7 @@ def test_an_update_adds_columns(db):
 def test_an_update_script_adds_a_table(db):
     version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_incql_evidence'")
     folder = pathlib.Path(db.value("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'"))
-    script = folder / "extension" / f"pg_incql_evidence--{version}--ledger_test.sql"
+    script = folder / "extension" / f"pg_incql_evidence--ledger_test--{version}.sql"
     script.write_text("""
         CREATE TABLE incql.notes (
             id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -271,7 +271,9 @@ def test_an_update_script_adds_a_table(db):
     script.chmod(0o644)
     checkpoint = sealed(db)
     try:
-        db.run("ALTER EXTENSION pg_incql_evidence UPDATE TO ledger_test")
+        db.run("UPDATE pg_extension SET extversion = 'ledger_test'"
+               " WHERE extname = 'pg_incql_evidence'")
+        db.run("ALTER EXTENSION pg_incql_evidence UPDATE")
     finally:
         script.unlink()
     sealed(db)
