@@ -200,7 +200,13 @@ BEGIN
         WHERE a.subjects <> '{}' AND EXISTS (
             SELECT FROM incql.project(a.name, incql_internal.state_time(s),
                                       incql_internal.state_context(s, a.id)) p
-            WHERE (wanted_outcome IS NULL OR p.outcome = wanted_outcome)
+            WHERE (wanted_outcome IS NULL OR p.outcome = wanted_outcome
+                   -- One check's result must not hide behind another's at the same scope.
+                   OR p.outcome = 'mixed' AND EXISTS (
+                       SELECT FROM incql.observations o
+                       WHERE o.id = ANY (p.observation_ids)
+                         AND (o.outcome = wanted_outcome
+                              OR o.outcome = 'mixed' AND wanted_outcome = 'failed')))
               AND (wanted_assurance IS NULL OR p.own_assurance = wanted_assurance
                    OR p.is_leaf AND p.assurance_summary ~ ('\m' || wanted_assurance::text))));
     RETURN QUERY

@@ -18,6 +18,8 @@ BEGIN ATOMIC
                 'no_effect', 'The query mentions this, but no output uses it.')
             WHEN e.coverage = 'unknown' THEN incql_internal.diagnostic(
                 'opaque_function', 'The function may read relations that the query does not show.')
+            WHEN e.coverage = 'conservative' AND e.field IS NULL THEN incql_internal.diagnostic(
+                'shares_rows', 'This is a partition, child or parent of a relation that the query reads.')
             WHEN e.coverage = 'conservative' THEN incql_internal.diagnostic(
                 'conservative', 'The field is part of a row or an argument that may not all be used.')
             ELSE '[]' END)

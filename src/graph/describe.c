@@ -4,7 +4,9 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
@@ -60,6 +62,32 @@ column_names(Oid relation_id)
 	return names;
 }
 
+/* Reading a relation reads rows that may have been checked under a partition's or a parent's name.
+ */
+static void
+add_relatives(JsonBuilder *json, Oid relation)
+{
+	List *relatives = list_delete_first(find_all_inheritors(relation, NoLock, NULL));
+	ListCell *cell;
+
+	if (get_rel_relispartition(relation))
+		relatives = list_concat(relatives, get_partition_ancestors(relation));
+	foreach(cell, relatives)
+	{
+		/* There may be more partitions than there is room for locks. */
+		Relation relative = try_relation_open(lfirst_oid(cell), AccessShareLock);
+
+		if (relative == NULL)
+			continue;
+		json_begin_object(json, NULL);
+		json_add_text(json, "relation", relation_name(lfirst_oid(cell)));
+		json_add_text(json, "kind", edge_kinds[LINEAGE_READ]);
+		json_add_text(json, "coverage", "conservative");
+		json_end(json);
+		relation_close(relative, AccessShareLock);
+	}
+}
+
 static void
 add_edge(Describer *describer, int origin_number, const char *kind, const char *target_field,
 		 bool is_conservative)
@@ -84,6 +112,9 @@ add_edge(Describer *describer, int origin_number, const char *kind, const char *
 				  : is_conservative			   ? "conservative"
 											   : "exact");
 	json_end(json);
+	if (OidIsValid(origin->relation) && origin->column == 0 && target_field == NULL &&
+		kind == edge_kinds[LINEAGE_READ])
+		add_relatives(json, origin->relation);
 }
 
 /* Adds the uses that lead to the field, or to the relation if there is none. Gives the others. */

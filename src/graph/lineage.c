@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -132,7 +133,8 @@ is_opaque(Oid function)
 
 	const char *name = get_func_name(function);
 
-	return strstr(name, "_to_xml") != NULL || strcmp(name, "ts_stat") == 0;
+	return strstr(name, "_to_xml") != NULL || strcmp(name, "ts_stat") == 0 ||
+		   function == F_TS_REWRITE_TSQUERY_TEXT;
 }
 
 static bool
@@ -185,7 +187,7 @@ aggregate_uses(Scope *scope, Aggref *aggregate)
 static Uses *
 window_uses(Scope *scope, WindowFunc *function)
 {
-	Uses *uses = function->winstar ? from_rows(scope->rows) : uses_of(scope, function->args);
+	Uses *uses = uses_of(scope, function->args);
 	ListCell *cell;
 
 	foreach(cell, scope->query->windowClause)
@@ -202,6 +204,8 @@ window_uses(Scope *scope, WindowFunc *function)
 
 		uses = add_as(uses, uses_of(scope, inputs), LINEAGE_WINDOW, false);
 	}
+	if (uses == NULL || function->winstar)
+		uses = bms_join(uses, from_rows(scope->rows));
 	return add_as(uses, uses_of(scope, function->aggfilter), LINEAGE_CONDITIONAL, false);
 }
 
@@ -271,6 +275,14 @@ read_expression(Node *node, void *argument)
 
 		(void) expression_tree_walker(node, read_expression, &operands);
 		uses = operands.uses;
+	}
+
+	/* A set-returning function makes rows in a select list, just as it does in FROM. */
+	if ((IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
+		(IsA(node, OpExpr) && ((OpExpr *) node)->opretset))
+	{
+		scope->rows = add_as(scope->rows, uses, LINEAGE_JOIN, call.uses != NULL);
+		decides_rows(scope, call.uses, LINEAGE_JOIN);
 	}
 
 	/* An opaque function need not use its arguments, and one field of a record need not use all. */

@@ -146,6 +146,13 @@ SELECT results_eq($$SELECT status FROM incql.capture_lineage('s')$$, '{dropped}'
                   'a dropped schema ends its views');
 SELECT refuses($$SELECT incql.capture_lineage('s')$$, '3F000', 'and is then unknown');
 
+CREATE SCHEMA s;
+SELECT view_has('SELECT row_number() OVER () AS n, sum(1) OVER () AS m FROM a',
+                'a derives_from v.n, a derives_from v.m');
+SELECT view_has('SELECT id FROM (SELECT id, unnest(list) FROM a) spread', 'a.id value v.id, a.list join v');
+SELECT view_has('SELECT ts_rewrite(g::tsquery, ''TABLE aliases'') AS r FROM a',
+                'a.g value v.r ~, function:pg_catalog.ts_rewrite(pg_catalog.tsquery,pg_catalog.text) unknown v.r ~');
+
 -- Rights.
 CREATE SCHEMA closed;
 GRANT SELECT (x) ON a TO a_writer;
