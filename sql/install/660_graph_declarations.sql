@@ -111,7 +111,9 @@ BEGIN
     PERFORM incql_internal.require_choice(edge_kind, 'edge_kind', VARIADIC ARRAY(
         SELECT k FROM unnest(incql_internal.edge_kinds()) k
         WHERE k NOT IN ('observes', 'verifies', 'proves', 'waives')));
-    evidence := incql_internal.name_list(evidence, 'evidence');
+    -- A reference is often a URL, and loses its password as a node's name does.
+    evidence := ARRAY(SELECT (incql_internal.node('external_artifact', reference)).name
+                      FROM unnest(incql_internal.name_list(evidence, 'evidence')) reference);
     artifact := 'relationship:'
                 || incql_internal.edge_id(tail.id, head.id, edge_kind, 'declared', 'declaration');
     RETURN incql_internal.record_declaration(

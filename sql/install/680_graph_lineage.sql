@@ -3,6 +3,12 @@
 CREATE FUNCTION incql_internal.view_lineage(view oid) RETURNS jsonb
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'incql_view_lineage';
 
+CREATE FUNCTION incql_internal.trigger_diagnostics(lineage jsonb) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN CASE WHEN lineage @> '{"has_triggers": true}' THEN incql_internal.diagnostic(
+            'triggers_not_followed', 'A relation that is written is a view, or has triggers or rules.',
+            'Record their statements too.') ELSE '[]' END;
+
 -- The edges of a description. A query that writes nothing leads to the node "result".
 CREATE FUNCTION incql_internal.lineage_edges(
     artifact text, lineage jsonb, basis text, assurance incql.assurance, result incql_internal.node)
@@ -22,7 +28,7 @@ BEGIN ATOMIC
                 'shares_rows', 'This is a partition, child or parent of a relation that the query reads.')
             WHEN e.coverage = 'conservative' THEN incql_internal.diagnostic(
                 'conservative', 'The field is part of a row or an argument that may not all be used.')
-            ELSE '[]' END)
+            ELSE '[]' END || incql_internal.trigger_diagnostics(lineage))
     FROM jsonb_to_recordset(lineage -> 'outputs') o (relation text, edges jsonb),
          jsonb_to_recordset(o.edges)
              e (relation text, field text, function text, kind text, target_field text, coverage text),
@@ -40,11 +46,9 @@ LANGUAGE sql STABLE
 RETURN CASE WHEN lineage @? '$.outputs[*].edges[*].function' THEN incql_internal.diagnostic(
             'opaque_function', 'A function may read relations that the query does not show.',
             'Add what it reads with incql.declare_relationship().') ELSE '[]' END
-    || CASE WHEN lineage @> '{"has_triggers": true}' THEN incql_internal.diagnostic(
-            'triggers_not_followed', 'A relation that is written has triggers or rules.',
-            'Record their statements too.') ELSE '[]' END;
+    || incql_internal.trigger_diagnostics(lineage);
 
--- With no visibility given, an artifact keeps the one it has. Only its author may make it public.
+-- With no visibility given, an artifact keeps the one it has. Only its author may change that.
 CREATE FUNCTION incql_internal.lineage_artifact(
     name text, format text, lineage jsonb, visibility text, details jsonb, restricted jsonb DEFAULT NULL)
 RETURNS incql_internal.artifact_draft LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -52,11 +56,12 @@ RETURNS incql_internal.artifact_draft LANGUAGE plpgsql SET search_path = pg_cata
 DECLARE
     diagnostics CONSTANT jsonb := incql_internal.lineage_diagnostics(lineage);
     was_restricted CONSTANT boolean :=
-        EXISTS (SELECT FROM incql_internal.live_artifacts a WHERE a.name = name AND a.is_restricted);
+        (SELECT bool_or(a.is_restricted) FROM incql_internal.live_artifacts a WHERE a.name = name);
     is_restricted CONSTANT boolean :=
-        CASE WHEN visibility IS NULL THEN was_restricted ELSE incql_internal.is_restricted(visibility) END;
+        CASE WHEN visibility IS NULL THEN was_restricted IS TRUE
+             ELSE incql_internal.is_restricted(visibility) END;
 BEGIN
-    IF was_restricted AND NOT is_restricted THEN
+    IF was_restricted <> is_restricted THEN
         PERFORM incql_internal.require_own_artifact(name);
     END IF;
     RETURN incql_internal.draft_artifact(
@@ -71,8 +76,9 @@ CREATE TYPE incql.captured_view AS (
 COMMENT ON TYPE incql.captured_view IS
     'What capture_lineage() did with a view: recorded, unchanged, dropped or skipped.';
 
--- Captures the named views, and the views that those read, wherever they are.
-CREATE FUNCTION incql_internal.capture_views(names text[], visibility text)
+-- Captures the named views, and the views that those read, wherever they are. A view beneath
+-- what was asked for keeps the visibility that it has, since other lineage may lead through it.
+CREATE FUNCTION incql_internal.capture_views(names text[], visibility text, is_beneath boolean)
 RETURNS SETOF incql.captured_view
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -91,7 +97,10 @@ BEGIN
                CASE WHEN diagnostics = '[]' THEN 'complete' ELSE 'partial' END, diagnostics
         FROM incql_internal.record_graph(
             ARRAY(SELECT incql_internal.lineage_artifact(
-                      artifact, 'view', lineage, visibility,
+                      artifact, 'view', lineage,
+                      CASE WHEN NOT is_beneath OR NOT EXISTS (
+                          SELECT FROM incql_internal.live_artifacts a WHERE a.name = artifact)
+                      THEN visibility END,
                       jsonb_build_object('schema', (parse_ident(name))[1], 'relation', name))
                   FROM readable),
             ARRAY(SELECT incql_internal.draft_node(
@@ -111,8 +120,7 @@ BEGIN
         seen := seen || names;
         names := ARRAY(SELECT jsonb_array_elements_text(value -> 'views') FROM jsonb_each(views)
                        EXCEPT SELECT unnest(seen));
-        -- What was asked for one schema never makes another's views public.
-        visibility := nullif(visibility, 'public');
+        is_beneath := true;
     END LOOP;
 END
 $$;
@@ -146,7 +154,7 @@ BEGIN
     INSERT INTO incql_internal.artifact_endings (artifact_id, status)
     SELECT unnest(dropped), 'dropped' ON CONFLICT DO NOTHING;
     RETURN QUERY
-    SELECT * FROM (SELECT * FROM incql_internal.capture_views(names, visibility)
+    SELECT * FROM (SELECT * FROM incql_internal.capture_views(names, visibility, false)
                    UNION ALL
                    SELECT details ->> 'relation', 'dropped', id, NULL, '[]'
                    FROM incql.graph_artifacts WHERE id = ANY (dropped)) views
@@ -169,14 +177,22 @@ DECLARE
     plan CONSTANT incql_internal.node := incql_internal.node('plan', 'statement:' || label);
     result CONSTANT incql_internal.node := incql_internal.node('result', 'result:' || label);
     artifact incql_internal.artifact_draft;
+    skipped text;
 BEGIN
     PERFORM incql_internal.require_name(label, 'name');
     artifact := incql_internal.lineage_artifact(
         plan.name, 'statement', lineage, visibility, NULL,
         CASE WHEN statement IS NOT NULL THEN jsonb_build_object('sql', statement) END);
     PERFORM incql_internal.require_own_artifact(plan.name, artifact.fingerprint);
-    PERFORM incql_internal.capture_views(ARRAY(SELECT jsonb_array_elements_text(lineage -> 'views')),
-                                         nullif(visibility, 'public'));
+    skipped := (SELECT string_agg(v.relation, ', ' ORDER BY v.relation COLLATE "C")
+                FROM incql_internal.capture_views(
+                    ARRAY(SELECT jsonb_array_elements_text(lineage -> 'views')), visibility, true) v
+                WHERE v.status = 'skipped');
+    IF skipped IS NOT NULL THEN
+        RAISE WARNING 'some views beneath the statement were not captured' USING
+            DETAIL = format('The caller may not read %s.', skipped),
+            HINT = 'Run incql.capture_lineage() as a role that may.';
+    END IF;
     RETURN (SELECT artifact_id FROM incql_internal.record_graph(
         ARRAY[artifact], ARRAY[incql_internal.draft_node(plan.name, plan, 'statement', 'attested')],
         ARRAY(SELECT e FROM incql_internal.lineage_edges(plan.name, lineage, 'statement', 'attested',

@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -546,6 +547,33 @@ read_conflict(Scope *scope, Output *written, OnConflictExpr *conflict)
 				 LINEAGE_CONTROL);
 }
 
+/* Writing a column also writes those that are generated from it. */
+static void
+add_generated(Output *written)
+{
+	Relation relation = relation_open(written->relation, AccessShareLock);
+
+	for (int column = 1; column <= RelationGetNumberOfAttributes(relation); column++)
+	{
+		if (!TupleDescAttr(RelationGetDescr(relation), column - 1)->attgenerated)
+			continue;
+
+		List *inputs = pull_var_clause(build_column_default(relation, column), 0);
+		ListCell *cell;
+
+		foreach(cell, inputs)
+		{
+			int input = ((Var *) lfirst(cell))->varattno;
+
+			if (input > 0 && input <= list_length(written->columns))
+				add_to_column(
+					written, column,
+					add_as(NULL, list_nth(written->columns, input - 1), LINEAGE_VALUE, true));
+		}
+	}
+	relation_close(relation, AccessShareLock);
+}
+
 /* Notes what the statement writes, and gives what it returns. */
 static Output *
 read_write(Scope *scope)
@@ -564,6 +592,7 @@ read_write(Scope *scope)
 		read_assignments(scope, written, ((MergeAction *) lfirst(cell))->targetList);
 		decides_rows(scope, uses_of(scope, ((MergeAction *) lfirst(cell))->qual), LINEAGE_CONTROL);
 	}
+	add_generated(written);
 	written->rows = scope->rows;
 	scope->lineage->writes = lappend(scope->lineage->writes, written);
 	foreach(cell, query->returningList)

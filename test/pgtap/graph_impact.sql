@@ -33,4 +33,23 @@ SELECT verdict(:run, 'stock', 'skipped', check_name => 'sums') \gset
 SELECT is(reports(NULL, 'failed'), '{}', 'a skipped check is no failure');
 SELECT verdict(:run, 'stock', 'failed', check_name => 'keys') \gset
 SELECT is(reports(NULL, 'failed'), '{report.stock}', 'a failed check does not hide behind a passed one');
+
+GRANT USAGE ON SCHEMA report TO a_writer;
+GRANT SELECT ON report.stock TO a_writer;
+SET ROLE a_writer;
+SELECT incql.record_lineage('TABLE report.stock', visibility => 'restricted') \gset
+SELECT is(reports(NULL, 'failed'), '{report.stock}', 'a restricted statement hides no view beneath it');
+SELECT refuses($$SELECT incql.capture_lineage('report', 'restricted')$$, '42501',
+               'nor may another role hide one');
+RESET ROLE;
+
+CREATE VIEW intake AS TABLE stock;
+SELECT incql.record_lineage('INSERT INTO intake SELECT amount FROM sales') \gset
+SELECT is(array_agg(diagnostics -> 0 ->> 'code'), '{triggers_not_followed}', 'a hop says where lineage ends')
+FROM incql.what_depends_on('public.sales.amount') WHERE reached_name = 'public.intake.amount';
+
+SELECT incql.declare_relationship('public.stock', 'exports_to', 'public.copy',
+                                  evidence => '{https://etl:hunter2@ci.example/7}') \gset
+SELECT ok(evidence[1] LIKE '%ci.example/7' AND evidence[1] NOT LIKE '%hunter2%', 'evidence loses its password')
+FROM incql.graph_edges WHERE edge_kind = 'exports_to';
 SELECT finish();

@@ -153,6 +153,9 @@ SELECT view_has('SELECT id FROM (SELECT id, unnest(list) FROM a) spread', 'a.id 
 SELECT view_has('SELECT ts_rewrite(g::tsquery, ''TABLE aliases'') AS r FROM a',
                 'a.g value v.r ~, function:pg_catalog.ts_rewrite(pg_catalog.tsquery,pg_catalog.text) unknown v.r ~');
 
+CREATE TABLE priced (net int, gross int GENERATED ALWAYS AS (net * 2) STORED);
+SELECT statement_has('INSERT INTO priced SELECT x FROM a', 'a.x value priced.net, a.x value priced.gross ~');
+
 -- Rights.
 CREATE SCHEMA closed;
 GRANT SELECT (x) ON a TO a_writer;
