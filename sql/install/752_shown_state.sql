@@ -1,4 +1,7 @@
 -- What exports and reports both say of an assertion's state.
+--
+-- In these scripts, SQL functions that take a record's row apart have quoted bodies. A parsed body
+-- would stop an update script from adding a column with a default to that table.
 
 -- The assertion and, if it is a set, its members. With no name, every assertion.
 CREATE FUNCTION incql_internal.with_members(assertion text) RETURNS SETOF incql.assertions

@@ -36,8 +36,7 @@ RETURN jsonb_build_object(
 -- The root, and every other scope with a word of its own that is not "passed".
 CREATE FUNCTION incql_internal.openlineage_assertions(
     request incql_internal.export_request, assertion incql.assertions)
-RETURNS jsonb LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT incql_internal.openlineage_facet('DataQualityAssertionsDatasetFacet', '1-1-0', jsonb_build_object(
         'assertions', jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
             'assertion', s.scope, 'success', word = 'passed', 'expected', 'passed', 'actual', word,
@@ -48,7 +47,7 @@ BEGIN ATOMIC
                                          'profile', s.profile))) ORDER BY s.scope)))
     FROM incql.project(assertion.name, request.made_at) s, incql_internal.state_word(s) word
     WHERE s.depth = 0 OR word <> 'passed' AND (s.is_leaf OR s.own_assurance IS NOT NULL);
-END;
+$$;
 
 -- A run's start and end. The state of a current revision follows as an OTHER event of its latest
 -- run, because waivers and rechecks make it more than any one run's result.

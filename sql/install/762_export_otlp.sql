@@ -19,8 +19,8 @@ RETURN jsonb_build_object('traceId', replace(incql_internal.run_uuid(store, run)
 
 -- The status is OK (1) only for a checked pass, ERROR (2) for a failure, and else unset (0).
 CREATE FUNCTION incql_internal.otlp_observation_span(store uuid, o incql.observations) RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN incql_internal.otlp_ids(store, o.run_id, 'observation', o.id) || jsonb_build_object(
+LANGUAGE sql STABLE AS $$
+SELECT incql_internal.otlp_ids(store, o.run_id, 'observation', o.id) || jsonb_build_object(
     'parentSpanId', incql_internal.otlp_span_id(store, 'run', o.run_id), 'name', o.check_name, 'kind', 1,
     'startTimeUnixNano', incql_internal.otlp_time(o.recorded_at),
     'endTimeUnixNano', incql_internal.otlp_time(o.recorded_at),
@@ -41,6 +41,7 @@ RETURN incql_internal.otlp_ids(store, o.run_id, 'observation', o.id) || jsonb_bu
     'links', ARRAY(SELECT incql_internal.otlp_ids(store, named.run_id, 'observation', named.id)
                    FROM incql.observations named
                    WHERE named.id = ANY (o.waived_observations || o.supersedes) ORDER BY named.id));
+$$;
 
 -- A run's own span is never OK: that it ended says nothing of the verdict.
 CREATE FUNCTION incql_internal.otlp_spans(request incql_internal.export_request)

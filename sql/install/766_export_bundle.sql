@@ -29,8 +29,7 @@ END
 $$;
 
 CREATE FUNCTION incql_internal.bundled_records(request incql_internal.export_request)
-RETURNS TABLE (name text, section json) LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS TABLE (name text, section json) LANGUAGE sql STABLE AS $$
     WITH a AS (SELECT * FROM incql.assertions WHERE id = ANY (request.revisions)),
     r AS (SELECT * FROM incql.runs WHERE assertion_id = ANY (request.revisions)),
     o AS (SELECT * FROM incql.observations WHERE assertion_id = ANY (request.revisions)),
@@ -84,7 +83,7 @@ BEGIN ATOMIC
                          UNION SELECT restricted_id FROM p UNION SELECT restricted_id FROM proofs
                          UNION SELECT restricted_id FROM attested)))
         ELSE incql_internal.absent_section('unavailable', 'redacted') END);
-END;
+$$;
 
 CREATE FUNCTION incql_internal.bundled_graph(request incql_internal.export_request)
 RETURNS TABLE (name text, section json) LANGUAGE sql STABLE

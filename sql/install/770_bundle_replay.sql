@@ -51,8 +51,7 @@ END
 $$;
 
 -- The reducer relies on all of this, as it does of our own tables.
-CREATE FUNCTION incql_internal.bundle_fault(bundle jsonb) RETURNS text LANGUAGE sql STABLE
-BEGIN ATOMIC
+CREATE FUNCTION incql_internal.bundle_fault(bundle jsonb) RETURNS text LANGUAGE sql STABLE AS $$
     WITH a AS MATERIALIZED (
         SELECT * FROM jsonb_populate_recordset(NULL::incql.assertions,
                                                incql_internal.bundle_rows(bundle, 'assertions'))
@@ -86,7 +85,7 @@ BEGIN ATOMIC
           UNION ALL SELECT 'run ' || id FROM r UNION ALL SELECT 'observation ' || id FROM o) records (record)
     GROUP BY record HAVING count(*) > 1
     LIMIT 1;
-END;
+$$;
 
 CREATE FUNCTION incql_internal.reduce_given(
     assertion text, revision integer, required_checks text[], profile text, profile_version integer,
@@ -95,17 +94,15 @@ RETURNS SETOF incql.projection LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_re
 
 -- The revision of each assertion that was current at a time.
 CREATE FUNCTION incql_internal.bundle_assertions(bundle jsonb, as_of timestamptz)
-RETURNS SETOF incql.assertions LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS SETOF incql.assertions LANGUAGE sql STABLE AS $$
     SELECT DISTINCT ON (name) *
     FROM jsonb_populate_recordset(NULL::incql.assertions, incql_internal.bundle_rows(bundle, 'assertions'))
     WHERE recorded_at <= as_of ORDER BY name, revision DESC;
-END;
+$$;
 
 -- It picks revisions and profiles as src/reduce/load.c does from the tables.
 CREATE FUNCTION incql_internal.bundle_projection(bundle jsonb, as_of timestamptz)
-RETURNS SETOF incql.projection LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS SETOF incql.projection LANGUAGE sql STABLE AS $$
     WITH runs AS (
         SELECT *, ROW(profile, profile_version, source_profile, target_profile)::text AS profiles
         FROM jsonb_populate_recordset(NULL::incql.runs, incql_internal.bundle_rows(bundle, 'runs'))
@@ -134,7 +131,7 @@ BEGIN ATOMIC
                                      p.is_exact IS NOT FALSE, coalesce(latest.other_run, 0), as_of,
                                      coalesce(facts.by_scope, '{}')) s
     WHERE a.kind <> 'set';
-END;
+$$;
 
 -- The projection at the time the bundle was made. It must be the one that the bundle states, if
 -- that came from the same rule.

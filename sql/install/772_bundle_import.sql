@@ -63,8 +63,7 @@ CREATE TYPE incql_internal.claimed_state AS (state incql.projection, shown incql
 
 CREATE FUNCTION incql_internal.claimed_states(bundle jsonb, replayed incql.projection[])
 RETURNS TABLE (assertion text, states incql_internal.claimed_state[]) LANGUAGE sql STABLE
-SET enable_nestloop = off
-BEGIN ATOMIC
+SET enable_nestloop = off AS $$
     SELECT s.assertion, array_agg(ROW(s, drawn.shown)::incql_internal.claimed_state)
     FROM unnest(replayed) s
     LEFT JOIN (SELECT o.scope::text COLLATE "C" AS scope, array_agg(o ORDER BY o.id) AS shown
@@ -73,15 +72,14 @@ BEGIN ATOMIC
                WHERE o.id IN (SELECT unnest(r.observation_ids) FROM unnest(replayed) r)
                GROUP BY 1) drawn ON drawn.scope = s.scope
     GROUP BY s.assertion;
-END;
+$$;
 
 -- The results that restate one row. The history cannot simply be copied with lower labels: a
 -- failure that is no longer checked would be displaced by what could not displace it before.
 -- A waiver leaves the outcome that it waived.
 CREATE FUNCTION incql_internal.restated_results(state incql.projection, shown incql.observations[])
 RETURNS TABLE (check_name text, lifecycle incql.lifecycle, outcome incql.outcome, assurance incql.assurance)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
+LANGUAGE sql STABLE AS $$
     SELECT DISTINCT 'imported_' || label::text, state.lifecycle,
            CASE WHEN claimed = 'waived' AND state.outcome = 'passed' THEN 'skipped' ELSE state.outcome END, label
     FROM string_to_table(split_part(state.assurance_summary, ':', 1), '+') claimed,
@@ -104,7 +102,7 @@ BEGIN ATOMIC
                    AND known.expected_children IS NULL
                    AND (known.lifecycle = 'complete' OR known.assurance IN ('verified', 'proven')
                                                         AND known.outcome IN ('failed', 'mixed')))) END;
-END;
+$$;
 
 -- How many children each row declares. One that was unfinished for a reason that its children do
 -- not show declares none, and so stays unfinished.
@@ -126,8 +124,7 @@ BEGIN ATOMIC
 END;
 
 CREATE FUNCTION incql_internal.restate(run incql.runs, name text, states incql_internal.claimed_state[])
-RETURNS void LANGUAGE sql
-BEGIN ATOMIC
+RETURNS void LANGUAGE sql AS $$
     INSERT INTO incql.observations
         (run_id, assertion_id, origin, profile, profile_version, basis, evidence, finality, scope,
          check_name, lifecycle, outcome, assurance, expected_children, event_time, covered, total,
@@ -168,7 +165,7 @@ BEGIN ATOMIC
          ) restated (scope, check_name, lifecycle, outcome, assurance, children, event_time, covered, total,
                      fingerprint, details, diagnostics)
     ORDER BY scope COLLATE "C", check_name <> 'population', check_name;
-END;
+$$;
 
 -- One full run for each assertion, unless a later bundle has already spoken for it.
 CREATE FUNCTION incql_internal.restate_bundle(stored incql.bundles, replayed incql.projection[])

@@ -51,8 +51,7 @@ RETURN first || CASE WHEN total > 1 THEN ' and ' || incql_internal.counted(total
 -- kind is closed, waived or open.
 CREATE FUNCTION incql_internal.report_verdict(
     basis incql_internal.report_basis, OUT kind text, OUT headline text, OUT terms text)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
+LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN basis.objections <> '{}' THEN 'closed' WHEN waivers > 0 THEN 'waived' ELSE 'open' END,
            CASE WHEN basis.objections <> '{}' THEN 'Not accepted'
                 WHEN waivers > 0 THEN 'Accepted, with ' || incql_internal.counted(waivers, 'waiver')
@@ -63,11 +62,10 @@ BEGIN ATOMIC
                   ', at most ' || basis.max_age::text || ' old',
                   ', under the profile ' || basis.profile, '.')
     FROM (SELECT count(*) FROM unnest(basis.states) s WHERE s.own_assurance = 'waived') w (waivers);
-END;
+$$;
 
 CREATE FUNCTION incql_internal.report_facts(basis incql_internal.report_basis)
-RETURNS TABLE (label text, value text) LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS TABLE (label text, value text) LANGUAGE sql STABLE AS $$
     SELECT * FROM (VALUES
         ('Intent', (basis.assertion).intent),
         ('Subjects', nullif(array_to_string((basis.assertion).subjects, ', '), '')),
@@ -79,7 +77,7 @@ BEGIN ATOMIC
         ('Made', incql_internal.readable_time(basis.made_at) || ' by ' || incql_internal.caller()),
         ('Store', incql.store_id() || ' in ' || current_database())
     ) facts (label, value) WHERE value IS NOT NULL;
-END;
+$$;
 
 -- The marks of the map. Where a cell stands for several partitions, the lowest rank is shown.
 CREATE VIEW incql_internal.map_marks (rank, mark, glyph, meaning) AS VALUES
@@ -119,8 +117,8 @@ RETURNS incql_internal.report_table LANGUAGE sql STABLE PARALLEL SAFE
 RETURN ROW(title, if_empty, headers, to_jsonb(cells[:200]), cardinality(cells))::incql_internal.report_table;
 
 -- What an observation measured, and what it warns of. Digests say nothing to a reader.
-CREATE FUNCTION incql_internal.findings(o incql.observations) RETURNS text LANGUAGE sql STABLE
-RETURN concat_ws('; ',
+CREATE FUNCTION incql_internal.findings(o incql.observations) RETURNS text LANGUAGE sql STABLE AS $$
+SELECT concat_ws('; ',
     CASE WHEN jsonb_typeof(o.details) = 'object' THEN (
         SELECT string_agg(replace(key, '_', ' ') || ': ' || (value #>> '{}'), ', '
                           ORDER BY key LIKE '%\_rows', key COLLATE "C")
@@ -128,10 +126,11 @@ RETURN concat_ws('; ',
         WHERE key NOT LIKE '%digest' AND key <> 'claim' AND value NOT IN ('0', '{}', 'null')) END,
     (SELECT string_agg(coalesce(d ->> 'message', d ->> 'code'), ' ')
      FROM jsonb_array_elements(o.diagnostics) d));
+$$;
 
 CREATE FUNCTION incql_internal.failures_table(basis incql_internal.report_basis)
-RETURNS incql_internal.report_table LANGUAGE sql STABLE
-RETURN incql_internal.report_table(
+RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
+SELECT incql_internal.report_table(
     'Failures', 'No check has failed or errored.', '{Scope,Check,Outcome,Assurance,Found,Observation}',
     ARRAY(SELECT jsonb_build_array(
                      o.scope, o.check_name,
@@ -141,10 +140,11 @@ RETURN incql_internal.report_table(
           JOIN incql.observations o USING (id)
           WHERE o.outcome NOT IN ('passed', 'undetermined') AND o.assurance <> 'waived'
           ORDER BY (s.own_assurance = 'waived') IS TRUE, o.scope, o.id));
+$$;
 
 CREATE FUNCTION incql_internal.waivers_table(basis incql_internal.report_basis)
-RETURNS incql_internal.report_table LANGUAGE sql STABLE
-RETURN incql_internal.report_table(
+RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
+SELECT incql_internal.report_table(
     'Waivers', 'Nothing has been waived.', '{Scope,Status,Reason,Evidence,By,When,Expires}',
     ARRAY(SELECT jsonb_build_array(
                      w.scope, w.status, w.reason, w.evidence,
@@ -155,10 +155,11 @@ RETURN incql_internal.report_table(
           JOIN incql_internal.with_members((basis.assertion).name) a
             ON (a.name, a.revision) = (w.assertion, w.revision)
           ORDER BY w.status <> 'applies', w.scope, w.id));
+$$;
 
 CREATE FUNCTION incql_internal.omissions_table(basis incql_internal.report_basis)
-RETURNS incql_internal.report_table LANGUAGE sql STABLE
-RETURN incql_internal.report_table(
+RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
+SELECT incql_internal.report_table(
     'Omissions and cautions', 'None is recorded.', '{What,Where,Meaning}',
     ARRAY(SELECT jsonb_build_array(
                      code, incql_internal.first_and_others(min(place COLLATE "C"), count(DISTINCT place)),
@@ -186,10 +187,11 @@ RETURN incql_internal.report_table(
           GROUP BY code, message
           -- Each kind comes once before any comes twice.
           ORDER BY row_number() OVER (PARTITION BY code ORDER BY message COLLATE "C"), code COLLATE "C"));
+$$;
 
 CREATE FUNCTION incql_internal.snapshots_table(basis incql_internal.report_basis)
-RETURNS incql_internal.report_table LANGUAGE sql STABLE
-RETURN incql_internal.report_table(
+RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
+SELECT incql_internal.report_table(
     'Snapshots', 'The evidence names no snapshot.', '{Name,Side,Basis,Authority,Captured,Scopes}',
     ARRAY(SELECT jsonb_build_array(used.name, used.sides, s.capture_basis, s.authority,
                                    incql_internal.readable_time(s.captured_at), used.scopes)
@@ -204,10 +206,11 @@ RETURN incql_internal.report_table(
           LEFT JOIN LATERAL (SELECT * FROM incql.snapshots s WHERE (s.name, s.kind) = (used.name, used.kind)
                              ORDER BY s.id LIMIT 1) s ON true
           ORDER BY s.id));
+$$;
 
 CREATE FUNCTION incql_internal.runs_table(basis incql_internal.report_basis)
-RETURNS incql_internal.report_table LANGUAGE sql STABLE
-RETURN incql_internal.report_table(
+RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
+SELECT incql_internal.report_table(
     'Runs', 'No run has given evidence.', '{Run,Assertion,Origin,By,Started,Status,Watermark}',
     ARRAY(SELECT jsonb_build_array(r.id, r.assertion, r.origin, r.owner,
                                    incql_internal.readable_time(r.started_at), r.status,
@@ -217,11 +220,12 @@ RETURN incql_internal.report_table(
             AND r.id IN (SELECT o.run_id FROM unnest(basis.shown) AS shown (id)
                          JOIN incql.observations o USING (id))
           ORDER BY r.id DESC));
+$$;
 
 -- The plans of each assertion's latest run, and of every run that gave evidence.
 CREATE FUNCTION incql_internal.plans_table(basis incql_internal.report_basis)
-RETURNS incql_internal.report_table LANGUAGE sql STABLE
-RETURN incql_internal.report_table(
+RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
+SELECT incql_internal.report_table(
     'Plan', 'No run has recorded a plan.', '{Run,Strategy,Step,Detail}',
     ARRAY(SELECT jsonb_build_array(
                      p.run_id, concat(coalesce(p.strategy, 'none'), ' (' || nullif(p.status, 'ready') || ')'),
@@ -236,10 +240,10 @@ RETURN incql_internal.report_table(
                              SELECT r.id FROM incql_internal.with_members((basis.assertion).name) a,
                                               incql_internal.latest_run(a.id) r)
           ORDER BY p.id DESC, n));
+$$;
 
 CREATE FUNCTION incql_internal.report_tables(basis incql_internal.report_basis)
-RETURNS SETOF incql_internal.report_table LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS SETOF incql_internal.report_table LANGUAGE sql STABLE AS $$
     SELECT * FROM incql_internal.report_table(
         'Why the gate is closed', NULL, '{Reason,Where}',
         ARRAY(SELECT jsonb_build_array(o.reason, incql_internal.first_and_others(min(o.scope), count(*)))
@@ -251,7 +255,7 @@ BEGIN ATOMIC
     UNION ALL SELECT * FROM incql_internal.snapshots_table(basis)
     UNION ALL SELECT * FROM incql_internal.plans_table(basis)
     UNION ALL SELECT * FROM incql_internal.runs_table(basis);
-END;
+$$;
 
 CREATE FUNCTION incql_internal.rows_left_out(t incql_internal.report_table) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -262,8 +266,7 @@ RETURN CASE WHEN t.total > jsonb_array_length(t.cells)
 -- A report writes nothing, so its checkpoint can be older than its evidence, and then says so.
 CREATE FUNCTION incql_internal.report_checkpoint(
     basis incql_internal.report_basis, OUT checkpoint text, OUT remark text)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
+LANGUAGE sql STABLE AS $$
     SELECT checkpoint,
            CASE WHEN unsealed = 0 THEN 'It covers every observation in this report.'
                 ELSE format('It does not yet cover %s in this report. Call incql.seal(), and make the '
@@ -275,4 +278,4 @@ BEGIN ATOMIC
           WHERE (SELECT shown.id < l.first_id + l.leaf_count FROM incql_internal.ledger l
                  WHERE l.records = 'incql.observations' AND l.first_id <= shown.id
                  ORDER BY l.first_id DESC LIMIT 1) IS NOT TRUE) u (unsealed);
-END;
+$$;

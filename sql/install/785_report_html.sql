@@ -104,8 +104,7 @@ RETURN format(E'<h2>%s</h2>\n', t.title) || CASE
         E'</table></div>\n', '<p class="note">' || incql_internal.rows_left_out(t) || E'</p>\n') END;
 
 CREATE FUNCTION incql_internal.html_report(basis incql_internal.report_basis) RETURNS text
-LANGUAGE sql STABLE
-BEGIN ATOMIC
+LANGUAGE sql STABLE AS $$
     SELECT format($page$<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -128,4 +127,4 @@ $page$,
         (SELECT string_agg(incql_internal.html_table(t), '') FROM incql_internal.report_tables(basis) t),
         incql_internal.markup_text(c.checkpoint), c.remark)
     FROM incql_internal.report_verdict(basis) v, incql_internal.report_checkpoint(basis) c;
-END;
+$$;

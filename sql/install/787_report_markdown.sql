@@ -14,8 +14,7 @@ RETURN format(E'\n## %s\n\n', t.title) || CASE
         E'\n' || incql_internal.rows_left_out(t) || E'\n') END;
 
 CREATE FUNCTION incql_internal.markdown_report(basis incql_internal.report_basis) RETURNS text
-LANGUAGE sql STABLE
-BEGIN ATOMIC
+LANGUAGE sql STABLE AS $$
     SELECT format(E'# %s: verification report\n\n**%s.** %s\n\n%s%s%s'
                   '\n## Ledger checkpoint\n\n```json\n%s\n```\n\n%s\n',
         incql_internal.markdown_text((basis.assertion).name), v.headline,
@@ -32,4 +31,4 @@ BEGIN ATOMIC
         (SELECT string_agg(incql_internal.markdown_table(t), '') FROM incql_internal.report_tables(basis) t),
         c.checkpoint, c.remark)
     FROM incql_internal.report_verdict(basis) v, incql_internal.report_checkpoint(basis) c;
-END;
+$$;

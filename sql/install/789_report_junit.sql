@@ -2,8 +2,7 @@
 
 -- A case is a leaf, or a parent that is waived or that the gate objects to.
 CREATE FUNCTION incql_internal.junit_cases(basis incql_internal.report_basis)
-RETURNS TABLE (assertion text, scope text, result text, element text) LANGUAGE sql STABLE
-BEGIN ATOMIC
+RETURNS TABLE (assertion text, scope text, result text, element text) LANGUAGE sql STABLE AS $$
     SELECT s.assertion, s.scope, r.result, format(
                E'<testcase classname="%s" name="%s" time="0">%s<system-out>%s</system-out></testcase>\n',
                incql_internal.markup_text(s.assertion), incql_internal.markup_text(s.scope),
@@ -23,11 +22,10 @@ BEGIN ATOMIC
                string_agg(nullif(incql_internal.findings(o), ''), '; ' ORDER BY o.id) AS findings
         FROM incql.observations o WHERE r.result IS NOT NULL AND o.id = ANY (s.observation_ids)) own
     WHERE s.is_leaf OR r.result IS NOT NULL;
-END;
+$$;
 
 CREATE FUNCTION incql_internal.junit_report(basis incql_internal.report_basis) RETURNS text
-LANGUAGE sql STABLE
-BEGIN ATOMIC
+LANGUAGE sql STABLE AS $$
     WITH suites AS (
         SELECT assertion, count(*) AS tests, count(*) FILTER (WHERE result = 'failure') AS failures,
                count(*) FILTER (WHERE result = 'error') AS errors,
@@ -47,4 +45,4 @@ BEGIN ATOMIC
             left(incql_internal.utc_text(basis.made_at), 19), array_to_string(basis.accept, ','),
             incql.store_id(), cases), '' ORDER BY assertion COLLATE "C"))
     FROM suites;
-END;
+$$;
