@@ -73,8 +73,24 @@ INSERT INTO fuzz.targets VALUES
      fuzz.bytes(:'shape', :'shape'::jsonb || '{"salt": "s", "buckets": 2, "sample": 9, "integer_key": true,
                                                "only": ["/part=1"], "skip_keys": ["00ff"]}' #>> '{}'));
 
-CREATE FUNCTION fuzz.write_seeds(target text, directory text) RETURNS SETOF integer
+-- A target that refused its own seeds would try nothing but its first check.
+BEGIN;
+DO $$
+DECLARE
+    trial record;
+BEGIN
+    FOR trial IN SELECT statement, seed FROM fuzz.targets, unnest(seeds) seed LOOP
+        EXECUTE trial.statement USING trial.seed;
+    END LOOP;
+END
+$$;
+ROLLBACK;
+
+CREATE TABLE fuzz.seeds AS
+SELECT name AS target, lo_from_bytea(0, seed) AS object, md5(seed) AS name
+FROM fuzz.targets, unnest(seeds) seed;
+
+CREATE FUNCTION fuzz.write_seeds(text, directory text) RETURNS SETOF integer
 BEGIN ATOMIC
-    SELECT lo_export(lo_from_bytea(0, seed), format('%s/seed-%s', directory, md5(seed)))
-    FROM fuzz.targets, unnest(seeds) seed WHERE name = target;
+    SELECT lo_export(object, format('%s/seed-%s', directory, name)) FROM fuzz.seeds WHERE target = $1;
 END;
