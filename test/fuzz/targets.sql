@@ -30,6 +30,8 @@ SELECT incql.commit_relation('source', '{id}') AS commitment \gset
 SELECT incql.prove_range(:'commitment', '{3}', '{5}') AS proof \gset
 SELECT incql.declare_assertion('fuzzed');
 SELECT incql.seal() AS checkpoint \gset
+\set contract `cat test/fixtures/orders.odcs.yaml`
+\set events `head -n 1 test/fixtures/events.jsonl`
 \set shape '{"args": [{"partition": "part"}, {"key": true}, {"value": true}], "sketch_cells": 12}'
 
 CREATE TABLE fuzz.targets (name text PRIMARY KEY, statement text NOT NULL, seeds bytea[] NOT NULL);
@@ -60,6 +62,7 @@ INSERT INTO fuzz.targets VALUES
               FROM incql.verify_proof('proved', 'lacking', fuzz.text($1), %L)
               WHERE fuzz.text($1)::jsonb -> 'statement' = %L$$, :'commitment', :'proof'::jsonb -> 'statement'),
      fuzz.bytes(:'proof')),
+    ('import', $$SELECT incql.import_artifact(fuzz.text($1))$$, fuzz.bytes(:'contract', :'events')),
     ('digest_state',
      $$SELECT fuzz.require($1 = fuzz.pass_state('incql_internal.digest_deserialize',
                                                 'incql_internal.digest_serialize', $1))$$,

@@ -23,7 +23,14 @@ $$;
 
 CREATE TYPE ab AS (a int, b int);
 CREATE TYPE ba AS (b int, a int);
+SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i') AS has_icu \gset
+\if :has_icu
 CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+SELECT is(compared($$SELECT 1 AS id, 'a' COLLATE blind AS v$$, $$SELECT 1 AS id, 'A' COLLATE blind AS v$$),
+          '0 0 1', 'a collation that ignores case hides no difference');
+\else
+SELECT skip('this server has no ICU');
+\endif
 
 SELECT is(compared(format('SELECT 1 AS id, %s AS v', source), format('SELECT 1 AS id, %s AS v', target), options::jsonb),
           CASE verdict WHEN 'equal' THEN '0 0 0' WHEN 'differs' THEN '0 0 1' ELSE verdict END,
@@ -35,7 +42,6 @@ FROM (VALUES
     ('0.1::float4', '0.1', '{"numeric_scale": 9}', 'equal'),
     ('1234567.0::float4', '1234568.0::float4', '{"numeric_scale": 0}', 'differs'),
     ('-2.5', '-3', '{"numeric_scale": 0}', 'equal'),
-    ('''a'' COLLATE blind', '''A'' COLLATE blind', '{}', 'differs'),
     ('''ΣΊΣΥΦΟΣ''', '''σίσυφος''', '{"case_insensitive": true}', 'equal'),
     ('''a''', '''A''', '{"case_insensitive": true, "columns": {"v": {"case_insensitive": false}}}', 'differs'),
     ('''  ''', 'NULL::text', '{"empty_string_as_null": true}', 'differs'),

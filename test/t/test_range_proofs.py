@@ -178,7 +178,9 @@ def test_keys_sort_by_value_under_any_settings(new_database):
     owner.run("SET timezone = 'Asia/Tokyo'; SET datestyle = 'SQL, DMY'; SET bytea_output = escape")
     checker.run("SET timezone = 'America/Lima'; SET datestyle = 'German'")
     generator = random.Random(9162)
+    has_icu = owner.run("SELECT 1 FROM pg_collation WHERE collprovider = 'i'")
     for type_name, values in KEYS.items():
+        type_name = type_name if has_icu else type_name.replace("und-x-icu", "default")
         values = [None] + values
         for db, table, columns in ((owner, "source", f"k {type_name}, n int"),
                                    (checker, "result", f"n numeric, k {type_name}")):
