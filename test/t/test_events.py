@@ -8,16 +8,19 @@ import pytest
 
 from histories import call
 from stored import report, start
+from support import wait_until
 
 
 def events(db, run, after=0, max_rows=None):
     return db.column("SELECT id FROM incql.events(%s, %s, %s)", run, after, max_rows)
 
 
-def write(db, run, seed):
+def write(db, run, seed, seen):
     chance = random.Random(seed)
     with db.another() as session:
-        for _ in range(60):
+        for step in range(60):
+            if step == 40:
+                wait_until(lambda: len(seen) > 100, "the reader")
             session.run("BEGIN")
             report(session, run, [chance.choice("ab") + "/x" for _ in range(chance.randint(1, 3))])
             session.run("SELECT pg_sleep(%s)", chance.choice([0, 0, 0.005]))
@@ -29,7 +32,7 @@ def test_no_row_is_missed_among_concurrent_writers_of_a_set(db):
         call(db, "declare_assertion", name)
     call(db, "declare_assertion_set", "both", ["a", "b"])
     run, seen = call(db, "start_run", "both", "s", "t"), [0]
-    writers = [threading.Thread(target=write, args=(db, run, seed)) for seed in range(4)]
+    writers = [threading.Thread(target=write, args=(db, run, seed, seen)) for seed in range(4)]
     for writer in writers:
         writer.start()
     while any(writer.is_alive() for writer in writers):

@@ -1,7 +1,6 @@
 """current_state equals project(), however much of it is stored, on random histories."""
 
 import collections
-import time
 
 import psycopg2
 import pytest
@@ -108,12 +107,13 @@ def test_a_waiver_expires_without_a_refresh_and_a_cursor_is_not_torn_by_it(db):
     run = start(db)
     report(db, run, ["t/a", "t/b"], "failed")
     call(db, "finish_run", run, True)
-    db.run("SELECT incql.waive('t/b', 'known', 'T-1', expires_at => clock_timestamp() + '1s')")
-    call(db, "refresh")
+    # One statement's time judges the waiver, so it is stored as applying however slow this is.
+    db.run("""SELECT incql.waive('t/b', 'known', 'T-1', expires_at => clock_timestamp() + '2s');
+              SELECT incql.refresh()""")
     with db.another() as reader:
         reader.run("BEGIN; DECLARE c CURSOR FOR SELECT scope FROM incql.current_state")
         scopes = reader.column("FETCH 1 FROM c")
-        time.sleep(1)
+        db.run("SELECT pg_sleep_until(max(expires_at) + '10 ms') FROM incql.observations")
         assert sorted(scopes + reader.column("FETCH ALL FROM c")) == ["t", "t/a", "t/b"]
     assert root(db) == "complete failed verified:2/2"
     assert call(db, "refresh") == 2

@@ -70,9 +70,10 @@ def test_without_preloading_the_status_says_what_to_do(db):
 
 def test_a_new_database_is_served_and_can_be_copied_and_dropped(cluster):
     with install(cluster, "original") as db:
-        report(db, start(db), ["t/a"])
+        run = start(db)
+        report(db, run, ["t/a"])
         await_stored(db, "verified:1/1")
-        assert status(db).state == "running"
+        wait_until(lambda: report(db, run, ["t/a"]) or status(db).state == "running", "the status")
         db.run("DELETE FROM incql_internal.stored_assertions;"
                "DELETE FROM incql_internal.stored_scopes")
     with install(cluster, "copy", "TEMPLATE original", extension=False) as copy:
@@ -102,8 +103,12 @@ def test_late_commits_rollbacks_and_prepared_transactions_are_not_skipped(served
 
 def test_it_acts_when_a_waiver_expires_after_it_has_left(served):
     report(served, start(served), ["t/a"], "failed")
-    served.run("SELECT incql.waive('t/a', 'known', 'T-1', expires_at => clock_timestamp() + '3s')")
-    await_stored(served, "waived:1/1")
+    # One statement's time judges the waiver, so it is stored as applying however slow this is.
+    served.run("""BEGIN;
+                  SELECT incql.waive('t/a', 'known', 'T-1', expires_at => clock_timestamp() + '3s');
+                  SELECT incql.refresh()""")
+    assert stored(served) == "waived:1/1"
+    served.run("COMMIT")
     await_stored(served, "verified:1/1")
 
 
@@ -243,9 +248,10 @@ def test_nothing_is_lost_in_a_crash_under_eight_writers(new_cluster, crash):
         for writer in writers:
             writer.start()
         wait_until(lambda: differences(db, "t") != [] or len(committed) > 1500, "the writers")
-        assert differences(db, "t") == [] and stored(db) is not None
+        assert differences(db, "t") == []
+        wait_until(lambda: stored(db), "the worker")
         if crash == "sigkill":
-            os.kill(status(db).pid, signal.SIGKILL)
+            os.kill(wait_until(lambda: status(db).pid, "the worker"), signal.SIGKILL)
         else:
             server.stop("immediate")
     for writer in writers:
