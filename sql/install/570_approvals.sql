@@ -37,9 +37,8 @@ BEGIN
         JOIN incql.plans p ON p.run_id = open_part AND p.status = 'blocked'
         ON CONFLICT DO NOTHING RETURNING plan_id
     )
-    SELECT r.id, coalesce(r.set_run_id, r.id), s.login::bigint
-    FROM decided JOIN incql.plans p ON p.id = decided.plan_id JOIN incql.runs r ON r.id = p.run_id
-    LEFT JOIN incql_internal.submissions s ON s.run_id = coalesce(r.set_run_id, r.id);
+    SELECT r.id, coalesce(r.set_run_id, r.id), incql_internal.runner_login(coalesce(r.set_run_id, r.id))
+    FROM decided JOIN incql.plans p ON p.id = decided.plan_id JOIN incql.runs r ON r.id = p.run_id;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'run % awaits no approval', run USING
             ERRCODE = 'IQ050', DETAIL = 'It was never blocked, has been decided, or has ended.',

@@ -36,10 +36,15 @@ BEGIN ATOMIC
     SELECT login::bigint FROM incql_internal.submissions WHERE run_id = run;
 END;
 
+-- The role that a submitted run's process connects as, or 0 if it no longer can.
+CREATE FUNCTION incql_internal.runner_login(run bigint) RETURNS bigint LANGUAGE sql STABLE
+RETURN (SELECT CASE WHEN incql_internal.can_connect(s.login) THEN s.login::bigint ELSE 0 END
+        FROM incql_internal.submissions s WHERE s.run_id = run);
+
 CREATE FUNCTION incql_internal.runs_to_start(most_at_once bigint)
 RETURNS TABLE (run_id bigint, login bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT s.run_id, CASE WHEN incql_internal.can_connect(s.login) THEN s.login::bigint END
+    SELECT s.run_id, incql_internal.runner_login(s.run_id)
     FROM incql_internal.submissions s
     WHERE s.run_id NOT IN (SELECT r.run_id FROM incql_internal.runners r WHERE r.is_here)
       AND NOT incql_internal.is_held(s.run_id)
@@ -67,6 +72,15 @@ BEGIN ATOMIC
         started_fraction = (SELECT fraction FROM incql_internal.submission_progress WHERE run_id = run)
     WHERE s.run_id = run
     RETURNING (SELECT r.oid::bigint FROM pg_roles r WHERE r.oid = s.role), s.starts;
+END;
+
+-- A runner has done all it can. The run has ended, or it rests until an approver acts, and then its
+-- starts were no crashes.
+CREATE FUNCTION incql_internal.note_stop(run bigint) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    DELETE FROM incql_internal.submissions
+    WHERE run_id = run AND EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = run);
+    UPDATE incql_internal.submissions SET starts = 0 WHERE run_id = run AND incql_internal.is_held(run);
 END;
 
 -- Adds scopes that were listed as still to do, or that were checked.
@@ -163,7 +177,9 @@ BEGIN
     IF NOT FOUND AND NOT has_ended AND awaited.origin = 'engine' THEN
         RAISE EXCEPTION 'nothing is working on run %', run USING
             ERRCODE = 'IQ061',
-            DETAIL = 'It had not ended when its records were dumped or copied here.',
+            DETAIL = CASE WHEN incql_internal.has_blocked_work(run)
+                          THEN 'It is not queued, and its plan was blocked.'
+                          ELSE 'It had not ended when its records were dumped or copied here.' END,
             HINT = 'Call incql.resume() or incql.cancel().';
     END IF;
 END

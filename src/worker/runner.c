@@ -33,6 +33,8 @@ typedef struct Runner
 {
 	RunnerOrder order;
 	LOCKTAG slot;
+	LOCKTAG claim; /* on the run */
+	bool has_locks;
 	Oid role;
 	int64 starts;
 	bool was_taken_away;
@@ -66,13 +68,13 @@ static bool
 take_locks(Runner *runner)
 {
 	uint64 run = runner->order.run;
-	LOCKTAG tag = lock_tag(MyDatabaseId, LOCK_RUNNER, (uint32) (run >> 32), (uint32) run);
 
+	runner->claim = lock_tag(MyDatabaseId, LOCK_RUNNER, (uint32) (run >> 32), (uint32) run);
 	for (int slot = 0; slot < max_concurrent_runs; slot++)
 	{
 		runner->slot = lock_tag(InvalidOid, LOCK_RUNNER_SLOT, 0, slot);
 		if (try_session_lock(&runner->slot))
-			return try_session_lock(&tag);
+			return try_session_lock(&runner->claim);
 	}
 	return false;
 }
@@ -114,9 +116,11 @@ note_progress(Runner *runner, const char *phase, const List *listed, const List 
 static void
 begin(Runner *runner)
 {
-	Rows *rows = take_locks(runner) ? query_write("SELECT * FROM incql_internal.note_start($1)",
-												  ARGS(arg_int8(runner->order.run)))
-									: &(Rows){0};
+	runner->has_locks = take_locks(runner);
+
+	Rows *rows = runner->has_locks ? query_write("SELECT * FROM incql_internal.note_start($1)",
+												 ARGS(arg_int8(runner->order.run)))
+								   : &(Rows){0};
 
 	require_submission(runner, rows);
 	runner->role = (Oid) rows_int8(rows, 0, 0);
@@ -181,9 +185,7 @@ end_part(Runner *runner)
 	else
 		engine_finish(runner->part);
 	if (runner->part == runner->order.run)
-		(void) query_write("DELETE FROM incql_internal.submissions"
-						   " WHERE run_id = $1 AND NOT incql_internal.has_blocked_work($1)",
-						   ARGS(arg_int8(runner->part)));
+		(void) query_write("SELECT incql_internal.note_stop($1)", ARGS(arg_int8(runner->part)));
 }
 
 /* An unsplit part has its verdict and its ending in one step, or a crash could repeat the first. */
@@ -216,10 +218,17 @@ take_step(Runner *runner, void (*step)(Runner *))
 
 	snprintf(activity, sizeof(activity), "run %lld", (long long) runner->order.run);
 	runner->step = step;
-	if (StatementTimeout > 0 && runner->error == NULL)
+	return process_transaction(activity, step_as_submitter, runner);
+}
+
+/* Only steps that read tables are timed, or a short timeout could keep a run from ever ending. */
+static const ErrorData *
+take_timed_step(Runner *runner, void (*step)(Runner *))
+{
+	if (StatementTimeout > 0)
 		enable_timeout_after(STATEMENT_TIMEOUT, StatementTimeout);
 
-	const ErrorData *error = process_transaction(activity, step_as_submitter, runner);
+	const ErrorData *error = take_step(runner, step);
 
 	disable_timeout(STATEMENT_TIMEOUT, false);
 	return error;
@@ -248,18 +257,18 @@ run_part(Runner *runner)
 	runner->scopes = NIL;
 	runner->batch_size = 1;
 	if (error == NULL)
-		error = take_step(runner, list_scopes);
+		error = take_timed_step(runner, list_scopes);
 	while (error == NULL && list_length(runner->scopes) > runner->batch_size)
 	{
 		TimestampTz began = GetCurrentTimestamp();
 
-		error = take_step(runner, check_batch);
+		error = take_timed_step(runner, check_batch);
 		runner->scopes = list_delete_first_n(runner->scopes, runner->batch_size);
 		runner->batch_size =
 			next_batch_size(&pace, runner->batch_size,
 							TimestampDifferenceMilliseconds(began, GetCurrentTimestamp()));
 	}
-	return error != NULL ? error : take_step(runner, check_last_batch);
+	return error != NULL ? error : take_timed_step(runner, check_last_batch);
 }
 
 /* If even this fails, the process ends, and another takes the run up. */
@@ -298,9 +307,11 @@ run_all(Runner *runner)
 	end_with(runner, runner->order.run, error);
 }
 
+/* An approval that came while we held the run could start no other runner, so it is let go too. */
 static void
 hand_over(Runner *runner)
 {
+	(void) LockRelease(&runner->claim, ExclusiveLock, true);
 	(void) LockRelease(&runner->slot, ExclusiveLock, true);
 	push_fresh_snapshot();
 	(void) dispatch_runs();
@@ -324,8 +335,8 @@ incql_runner_main(Datum argument)
 
 	if (error != NULL && !runner.was_taken_away)
 		ReThrowError((ErrorData *) error);
-	if (error != NULL)
-		return;
-	run_all(&runner);
-	(void) take_step(&runner, hand_over);
+	if (error == NULL)
+		run_all(&runner);
+	if (runner.has_locks)
+		(void) take_step(&runner, hand_over);
 }

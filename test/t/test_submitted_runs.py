@@ -21,6 +21,8 @@ TABLES = """
     CREATE VIEW source AS SELECT id, day, public.held(day, amount) AS amount FROM behind;
     GRANT SELECT ON source, target TO incql_writer"""
 SUBMIT = "SELECT incql.submit(%s, 'source', 'target', '{id}', '{day}')"
+SUBMIT_BLOCKED = """SELECT incql.submit('t', 'source', 'target', '{id}', '{day}',
+                                        '{"max_seconds": 0, "over_budget": "ask"}')"""
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +33,18 @@ def cluster():
     server.destroy()
 
 
+def database_for(server, request):
+    name = f"d{abs(hash(request.node.name))}"
+    with server.connect() as admin:
+        admin.run(f"CREATE DATABASE {name}")
+    session = server.connect(name)
+    session.run("CREATE EXTENSION pg_incql_evidence;" + TABLES)
+    return session
+
+
 @pytest.fixture
 def served(cluster, request):
-    name = f"d{abs(hash(request.node.name))}"
-    with cluster.connect() as admin:
-        admin.run(f"CREATE DATABASE {name}")
-    with cluster.connect(name) as session:
-        session.run("CREATE EXTENSION pg_incql_evidence;" + TABLES)
+    with database_for(cluster, request) as session:
         yield session
 
 
@@ -61,10 +68,15 @@ def ending(db, run):
     return db.value("SELECT status FROM incql.run_history WHERE id = %s", run)
 
 
-def await_held(db, run, other_than=None):
+def await_held(db, run):
     """The run's progress, once its process waits for an advisory lock."""
-    wait_until(lambda: (pid := progress(db, run).pid) != other_than and db.value(
-        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = %s AND NOT granted)", pid), "the runner")
+    def is_held():
+        # Another test's runs may have had the slots at the commit, and wait() tries again.
+        assert not call(db, "wait", run, "0")
+        return db.run("SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted",
+                      progress(db, run).pid)
+
+    wait_until(is_held, "the runner")
     return progress(db, run)
 
 
@@ -132,9 +144,26 @@ def test_cancel_keeps_what_was_checked_and_is_for_the_owner_or_an_approver(table
         with pytest.raises(psycopg2.errors.InsufficientPrivilege):
             call(db, function, run)
     assert call(db, "cancel", run)
-    wait_until(lambda: not db.run("SELECT FROM pg_locks WHERE pid = %s", held.pid), "its end")
+    wait_until(lambda: not db.run("SELECT 1 FROM pg_locks WHERE pid = %s", held.pid), "its end")
     assert ending(db, run) == "cancelled"
     assert [row.outcome for row in verdicts(db, run)] == ["passed"] * 3 + ["errored"] * 7
+    assert state(db).startswith("complete")
+
+
+def test_a_partition_that_is_emptied_after_the_count_does_not_stay_pending(tables):
+    db = tables
+    run, _ = submit_and_hold(db)
+    db.run("DELETE FROM behind WHERE day = 9; DELETE FROM target WHERE day = 9")
+    release(db)
+    assert (ending(db, run), state(db)) == ("complete", "complete passed verified:10/10")
+
+
+def test_an_approved_run_ends_even_if_there_are_no_rows(tables):
+    db = tables
+    run = db.value(SUBMIT_BLOCKED)
+    db.run("DELETE FROM behind; DELETE FROM target")
+    call(db, "approve_run", run, "tonight")
+    assert ending(db, run) == "complete"
 
 
 def test_a_schema_goes_on_past_a_table_that_errors(db):
@@ -158,6 +187,9 @@ def test_calls_that_could_never_finish_are_refused(tables):
         db.run("SELECT incql.wait(incql.submit('t', 'source', 'target'))")
     with pytest.raises(psycopg2.errors.UndefinedObject):
         call(db, "wait", 99)
+    db.run(SUBMIT_BLOCKED.replace("submit", "verify"))
+    with pytest.raises(psycopg2.Error, match="its plan was blocked"):
+        call(db, "wait", db.value("SELECT run_id FROM incql.pending_approvals"))
     call(db, "declare_assertion", "reported")
     with pytest.raises(psycopg2.errors.WrongObjectType):
         call(db, "cancel", call(db, "start_run", "reported"))
@@ -168,7 +200,6 @@ def test_a_run_whose_process_keeps_dying_is_ended(tables):
     run, held = submit_and_hold(db)
     for start in range(5):
         if start > 0:
-            wait_until(lambda: not call(db, "wait", run, "0") and progress(db, run).pid, "a start")
             held = await_held(db, run)
         db.run("SELECT pg_terminate_backend(%s, 10000)", held.pid)
     assert ending(db, run) == "errored"
@@ -207,11 +238,70 @@ def test_a_submitter_who_may_no_longer_connect_gets_an_ending(served):
     assert ending(served, run) == "errored"
 
 
-def test_the_submitter_s_statement_timeout_holds_for_each_step(served):
-    served.run("CREATE ROLE hasty LOGIN IN ROLE incql_writer; SELECT pg_advisory_lock(0)")
-    with served.another(user="hasty") as hasty:
-        served.run("ALTER ROLE hasty SET statement_timeout = '500ms'")
+@pytest.mark.parametrize("milliseconds", [1, 500])
+def test_the_submitter_s_statement_timeout_ends_the_run(served, milliseconds):
+    role = f"hasty{milliseconds}"
+    served.run(f"CREATE ROLE {role} LOGIN IN ROLE incql_writer; SELECT pg_advisory_lock(0)")
+    with served.another(user=role) as hasty:
+        served.run(f"ALTER ROLE {role} SET statement_timeout = {milliseconds}")
         assert ending(served, hasty.value(SUBMIT, "t")) == "cancelled"
+
+
+@pytest.fixture(scope="module")
+def plain_cluster():
+    server = Cluster("incql.max_concurrent_runs = 1")
+    server.start()
+    yield server
+    server.destroy()
+
+
+@pytest.fixture
+def unserved(plain_cluster, request):
+    """Nothing is preloaded, and no other test's runs take the slot."""
+    with database_for(plain_cluster, request) as session:
+        yield session
+        await_no_runner(session)
+
+
+def await_no_runner(db):
+    wait_until(lambda: not db.run(
+        "SELECT 1 FROM pg_stat_activity WHERE backend_type = 'incql runner'"), "the runner's end")
+
+
+def test_finding_a_run_blocked_does_not_count_as_a_crash(unserved):
+    db, started = unserved, "SELECT started_at FROM incql_internal.submissions"
+    run = db.value(SUBMIT_BLOCKED)
+    before = None
+    for _ in range(6):
+        wait_until(lambda: db.column(started) != [before], "a start")
+        await_no_runner(db)
+        assert [row.phase for row in db.run("SELECT phase FROM incql.run_progress")] == ["blocked"]
+        before = db.value(started)
+        call(db, "resume", run)
+    call(db, "approve_run", run, "tonight")
+    wait_until(lambda: call(db, "passes", "t"), "the run")
+
+
+def test_a_run_that_is_cancelled_before_it_starts_makes_way(unserved):
+    db = unserved
+    db.run("BEGIN")
+    first, _ = db.value(SUBMIT, "t"), db.value(SUBMIT, "u")
+    call(db, "cancel", first)
+    db.run("COMMIT")
+    wait_until(lambda: call(db, "passes", "u"), "the second run")
+
+
+def test_a_blocked_run_whose_submitter_has_left_ends_on_approval(unserved):
+    db = unserved
+    db.run("CREATE ROLE leaver LOGIN IN ROLE incql_writer")
+    with db.another(user="leaver") as leaver:
+        run = leaver.value(SUBMIT_BLOCKED)
+    wait_until(lambda: progress(db, run).started_at, "a start")
+    await_no_runner(db)
+    db.run("ALTER ROLE leaver NOLOGIN")
+    call(db, "approve_run", run, "tonight")
+    wait_until(lambda: not db.run("SELECT 1 FROM incql.run_progress"), "its end")
+    assert ending(db, run) == "errored"
 
 
 def test_with_no_worker_slot_it_queues_and_says_why(new_cluster):
