@@ -26,7 +26,7 @@ LANGUAGE sql STABLE
 RETURN incql_internal.diagnostic_if(
     is_local AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid
                          WHERE i.inhparent = relation AND NOT c.relispartition),
-    'inheritance_children', 'It does not bind the rows of the tables that inherit from this one.');
+    'inheritance_children', 'It does not bind the rows of the tables that inherit.');
 
 CREATE FUNCTION incql_internal.doubt_if_not_valid(is_valid boolean) RETURNS jsonb LANGUAGE sql STABLE
 RETURN incql_internal.diagnostic_if(NOT is_valid, 'not_valid',
@@ -87,6 +87,30 @@ BEGIN ATOMIC
     WHERE a.attrelid = relation AND a.attnum > 0 AND a.attnotnull AND NOT a.attisdropped;
 END;
 
+-- Each partition, on either side, has a constraint and triggers of its own.
+CREATE FUNCTION incql_internal.doubt_if_disabled(foreign_key oid) RETURNS jsonb LANGUAGE sql STABLE
+RETURN incql_internal.diagnostic_if(
+    EXISTS (WITH RECURSIVE family (id) AS (
+                SELECT foreign_key
+                UNION ALL
+                SELECT c.oid FROM family JOIN pg_constraint c ON c.conparentid = family.id)
+            SELECT FROM family JOIN pg_trigger t ON t.tgconstraint = family.id
+            WHERE t.tgenabled IN ('D', 'R')),
+    'not_enforced', 'The triggers that enforce it are disabled.');
+
+-- A looser equality makes a unique index say more than the exact claim, and a foreign key less.
+CREATE FUNCTION incql_internal.doubt_if_loosely_matched(foreign_key oid) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN incql_internal.diagnostic_if(
+    EXISTS (SELECT FROM pg_constraint c JOIN pg_operator o ON o.oid = ANY (c.conpfeqop)
+            WHERE c.oid = foreign_key
+              AND (o.oprnamespace <> 'pg_catalog'::regnamespace OR o.oprleft = 'interval'::regtype))
+    OR EXISTS (SELECT FROM pg_constraint c
+               JOIN pg_attribute a ON a.attrelid = c.confrelid AND a.attnum = ANY (c.confkey)
+               JOIN pg_collation l ON l.oid = a.attcollation
+               WHERE c.oid = foreign_key AND NOT l.collisdeterministic),
+    'other_equality', 'Its type or collation may match values that are not exactly equal.');
+
 -- A key to a partitioned table has a row for each partition too. A temporal key is not by equality.
 CREATE FUNCTION incql_internal.catalog_references(relation oid)
 RETURNS SETOF incql_internal.catalog_claim LANGUAGE sql STABLE
@@ -97,10 +121,10 @@ BEGIN ATOMIC
                               'match_full', c.confmatchtype = 'f'),
            'constraint:' || c.conname,
            incql_internal.doubt_if_not_valid(c.convalidated)
-           || incql_internal.doubt_if_inherited(relation, true)
-           || incql_internal.diagnostic_if(
-               EXISTS (SELECT FROM pg_trigger t WHERE t.tgconstraint = c.oid AND t.tgenabled IN ('D', 'R')),
-               'not_enforced', 'The triggers that enforce it are disabled.'),
+           || coalesce(nullif(incql_internal.doubt_if_inherited(relation, true), '[]'),
+                       incql_internal.doubt_if_inherited(c.confrelid, true))
+           || incql_internal.doubt_if_disabled(c.oid)
+           || incql_internal.doubt_if_loosely_matched(c.oid),
            incql_internal.note_if_deferrable(c.condeferrable)
     FROM pg_constraint c
     WHERE c.conrelid = relation AND c.contype = 'f' AND pg_get_constraintdef(c.oid) !~ ', PERIOD '

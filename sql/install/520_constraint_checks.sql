@@ -132,6 +132,24 @@ COMMENT ON FUNCTION incql.check_constraint IS
     'Counts the violations of a constraint, records the result and returns the constraint''s state.';
 GRANT EXECUTE ON FUNCTION incql.check_constraint TO incql_writer;
 
+CREATE FUNCTION incql_internal.has_columns(relation oid, names jsonb) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(names <@ (SELECT jsonb_agg(attname) FROM pg_attribute WHERE attrelid = relation), false);
+
+-- Whether all that a constraint names is still there. One with the param "side" is of the rows as a
+-- comparison reads them, and only that comparison can check it.
+CREATE FUNCTION incql_internal.can_be_checked(relation oid, columns text[], params jsonb) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN NOT params ? 'side'
+   AND incql_internal.has_columns(
+           relation,
+           to_jsonb(columns) || coalesce(params -> 'order_by', '[]')
+           || coalesce(params -> 'within', '[]')
+           || CASE WHEN jsonb_typeof(params -> 'to') = 'array' THEN params -> 'to' ELSE '[]' END)
+   AND (NOT params ? 'references' OR incql_internal.has_columns(
+           to_regclass(params ->> 'references'),
+           coalesce(params -> 'referenced_columns', to_jsonb(columns))));
+
 -- Those given, or else those that are recorded under the profile. author is set where the
 -- referenced relation may be read only on a trusted role's say-so.
 CREATE FUNCTION incql_internal.constraints_to_check(relation_name text, given jsonb, reference text)
@@ -146,8 +164,8 @@ BEGIN
         FROM incql_internal.named_profile(reference) p
         JOIN incql_internal.live_constraints c ON (c.profile, c.profile_version) = (p.name, p.version)
         WHERE c.subject = relation_name
-          AND c.columns <@ ARRAY(SELECT attname::text COLLATE "default" FROM pg_attribute
-                                 WHERE attrelid = relation_name::regclass)
+          AND CASE WHEN c.subject = relation_name -- others may refer to outside names
+                   THEN incql_internal.can_be_checked(relation_name::regclass, c.columns, c.params) END
           AND (SELECT o.finality = 'revoked' OR o.diagnostics @> '[{"code": "left_catalog"}]'
                FROM incql.observations o
                WHERE o.assertion_id = c.assertion_id ORDER BY o.id DESC LIMIT 1) IS NOT TRUE

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -343,6 +345,24 @@ count_ambiguous(Draft *draft, const Claim *claim)
 		"n", "shared::integer", "l || r"};
 }
 
+/* Rows of several tables would tie in ctid, and a tie never violates. */
+static void
+require_one_heap(const Subject *subject, const Claim *claim)
+{
+	Oid relation = relation_named(subject->name, false);
+	bool is_by_table = strings_position(claim_names(claim, "within"), "tableoid") >= 0;
+	ListCell *cell;
+
+	if (strings_position(claim_names(claim, "order_by"), "ctid") < 0)
+		return;
+	foreach(cell, find_all_inheritors(relation, AccessShareLock, NULL))
+		require(get_rel_relkind(lfirst_oid(cell)) != RELKIND_FOREIGN_TABLE &&
+					(lfirst_oid(cell) == relation || is_by_table),
+				psprintf("%s has no one order on disk", subject->name),
+				"Its rows lie in several tables, or on another server.",
+				"Order by a column, or for local tables put tableoid in \"within\".");
+}
+
 /* Rows that tie in the declared order may stand either way round, so they go in order. */
 static Count
 count_out_of_order(Draft *draft, const Claim *claim)
@@ -351,6 +371,8 @@ count_out_of_order(Draft *draft, const Claim *claim)
 	List *order = exact_columns_named(draft, claim_names(claim, "order_by"));
 	List *within = columns_named(draft, claim_names(claim, "within"));
 	char *sorted = listed(columns, claim_param(claim, "descending") ? " DESC" : "", ", ");
+
+	require_one_heap(draft->subject, claim);
 
 	/* A NULL has its place in a sort, but neither rises nor falls. */
 	char *counts =

@@ -57,6 +57,31 @@ CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
 CREATE FOREIGN TABLE far (id int NOT NULL) SERVER nowhere;
 SELECT is(said('far', 'non_null'), '{"{id} undetermined unknown foreign_table"}', 'a foreign table');
 
+CREATE EXTENSION citext;
+CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CREATE TABLE names (a citext UNIQUE, b text COLLATE caseless UNIQUE, c interval UNIQUE, d varchar UNIQUE);
+CREATE TABLE named (a citext REFERENCES names (a), b text COLLATE caseless REFERENCES names (b),
+                    c interval REFERENCES names (c), d varchar REFERENCES names (d));
+INSERT INTO names VALUES ('x', 'x', '1 day', 'x');
+INSERT INTO named VALUES ('X', 'X', '24 hours', 'x');
+SELECT is(said('named', 'foreign_key_relationship'), ARRAY[
+    '{a} undetermined unknown other_equality', '{b} undetermined unknown other_equality',
+    '{c} undetermined unknown other_equality', '{d} passed attested'],
+    'a foreign key under a looser equality does not attest the exact one');
+SELECT is(array_agg(violations ORDER BY columns), '{1,1,1,0}', 'which its rows may break')
+FROM incql.check_constraints('named');
+
+CREATE TABLE split (x int REFERENCES t) PARTITION BY LIST (x);
+CREATE TABLE split_1 PARTITION OF split DEFAULT;
+SELECT is(said('split', 'foreign_key_relationship'), '{"{x} passed attested"}', 'a partitioned foreign key');
+CREATE TABLE heir () INHERITS (t);
+SELECT is(said('split', 'foreign_key_relationship'), '{"{x} undetermined unknown inheritance_children"}',
+          'the referenced table''s children may repeat a parent');
+DROP TABLE heir;
+ALTER TABLE split_1 DISABLE TRIGGER ALL;
+SELECT is(said('split', 'foreign_key_relationship'), '{"{x} undetermined unknown not_enforced"}',
+          'triggers disabled on a partition');
+
 CREATE TABLE late (id int PRIMARY KEY);
 SELECT incql.check_constraint('late', 'unique_key', '{id}');
 SELECT is(said('late', 'unique_key'), '{"{id} passed attested"}', 'the catalog never says verified');

@@ -156,4 +156,35 @@ SET ROLE a_reader;
 SELECT isnt_empty('SELECT * FROM incql.current_constraints', 'a reader sees the evidence');
 RESET ROLE;
 
+CREATE TABLE heaps (k int, v int) PARTITION BY LIST (k);
+CREATE TABLE heap_1 PARTITION OF heaps FOR VALUES IN (1);
+CREATE TABLE heap_2 PARTITION OF heaps FOR VALUES IN (2);
+INSERT INTO heaps VALUES (1, 9), (2, 1), (2, 2);
+SELECT refuses($$SELECT incql.check_constraint('heaps', 'sorted_by', '{v}', '{"order_by": ["ctid"]}')$$,
+               '22023', 'several tables have no one order on disk');
+SELECT is(outcome, 'passed', 'but each of them has')
+FROM incql.check_constraint('heaps', 'sorted_by', '{v}', '{"order_by": ["ctid"], "within": ["tableoid"]}');
+
+CREATE TABLE shrinking (a text, b text);
+CREATE TABLE vanishing (a text);
+CREATE TABLE renamed (z text, b text);
+SELECT incql.check_constraints('shrinking', '[
+    {"kind": "non_null", "columns": ["a"]},
+    {"kind": "one_to_one_mapping", "columns": ["a"], "params": {"to": ["b"]}},
+    {"kind": "sorted_by", "columns": ["a"], "params": {"order_by": ["b"]}},
+    {"kind": "sorted_by", "columns": ["a"], "params": {"order_by": ["a"], "within": ["b"]}},
+    {"kind": "referential_completeness", "columns": ["a"], "params": {"references": "vanishing"}}]');
+SELECT is(count(*), 5::bigint, 'recorded constraints are checked again') FROM incql.check_constraints('shrinking');
+SELECT incql.declare_profile('mapped', '{"comparison": "keyed", "case_insensitive": true, "column_map": {"a": "z"}}');
+SELECT incql.verify('mapped', source => 'shrinking', target => 'renamed', key => '{a}', profile => 'mapped');
+SELECT is(array_agg(subject), '{public.renamed}', 'a renamed key with rules is of one side')
+FROM incql.constraints WHERE params ? 'side';
+SELECT lives_ok($$SELECT incql.check_constraints('shrinking', profile => 'mapped'),
+                         incql.check_constraints('renamed', profile => 'mapped')$$,
+                'a key as a comparison reads it is left to that comparison');
+ALTER TABLE shrinking DROP b;
+DROP TABLE vanishing;
+SELECT is(array_agg(kind), '{non_null}', 'what names a lost column or table in its params is passed over')
+FROM incql.check_constraints('shrinking');
+
 SELECT * FROM finish();
