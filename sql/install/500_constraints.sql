@@ -109,7 +109,7 @@ $$;
 -- came from the catalog or from the same role. With no verdict, the assurance is unknown.
 CREATE FUNCTION incql_internal.record_attestation(
     claim incql.constraints, origin text, source text, outcome incql.outcome, evidence text[],
-    diagnostics jsonb, quality_observation bigint DEFAULT NULL)
+    diagnostics jsonb, quality_observation bigint DEFAULT NULL, of_any_role boolean DEFAULT false)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -119,7 +119,8 @@ DECLARE
 BEGIN
     SELECT * INTO earlier FROM incql.observations o
     WHERE o.assertion_id = claim.assertion_id AND o.scope = claim.name AND o.basis = source
-      AND o.origin = origin AND (origin = 'engine' OR o.recorded_by = incql_internal.caller())
+      AND o.origin = origin
+      AND (origin = 'engine' OR of_any_role OR o.recorded_by = incql_internal.caller())
       AND o.assurance IN ('attested', 'unknown') AND o.check_name = 'constraint'
       AND NOT EXISTS (SELECT FROM incql.observations later WHERE later.supersedes = o.id)
     ORDER BY o.id DESC LIMIT 1;

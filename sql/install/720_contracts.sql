@@ -83,6 +83,18 @@ BEGIN
 END
 $$;
 
+-- A contract's word would displace such a verdict, being newer, and so would taking it back.
+CREATE FUNCTION incql_internal.has_local_verdict(constraint_name text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM incql_internal.find_assertion(constraint_name) a,
+                    incql.project(a.name, clock_timestamp()) s, unnest(s.observation_ids) AS shown (id)
+        JOIN incql.observations o USING (id)
+        WHERE o.assurance <> 'unknown' AND starts_with(o.basis, 'contract:') IS NOT TRUE);
+END
+$$;
+
 -- Makes constraint evidence agree with what a contract says now. Nothing restricted enters it.
 CREATE FUNCTION incql_internal.attest_contract(name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -107,7 +119,8 @@ BEGIN
             standing := standing || incql_internal.constraint_name(
                 claim.kind, claim.relation, claim.columns,
                 incql_internal.constraint_params(claim.kind, claim.columns, claim.params), 'exact@1');
-            CONTINUE WHEN attested -> standing[cardinality(standing)] = 'true';
+            CONTINUE WHEN attested -> standing[cardinality(standing)] = 'true'
+                          OR incql_internal.has_local_verdict(standing[cardinality(standing)]);
             PERFORM incql_internal.attest_constraint(claim.kind, claim.relation, claim.columns,
                                                      claim.params, name, ARRAY[name]);
         EXCEPTION WHEN invalid_parameter_value OR name_too_long THEN
@@ -118,9 +131,11 @@ BEGIN
 
     PERFORM incql_internal.record_attestation(
         c, 'reported', name, 'undetermined', ARRAY[name],
-        incql_internal.diagnostic('left_contract', 'The contract no longer says this.'))
+        incql_internal.diagnostic('left_contract', 'The contract no longer says this.'),
+        of_any_role => true)
     FROM (SELECT key FROM jsonb_each(attested) WHERE value = 'true' EXCEPT SELECT unnest(standing)) gone
-    JOIN incql.constraints c ON c.name = gone.key COLLATE "C";
+    JOIN incql.constraints c ON c.name = gone.key COLLATE "C"
+    WHERE NOT incql_internal.has_local_verdict(gone.key);
 END
 $$;
 

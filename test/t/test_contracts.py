@@ -6,6 +6,7 @@ import psycopg2
 import pytest
 
 from support import PROJECT
+from test_import import everything_readable
 
 NEGATIVE_TOTAL = "contract:orders/dataset=orders/clause=total.minimum"
 
@@ -176,3 +177,37 @@ def test_sql_runs_only_when_asked_and_only_reads(db):
     assert refusal(db, "SELECT incql.verify_contract('t', true)") == "42501"
     assert refusal(db, "SELECT incql.verify_contract('other')") == "42704"
     assert verify(db, "t")["sql"] == "unsupported"
+
+
+def test_an_import_leaves_local_evidence_standing(shop):
+    bind(shop)
+    verify(shop, "orders")
+    checked = constraints(shop)
+    load(shop, fixture("orders.odcs.yaml").replace("id: orders", "id: other"))
+    assert constraints(shop) == checked
+    load(shop, "kind: DataContract\nid: orders")
+    assert constraints(shop) == checked
+
+
+def test_a_contract_that_goes_leaves_the_catalogs_word(shop):
+    shop.run("ALTER TABLE dw.orders ALTER order_id SET NOT NULL")
+    shop.run("SELECT incql.inspect_constraints('dw.orders')")
+    shop.run("SELECT incql.retract(%s, 'another server')", bind(shop))
+    assert constraints(shop)["non_null", "order_id"] == ("passed", "attested")
+
+
+def test_an_attestation_goes_whoever_ends_the_binding(shop):
+    shop.run("SET ROLE incql_approver")
+    binding = bind(shop)
+    shop.run("RESET ROLE")
+    shop.run("SELECT incql.retract(%s, 'another server')", binding)
+    assert constraints(shop)["non_null", "order_id"] == ("undetermined", "unknown")
+
+
+def test_errors_quote_no_sql_to_readers(db):
+    db.run("SET jit = off; CREATE TABLE t AS SELECT 1 AS n")
+    import_table(db, quality=[sql_rule(query, mustBe=1) for query in (
+        "SELECT hidden_a FROM t", "SELECT 1 a hidden_b", "SELECT 'hidden_c'::int",
+        "SELECT 1 FROM hidden_d", "SELECT 'hidden_e")])
+    assert set(verify(db, "t", True).values()) == {"errored"}
+    assert "hidden_" not in everything_readable(db, "incql_reader")
