@@ -128,6 +128,21 @@ member_flag(const Value *object, const char *key, bool otherwise)
 	return flag;
 }
 
+static void
+limit_name(const Value *value, const char *name, const char *verb)
+{
+	if (strlen(name) > NAME_MAX_IMPORTED_BYTES)
+		value_refuse(value, psprintf("%s longer than %d bytes", verb, NAME_MAX_IMPORTED_BYTES),
+					 "Shorten it.");
+}
+
+const char *
+key_name(const Value *entry)
+{
+	limit_name(entry, entry->key, "has a name");
+	return entry->key;
+}
+
 const char *
 member_name(const Value *object, const char *key)
 {
@@ -137,9 +152,7 @@ member_name(const Value *object, const char *key)
 		return NULL;
 	if (member->text == NULL)
 		value_refuse(member, "is a list or a mapping", "Write a name, in quotes if need be.");
-	else if (strlen(member->text) > NAME_MAX_IMPORTED_BYTES)
-		value_refuse(member, psprintf("is longer than %d bytes", NAME_MAX_IMPORTED_BYTES),
-					 "Shorten it.");
+	limit_name(member, member->text, "is");
 
 	const char *name = value_text(member);
 
@@ -185,6 +198,8 @@ member_entries(const Value *object, const char *key)
 	if (member->kind != VALUE_OBJECT)
 		value_refuse(member, "is not a mapping", "Write each item under its name.");
 	member->has_free_keys = true;
+	foreach_value(entry, value_first(member))
+		(void) key_name(entry);
 	return first_object(member);
 }
 

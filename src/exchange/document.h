@@ -66,6 +66,7 @@ extern void value_map_whole(Value *value);
 /* These raise IQ092 for a member of another type. The last two give its first item. */
 extern bool member_flag(const Value *object, const char *key, bool otherwise);
 extern const char *member_name(const Value *object, const char *key); /* NULL if empty */
+extern const char *key_name(const Value *entry);
 extern const char *required_name(const Value *object, const char *key);
 extern Value *member_objects(const Value *object, const char *key);
 extern Value *member_entries(const Value *object, const char *key);

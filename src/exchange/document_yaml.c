@@ -12,6 +12,8 @@
 #include "common/intern.h"
 #include "exchange/document_builder.h"
 
+#define TAG_DIRECTIVES_MAX 1000
+
 typedef struct YamlReader
 {
 	Builder *builder;
@@ -19,6 +21,7 @@ typedef struct YamlReader
 	yaml_event_t event;
 	InternTable *anchors; /* to Value * */
 	int64 copied;		  /* by aliases, in the whole stream */
+	int64 copied_bytes;
 } YamlReader;
 
 static bool
@@ -141,7 +144,13 @@ on_alias(YamlReader *reader)
 	if (open != NULL || original == NULL)
 		builder_refuse_syntax(reader->builder,
 							  psprintf("The alias \"%s\" lies within its own anchor.", name));
+
+	int64 bytes_before = reader->builder->bytes;
+
 	copy_value(reader, original);
+	reader->copied_bytes += reader->builder->bytes - bytes_before;
+	require_within(reader->copied_bytes, DOCUMENT_MAX_BYTES, "bytes that come from aliases",
+				   reader->builder->line);
 }
 
 static void
@@ -199,6 +208,16 @@ refuse_parser_error(YamlReader *reader, const char *source)
 							 : psprintf("The parser reports: %s.", parser->problem));
 }
 
+/* libyaml compares each with all before it, in one call that cannot be cancelled. */
+static void
+limit_tag_directives(const char *source)
+{
+	int count = 0;
+
+	for (const char *found = source; (found = strstr(found, "%TAG")) != NULL; found++)
+		require_within(++count, TAG_DIRECTIVES_MAX, "%TAG directives", 1);
+}
+
 void
 read_yaml(Builder *builder, const char *source)
 {
@@ -206,6 +225,7 @@ read_yaml(Builder *builder, const char *source)
 	int length = (int) strlen(source);
 
 	require_within(length, DOCUMENT_MAX_BYTES, "bytes of YAML", 1);
+	limit_tag_directives(source);
 
 	/* A shell drops a file's last newline, which would change a block scalar at its end. */
 	if (length > 0 && source[length - 1] != '\n')

@@ -205,7 +205,7 @@ static void
 import_field_lineage(Event *event, Artifact *artifact, NodeRef dataset, Value *facet)
 {
 	foreach_value(field, facet_items(event, facet, "fields", VALUE_OBJECT))
-		import_inputs(event, artifact, field_of(dataset, field->key), field,
+		import_inputs(event, artifact, field_of(dataset, key_name(field)), field,
 					  is_column_lineage(facet) ? "inputFields" : "inputs");
 }
 

@@ -1,0 +1,67 @@
+"""Every limit of an import refuses with its cause, and stores nothing."""
+
+import json
+import random
+
+import psycopg2
+import pytest
+
+from test_import import HEAD, event, fixture, lineage_from, load, writing
+
+
+def refusal(db, expression, *arguments):
+    with pytest.raises(psycopg2.Error) as caught:
+        db.run(f"SELECT incql.import_artifact({expression})", *arguments)
+    assert db.value("SELECT count(*) FROM incql.graph_artifacts") == 0
+    return caught.value.pgcode, caught.value.diag.message_detail
+
+
+def name_of(size):
+    """It does not compress, so it takes its whole size in an index."""
+    return "".join(random.Random(size).choices("abcdefghijklmnopqrstuvwxyz0123456789", k=size))
+
+
+@pytest.mark.parametrize("start, piece, times, end, cause", [
+    ("{}", " " * 1024, 512 * 1024, "", "536870912 bytes."),
+    (HEAD, "#" * 1024, 100 * 1024, "", "bytes of YAML"),
+    ('{"a": "', "x" * 1024, 100 * 1024, '"}', "bytes of text"),
+    ('{"a": [', "null,", 10_000_000, "null]}", "10000000 values"),
+    ("", "%TAG !a! b\n", 1001, "---\n" + HEAD, "%TAG"),
+    ("", "---\na: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 600 + "]\n", 2, "",
+     "bytes that come from aliases"),
+], ids=["call", "yaml", "text", "values", "directives", "aliases"])
+def test_sizes(db, start, piece, times, end, cause):
+    code, detail = refusal(db, "concat(%s, repeat(%s, %s), %s)", start, piece, times, end)
+    assert code == "IQ093" and cause in detail
+
+
+def legacy(**models):
+    return json.dumps({"dataContractSpecification": "1.2.1", "id": "c", "models": models})
+
+
+NAMED = {
+    "dataset": lambda name: json.dumps(
+        event("START", 0, inputs=[{"namespace": name, "name": name}])),
+    "run": lambda name: json.dumps(
+        event("START", 0, run={"runId": name}, job={"namespace": name, "name": name})),
+    "lineage key": lambda name: json.dumps(event("START", 0, outputs=writing(
+        {"columnLineage": {"fields": {name: lineage_from("a")["fields"]["x"]}}}))),
+    "property": lambda name: HEAD + f"schema: [{{name: {name}, properties: [{{name: {name}}}]}}]",
+    "model key": lambda name: legacy(**{name: {}}),
+    "field key": lambda name: legacy(t={"fields": {name: {}}}),
+    "dbt key": lambda name: fixture("manifest.json").replace("test.shop.unique_paid_id", name),
+}
+
+
+@pytest.mark.parametrize("place", NAMED)
+def test_names(db, place):
+    code, detail = refusal(db, "%s", NAMED[place](name_of(1501)))
+    assert code == "IQ092" and "longer than 1500 bytes" in detail
+    if place not in ("run", "property"):
+        assert load(db, NAMED[place](name_of(1500))).status == "imported"
+
+
+def test_the_id_of_a_contract(db):
+    code, detail = refusal(db, "%s", HEAD.replace("id: c", "id: " + name_of(161)))
+    assert code == "IQ092" and "160 bytes" in detail
+    assert load(db, HEAD.replace("id: c", "id: " + name_of(160))).status == "imported"
