@@ -90,6 +90,19 @@ erase(Value *value)
 	}
 }
 
+/* A host is joined to a scheme later, and only then would "user:password@" be known for one. */
+static void
+drop_user_info(Value *host)
+{
+	const char *at_sign = strrchr(host->text, '@');
+
+	if (at_sign != NULL)
+	{
+		memmove(host->text, at_sign + 1, strlen(at_sign));
+		host->is_redacted = true;
+	}
+}
+
 static void
 redact(Value *value)
 {
@@ -102,6 +115,8 @@ redact(Value *value)
 		size_t length = strlen(value->text);
 
 		value->is_redacted |= strlen(without_credentials(value->text)) != length;
+		if (value->key != NULL && strcmp(value->key, "host") == 0)
+			drop_user_info(value);
 	}
 	for (size_t i = 0; i < lengthof(naming_keys) && value_get(value, "value") != NULL; i++)
 	{

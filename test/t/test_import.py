@@ -160,6 +160,7 @@ def test_secrets_and_sql_stay_out(db):
     results += [load(db, text) for text in (fixture("manifest.json"), fixture("run_results.json"),
                                             HEAD + """
 password: hunter2
+servers: [{type: postgres, host: "u:hunter2@h", database: d}]
 customProperties: [{property: dbPassword, value: hunter2}]
 schema: [{name: t, quality: [{type: sql, query: select hidden_sql, mustBe: 0}]}]""")]
     load(db, fixture("revenue.odps.yaml").replace("revenue", "hidden_product"), "restricted")

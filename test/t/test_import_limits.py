@@ -57,7 +57,9 @@ NAMED = {
 def test_names(db, place):
     code, detail = refusal(db, "%s", NAMED[place](name_of(1501)))
     assert code == "IQ092" and "longer than 1500 bytes" in detail
-    if place not in ("run", "property"):
+    if place in ("run", "property"):
+        assert refusal(db, "%s", NAMED[place](name_of(1500)))[0] == "42622"
+    else:
         assert load(db, NAMED[place](name_of(1500))).status == "imported"
 
 
