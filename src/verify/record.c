@@ -245,7 +245,9 @@ verdict(const Job *job, const PairScan *scan, const Partition *partition, List *
 
 	if (partition->is_only_counted)
 		observation.covered = observation.total;
-	if (failed)
+
+	/* Counts and aggregates do not tell one discrepancy from another, so no waiver carries over. */
+	if (failed && !partition->is_only_counted && !job_takes_shortcut(job))
 	{
 		char *discrepancy =
 			psprintf("%s/%lld", digest_text(&partition->discrepancy), (long long) surplus);

@@ -177,4 +177,19 @@ SELECT isnt_empty('SELECT incql.explain_plan(1)', 'a reader can read a stored pl
 SELECT isnt_empty('SELECT incql.plan_steps(1)', 'and its steps');
 RESET ROLE;
 
+-- A waiver of one missing row must not cover whatever else leaves the counts and the sums as they were.
+CREATE TABLE ten AS SELECT n AS id, 'right' AS note FROM generate_series(1, 10) n;
+CREATE TABLE nine AS SELECT * FROM ten WHERE id < 10;
+CREATE VIEW shortcuts AS
+SELECT strategy, jsonb_build_object('strategy', strategy) AS options
+FROM unnest('{row_count,aggregate,staged}'::text[]) AS strategy;
+SELECT incql.verify(strategy, source => 'ten', target => 'nine', options => options) FROM shortcuts;
+SELECT incql.waive(strategy, 'one row is late', 'TICKET-1') FROM shortcuts;
+SELECT is(p.assurance::text, 'waived', strategy || ': its failure can be waived')
+FROM shortcuts, incql.project(strategy) p;
+UPDATE nine SET note = 'wrong';
+SELECT incql.verify(strategy, options => options) FROM shortcuts;
+SELECT is(p.assurance::text, 'verified', strategy || ': but the waiver does not outlive the next')
+FROM shortcuts, incql.project(strategy) p;
+
 SELECT * FROM finish();
