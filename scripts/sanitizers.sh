@@ -27,5 +27,6 @@ stage_sanitized() {
 
 	# The server leaves memory to the end of the process, and measures its stack by addresses.
 	export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:handle_abort=1
+	ASAN_OPTIONS+=:malloc_context_size=8:quarantine_size_mb=64 # or the suite crawls
 	export UBSAN_OPTIONS=print_stacktrace=1
 }
