@@ -23,7 +23,7 @@ $$;
 
 CREATE TYPE ab AS (a int, b int);
 CREATE TYPE ba AS (b int, a int);
-SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i') AS has_icu \gset
+SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') AS has_icu \gset
 \if :has_icu
 CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 SELECT is(compared($$SELECT 1 AS id, 'a' COLLATE blind AS v$$, $$SELECT 1 AS id, 'A' COLLATE blind AS v$$),

@@ -178,7 +178,7 @@ def test_keys_sort_by_value_under_any_settings(new_database):
     owner.run("SET timezone = 'Asia/Tokyo'; SET datestyle = 'SQL, DMY'; SET bytea_output = escape")
     checker.run("SET timezone = 'America/Lima'; SET datestyle = 'German'")
     generator = random.Random(9162)
-    has_icu = owner.run("SELECT 1 FROM pg_collation WHERE collprovider = 'i'")
+    has_icu = owner.run("SELECT 1 FROM pg_collation WHERE collname = 'und-x-icu'")
     for type_name, values in KEYS.items():
         type_name = type_name if has_icu else type_name.replace("und-x-icu", "default")
         values = [None] + values
