@@ -133,7 +133,7 @@ def test_few_differences_cost_at_most_two_passes(db, key, indexed, passes):
         db.run("CREATE INDEX ON src (id); CREATE INDEX ON tgt (id); ANALYZE")
     db.run(
         "BEGIN; SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL temp_file_limit = 0;"
-        "SET LOCAL work_mem = '256kB'"
+        "SET LOCAL work_mem = '2MB'"
     )
     before = rows_read(db, "src")
     assert diff_counts(diff(db, key)) == ((0, 0, 50) if key else (50, 50, 0))
@@ -152,7 +152,8 @@ def test_when_every_row_differs_it_spills(db, key):
     assert recorded_counts(db) == expected
     assert diff_counts(diff(db, key)) == expected
 
-    db.run("SET temp_file_limit = '100kB'")
+    # Too little for the rows, and enough for reading pg_locks while other tests hold many.
+    db.run("SET work_mem = '2MB'; SET temp_file_limit = '100kB'")
     verify(db, key)
     assert (
         db.value(
