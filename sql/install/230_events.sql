@@ -19,12 +19,10 @@ BEGIN
     -- Either we see the lock, or the transaction has ended by the time we read the rows.
     horizon := pg_sequence_last_value('incql.observations_id_seq');
     -- A lock holds the low 32 bits of its run and of its id, which may be beyond the horizon.
-    SELECT horizon - coalesce(max((horizon - l.objid::bigint)::bit(32)::integer)
-                              FILTER (WHERE (horizon - l.objid::bigint)::bit(32)::integer > 0), 0)
-    INTO horizon FROM pg_locks l
-    WHERE l.locktype = 'advisory' AND l.objsubid = 18769
-      AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
-      AND l.classid::bigint IN (0, followed & 4294967295)
+    SELECT horizon - coalesce(max((horizon - l.second_key)::bit(32)::integer)
+                              FILTER (WHERE (horizon - l.second_key)::bit(32)::integer > 0), 0)
+    INTO horizon FROM incql_internal.locks l
+    WHERE l.kind = 'run_writer' AND l.is_here AND l.first_key IN (0, followed & 4294967295)
       AND l.pid IS DISTINCT FROM pg_backend_pid();
     RETURN QUERY
     SELECT h.* FROM (SELECT run AS id UNION ALL SELECT r.id FROM incql.runs r WHERE r.set_run_id = run) part,

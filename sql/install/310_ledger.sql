@@ -75,8 +75,8 @@ BEGIN
     RETURN least(earliest,
                  (SELECT min(CASE WHEN l.pid IS NULL THEN '-infinity'
                                   ELSE starts[array_position(pids, l.pid)] END)
-                  FROM pg_locks l JOIN pg_database d ON d.oid = l.database
-                  WHERE d.datname = current_database() AND l.relation = ANY (tables)
+                  FROM incql_internal.locks l
+                  WHERE l.is_here AND l.relation = ANY (tables)
                     AND l.mode = 'RowExclusiveLock'));
 END
 $$;

@@ -37,7 +37,7 @@ END;
 -- Whether this transaction may have written to, or locked rows of, a foreign table.
 CREATE FUNCTION incql_internal.has_foreign_writes() RETURNS boolean
 LANGUAGE sql
-RETURN EXISTS (SELECT FROM pg_locks l JOIN pg_foreign_table t ON t.ftrelid = l.relation
+RETURN EXISTS (SELECT FROM incql_internal.locks l JOIN pg_foreign_table t ON t.ftrelid = l.relation
                WHERE l.pid = pg_backend_pid() AND l.mode <> 'AccessShareLock');
 
 -- Rough, and too high for a view that filters. Without statistics it goes by the size on disk.

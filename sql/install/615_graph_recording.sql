@@ -30,7 +30,7 @@
 --     name      binds_to       name        the same thing under two names; followed both ways
 --
 -- Outside names have a namespace. They meet local relations only through incql.declare_binding(),
--- whose edges are added here whichever came first. bound_relations() gives a name's local relations.
+-- whose edges are added here whichever came first.
 -- Names, attributes, details and diagnostics are for every reader, unless the artifact is_restricted.
 
 
@@ -193,16 +193,6 @@ RETURN CASE WHEN binding.relation IS NOT NULL
 CREATE VIEW incql_internal.live_bindings AS
 SELECT b AS binding, b.namespace, a.id AS artifact_id, a.name AS artifact, a.is_restricted
 FROM incql_internal.binding_records b JOIN incql_internal.live_artifacts a ON a.id = b.artifact_id;
-
--- The local relations that an outside name is declared to be.
-CREATE FUNCTION incql_internal.bound_relations(namespace text, name text) RETURNS SETOF text
-LANGUAGE sql STABLE PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT DISTINCT local_name
-    FROM incql_internal.node('relation', name, namespace) n, incql_internal.live_bindings b,
-         incql_internal.bound_name(b.binding, n.name) local_name
-    WHERE b.namespace = n.namespace AND local_name IS NOT NULL ORDER BY 1;
-END;
 
 -- States binds_to, in the binding's name, for the outside nodes recorded after a given record.
 -- A node known only from restricted artifacts gets a restricted edge.

@@ -18,9 +18,8 @@ CREATE TABLE incql_internal.submissions (
 
 -- A runner holds a lock that is named after its run, and one of the server's slots.
 CREATE VIEW incql_internal.runners AS
-SELECT (l.classid::bigint << 32) + l.objid::bigint AS run_id, l.pid, d.datname = current_database() AS is_here
-FROM pg_locks l JOIN pg_database d ON d.oid = l.database
-WHERE l.locktype = 'advisory' AND l.objsubid = 18770 AND l.granted;
+SELECT (l.first_key << 32) + l.second_key AS run_id, l.pid, l.is_here
+FROM incql_internal.locks l WHERE l.kind = 'runner' AND l.granted;
 
 CREATE FUNCTION incql_internal.can_connect(login oid) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM pg_roles r WHERE r.oid = login AND r.rolcanlogin
@@ -49,8 +48,7 @@ BEGIN ATOMIC
     WHERE s.run_id NOT IN (SELECT r.run_id FROM incql_internal.runners r WHERE r.is_here)
       AND NOT incql_internal.is_held(s.run_id)
     ORDER BY s.run_id
-    LIMIT greatest(most_at_once - (SELECT count(*) FROM pg_locks
-                                   WHERE locktype = 'advisory' AND objsubid = 18771), 0);
+    LIMIT greatest(most_at_once - (SELECT count(*) FROM incql_internal.locks WHERE kind = 'runner_slot'), 0);
 END;
 
 CREATE VIEW incql_internal.submission_progress AS

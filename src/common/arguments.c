@@ -17,6 +17,14 @@ require_argument(bool isnull, const char *name)
 }
 
 void
+require_valid(bool condition, const char *message, const char *detail, const char *hint)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
+				errdetail("%s", detail), errhint("%s", hint));
+}
+
+void
 require_name(const char *value, const char *name)
 {
 	require_argument(value == NULL, name);

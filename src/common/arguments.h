@@ -11,6 +11,10 @@
 /* Raises the error for a required argument that is NULL. */
 extern void require_argument(bool isnull, const char *name);
 
+/* Raises invalid_parameter_value unless the condition holds. */
+extern void require_valid(bool condition, const char *message, const char *detail,
+						  const char *hint);
+
 /* Names are indexed, so they are limited to this. */
 #define NAME_MAX_BYTES 500
 

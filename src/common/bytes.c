@@ -57,3 +57,12 @@ text_sha256(const char *string, int length)
 		elog(ERROR, "OpenSSL could not compute SHA-256");
 	return hex_string(hash, SHA256_BYTES);
 }
+
+int
+compare_utf8(const char *a, const char *b)
+{
+	int a_length = (int) strlen(a);
+	int b_length = (int) strlen(b);
+
+	return strcmp(to_utf8(a, &a_length), to_utf8(b, &b_length));
+}

@@ -7,7 +7,7 @@
 
 #include "storage/lock.h"
 
-/* The install script looks for these numbers in pg_locks. */
+/* The view incql_internal.locks names these numbers. */
 typedef enum LockKind
 {
 	LOCK_RUN_WRITER = 18769,  /* a run, and an id below any that the holder will give to a row */

@@ -5,6 +5,7 @@
 
 #include "access/xact.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -19,8 +20,8 @@
 
 /* pg_class is read under the snapshot, and pg_relation_filenode() is not. */
 static const char *const select_rewritten =
-	"SELECT l.relation::regclass::text FROM pg_locks l"
-	" WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation' AND l.mode = 'AccessShareLock'"
+	"SELECT l.relation::regclass::text FROM incql_internal.locks l"
+	" WHERE l.pid = pg_backend_pid() AND l.kind = 'relation' AND l.mode = 'AccessShareLock'"
 	" AND l.relation >= 16384 AND pg_relation_filenode(l.relation) IS NOT NULL"
 	" AND NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = l.relation"
 	" AND (c.relfilenode = pg_relation_filenode(l.relation) OR c.relkind NOT IN ('r', 'm')))"
@@ -96,6 +97,13 @@ require_readable(Oid relation)
 		pg_attribute_aclcheck_all(relation, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relation)),
 					   get_rel_name(relation));
+}
+
+bool
+relkind_has_rows(char kind)
+{
+	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
+		   kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE;
 }
 
 char *

@@ -70,14 +70,6 @@ member_is(const Value *object, const char *key, const char *wanted)
 	return found != NULL && pg_strcasecmp(found, wanted) == 0;
 }
 
-void
-value_map_whole(Value *value)
-{
-	(void) value_text(value);
-	foreach_value(item, value_first(value))
-		value_map_whole(item);
-}
-
 static void
 append_path(StringInfo path, const Value *value)
 {

@@ -61,7 +61,6 @@ extern Value *value_first(const Value *container);
 extern const char *value_text(Value *value);
 extern const char *member_text(const Value *object, const char *key);
 extern bool member_is(const Value *object, const char *key, const char *wanted);
-extern void value_map_whole(Value *value);
 
 /* These raise IQ092 for a member of another type. The last two give its first item. */
 extern bool member_flag(const Value *object, const char *key, bool otherwise);

@@ -38,7 +38,7 @@ builder_refuse_syntax(const Builder *builder, const char *cause)
 			errdetail("%s", shown), errhint("Mend the document there. Nothing was imported."));
 }
 
-void
+static void
 builder_note_repair(Builder *builder, const char *repair)
 {
 	if (list_length(builder->repairs) < REPAIRS_MAX)

@@ -34,7 +34,6 @@ typedef struct Builder
 extern Value *builder_scalar(Builder *builder, ValueKind kind, char *text);
 extern Value *builder_open(Builder *builder, ValueKind kind); /* NULL for an array at the top */
 extern void builder_close(Builder *builder);
-extern void builder_note_repair(Builder *builder, const char *repair);
 
 extern _Noreturn void builder_refuse_syntax(const Builder *builder, const char *cause);
 extern void require_within(int64 amount, int64 limit, const char *unit, int line);

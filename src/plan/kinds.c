@@ -92,12 +92,10 @@ static const Param known_params[] = {
 };
 
 static void
-require(bool condition, ConstraintKind kind, const char *detail)
+require_of_kind(bool condition, ConstraintKind kind, const char *detail)
 {
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid %s constraint", kinds[kind].name), errdetail("%s", detail),
-				errhint("An example of its params: %s.", kinds[kind].example));
+	require_valid(condition, psprintf("invalid %s constraint", kinds[kind].name), detail,
+				  psprintf("An example of its params: %s.", kinds[kind].example));
 }
 
 static ConstraintKind
@@ -161,22 +159,22 @@ checked_params(ConstraintKind kind, const JsonbValue *given)
 		names = lappend(names, (void *) param->name);
 		if (value == NULL || value->type == jbvNull)
 		{
-			require(!param->is_required, kind,
-					OF(kind) & OF_ORDERS
-						? "Rows have no order of their own, so order_by must declare one."
-						: psprintf("It needs the param \"%s\".", param->name));
+			require_of_kind(!param->is_required, kind,
+							OF(kind) & OF_ORDERS
+								? "Rows have no order of their own, so order_by must declare one."
+								: psprintf("It needs the param \"%s\".", param->name));
 			continue;
 		}
-		require(has_type(value, param->type), kind,
-				psprintf("\"%s\" takes %s.", param->name, type_descriptions[param->type]));
+		require_of_kind(has_type(value, param->type), kind,
+						psprintf("\"%s\" takes %s.", param->name, type_descriptions[param->type]));
 		if (param->type != PARAM_FLAG || json_is_true(value))
 			json_add_value(&builder, param->name, value);
 	}
 	foreach(cell, json_members(given))
-		require(strings_position(names, ((JsonMember *) lfirst(cell))->key) >= 0, kind,
-				psprintf("It has no param \"%s\". It takes: %s.",
-						 ((JsonMember *) lfirst(cell))->key,
-						 names != NIL ? strings_join(names, ", ") : "none"));
+		require_of_kind(strings_position(names, ((JsonMember *) lfirst(cell))->key) >= 0, kind,
+						psprintf("It has no param \"%s\". It takes: %s.",
+								 ((JsonMember *) lfirst(cell))->key,
+								 names != NIL ? strings_join(names, ", ") : "none"));
 	return json_finish(&builder);
 }
 
@@ -188,18 +186,18 @@ require_params_agree(const Claim *claim)
 	List *referenced = claim_names(claim, "referenced_columns");
 
 	if (kind == RANGE_BOUND || kind == ROW_COUNT_BOUND)
-		require(count > 0, kind, "It needs at least one bound.");
+		require_of_kind(count > 0, kind, "It needs at least one bound.");
 	if (kind == ROW_COUNT_BOUND)
-		require(json_int(claim_param(claim, "min"), 0) <=
-					json_int(claim_param(claim, "max"), PG_INT64_MAX),
-				kind, "min is above max.");
+		require_of_kind(json_int(claim_param(claim, "min"), 0) <=
+							json_int(claim_param(claim, "max"), PG_INT64_MAX),
+						kind, "min is above max.");
 	if (kind == PARTITION_COVERAGE)
-		require(claim_param(claim, "values") != NULL
-					? count == 1
-					: claim_param(claim, "from") != NULL && claim_param(claim, "to") != NULL,
-				kind, "It needs either values, or from and to.");
-	require(referenced == NIL || list_length(referenced) == list_length(claim->columns), kind,
-			"referenced_columns has as many names as columns.");
+		require_of_kind(claim_param(claim, "values") != NULL ? count == 1
+															 : claim_param(claim, "from") != NULL &&
+																   claim_param(claim, "to") != NULL,
+						kind, "It needs either values, or from and to.");
+	require_of_kind(referenced == NIL || list_length(referenced) == list_length(claim->columns),
+					kind, "referenced_columns has as many names as columns.");
 }
 
 Claim
@@ -209,19 +207,20 @@ claim_make(const char *kind_name, List *columns, const Jsonb *params)
 	int most = kinds[kind].most_columns;
 	ListCell *cell;
 
-	require(list_length(columns) >= kinds[kind].fewest_columns && list_length(columns) <= most,
-			kind,
-			most == 0	? "It takes no columns."
-			: most == 1 ? "It takes one column."
-						: psprintf("It takes 1 to %d columns.", most));
+	require_of_kind(
+		list_length(columns) >= kinds[kind].fewest_columns && list_length(columns) <= most, kind,
+		most == 0	? "It takes no columns."
+		: most == 1 ? "It takes one column."
+					: psprintf("It takes 1 to %d columns.", most));
 	foreach(cell, columns)
 	{
 		require_name(lfirst(cell), "an element of columns");
-		require(strings_position(columns, lfirst(cell)) == foreach_current_index(cell), kind,
-				psprintf("The column \"%s\" is named twice.", (char *) lfirst(cell)));
+		require_of_kind(strings_position(columns, lfirst(cell)) == foreach_current_index(cell),
+						kind, psprintf("The column \"%s\" is named twice.", (char *) lfirst(cell)));
 	}
-	require(params == NULL || (JB_ROOT_IS_OBJECT(params) && VARSIZE(params) <= MAX_PARAMS_BYTES),
-			kind, "params is a JSON object of at most 1 MB.");
+	require_of_kind(params == NULL ||
+						(JB_ROOT_IS_OBJECT(params) && VARSIZE(params) <= MAX_PARAMS_BYTES),
+					kind, "params is a JSON object of at most 1 MB.");
 
 	Claim claim = {kind, columns, checked_params(kind, json_root(params))};
 

@@ -29,10 +29,7 @@ typedef struct LeafReader
 static int
 compare_names(const ListCell *a, const ListCell *b)
 {
-	int left = (int) strlen(lfirst(a));
-	int right = (int) strlen(lfirst(b));
-
-	return strcmp(to_utf8(lfirst(a), &left), to_utf8(lfirst(b), &right));
+	return compare_utf8(lfirst(a), lfirst(b));
 }
 
 /* Every column, with no key. */

@@ -135,7 +135,7 @@ scope_parent_length(const char *scope, int length)
 	return length;
 }
 
-void
+static void
 scope_append_name(StringInfo scope, const char *name)
 {
 	int length = (int) strlen(name);

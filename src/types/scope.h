@@ -21,9 +21,6 @@ extern int scope_root_length(const char *scope, int length);
 /* The length of the parent's scope, or 0 for a root. */
 extern int scope_parent_length(const char *scope, int length);
 
-/* Appends any text as a name. */
-extern void scope_append_name(StringInfo scope, const char *name);
-
 /* Appends "/name=value". A NULL value is SQL NULL. */
 extern void scope_append_segment(StringInfo scope, const char *name, const char *value);
 

@@ -10,7 +10,9 @@
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
 
+#include "common/arguments.h"
 #include "common/arrays.h"
+#include "common/bytes.h"
 #include "common/json.h"
 #include "digest/encode.h"
 #include "types/diagnostics.h"
@@ -54,14 +56,6 @@ definition_relations(const Definition *definition)
 }
 
 static void
-require(bool condition, const char *message, const char *detail, const char *hint)
-{
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
-				errdetail("%s", detail), errhint("%s", hint));
-}
-
-static void
 omit(Comparison *comparison, const char *code, const char *message)
 {
 	comparison->omissions = lappend(comparison->omissions, diagnostic(code, message, NULL));
@@ -79,8 +73,7 @@ resolve_side(Comparison *comparison, SideIndex index)
 
 	char kind = get_rel_relkind(side->relation);
 
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
-		kind != RELKIND_MATVIEW && kind != RELKIND_FOREIGN_TABLE)
+	if (!relkind_has_rows(kind))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("cannot compare %s", side->name),
 				errdetail_relkind_not_supported(kind),
 				errhint("Name a table, a view, a materialized view or a foreign table."));
@@ -107,10 +100,8 @@ new_output(char *name, const char *sql, Jsonb *options)
 static Output *
 output_of_input(Input *input)
 {
-	Output *output = new_output(input->name, quote_identifier(input->name), input->options);
-
-	input->is_read = output->is_plain_column = true;
-	return output;
+	input->is_read = true;
+	return new_output(input->name, quote_identifier(input->name), input->options);
 }
 
 /* Only the parser knows which columns an expression uses, so read any that it may. */
@@ -186,9 +177,9 @@ resolve_columns(Comparison *comparison)
 	{
 		Input *input = input_require(comparison, lfirst(cell), "key");
 
-		require(!input->is_ignored, psprintf("the key column \"%s\" is ignored", input->name),
-				"Rows are paired by comparing their keys.",
-				"Take it out of key or of ignore_columns.");
+		require_valid(!input->is_ignored, psprintf("the key column \"%s\" is ignored", input->name),
+					  "Rows are paired by comparing their keys.",
+					  "Take it out of key or of ignore_columns.");
 		keys = lappend(keys, input);
 	}
 	foreach(cell, comparison->inputs)
@@ -214,10 +205,11 @@ resolve_columns(Comparison *comparison)
 
 		input->is_read = true;
 		comparison->order_by = lappend(comparison->order_by, input);
-		require(comparison->mode != MODE_ORDERED || (input->sql[SOURCE] && input->sql[TARGET]),
-				psprintf("\"%s\" is on one side only", input->name),
-				"An ordered comparison sorts both sides.",
-				"Pair it with column_map, or give the other side an expression for it.");
+		require_valid(comparison->mode != MODE_ORDERED ||
+						  (input->sql[SOURCE] && input->sql[TARGET]),
+					  psprintf("\"%s\" is on one side only", input->name),
+					  "An ordered comparison sorts both sides.",
+					  "Pair it with column_map, or give the other side an expression for it.");
 	}
 }
 
@@ -312,9 +304,10 @@ describe_outputs(Comparison *comparison, bool as_aggregates)
 		Statement statement = deparse_rows(comparison, side, &(Selection){0});
 		Query *query = query_parse(statement.sql, statement.args);
 
-		require(!query_expands_rows(query), "an expression returns a set",
-				"A row for which it returns nothing would not be compared.",
-				"Use a function that gives one value, such as regexp_match(), or compare a view.");
+		require_valid(
+			!query_expands_rows(query), "an expression returns a set",
+			"A row for which it returns nothing would not be compared.",
+			"Use a function that gives one value, such as regexp_match(), or compare a view.");
 		foreach(cell, outputs)
 		{
 			TargetEntry *column = list_nth(query->targetList, foreach_current_index(cell));
@@ -382,9 +375,9 @@ check_families(Comparison *comparison)
 	/* A schema's tolerance is for those of its tables that have a key. */
 	if (tolerant != NIL && (comparison->keys != NIL || !comparison->definition->in_schema))
 	{
-		require(comparison->keys != NIL, "a tolerance needs a key",
-				"Without one, nothing says which rows should be close to each other.",
-				"Give a key, or round with the option numeric_scale.");
+		require_valid(comparison->keys != NIL, "a tolerance needs a key",
+					  "Without one, nothing says which rows should be close to each other.",
+					  "Give a key, or round with the option numeric_scale.");
 		comparison->omissions = lappend(
 			comparison->omissions,
 			diagnostic_of_columns("tolerance", "Compared within a tolerance", tolerant, NULL));
@@ -399,22 +392,23 @@ check_mode(const Comparison *comparison)
 	bool has_key = comparison->definition->key != NIL;
 	const char *named = psprintf("The comparison is \"%s\".", mode_names[mode]);
 
-	require(has_key || (mode != MODE_KEYED && mode != MODE_LATEST), "this comparison needs a key",
-			named, "Give a key.");
-	require(!is_sorted || comparison->order_by != NIL, "this comparison needs an order", named,
-			"Give the option order_by.");
-	require(is_sorted || comparison->order_by == NIL, "order_by has no effect here", named,
-			"Set the option comparison to \"ordered\" or \"latest\".");
-	require(mode == MODE_AGGREGATE || option(comparison->definition, "aggregates") == NULL,
-			"aggregates has no effect here", named, "Set the option comparison to \"aggregate\".");
-	require(comparison->watermark == NULL ||
-				(has_key && mode != MODE_ORDERED && mode != MODE_AGGREGATE),
-			"a watermark needs rows that are paired by a key",
-			"A key that is past the watermark on either side is left out on both.",
-			"Give a key, and a comparison other than \"ordered\" or \"aggregate\".");
-	require(comparison->values != NIL || comparison->definition->in_schema,
-			"there is no column to compare", "The relations have none, or all are ignored.",
-			"Ignore fewer columns.");
+	require_valid(has_key || (mode != MODE_KEYED && mode != MODE_LATEST),
+				  "this comparison needs a key", named, "Give a key.");
+	require_valid(!is_sorted || comparison->order_by != NIL, "this comparison needs an order",
+				  named, "Give the option order_by.");
+	require_valid(is_sorted || comparison->order_by == NIL, "order_by has no effect here", named,
+				  "Set the option comparison to \"ordered\" or \"latest\".");
+	require_valid(mode == MODE_AGGREGATE || option(comparison->definition, "aggregates") == NULL,
+				  "aggregates has no effect here", named,
+				  "Set the option comparison to \"aggregate\".");
+	require_valid(comparison->watermark == NULL ||
+					  (has_key && mode != MODE_ORDERED && mode != MODE_AGGREGATE),
+				  "a watermark needs rows that are paired by a key",
+				  "A key that is past the watermark on either side is left out on both.",
+				  "Give a key, and a comparison other than \"ordered\" or \"aggregate\".");
+	require_valid(comparison->values != NIL || comparison->definition->in_schema,
+				  "there is no column to compare", "The relations have none, or all are ignored.",
+				  "Ignore fewer columns.");
 	if (list_length(comparison->definition->key) > MAX_KEY_COLUMNS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many key columns"),
 				errdetail("A key has at most %d.", MAX_KEY_COLUMNS),

@@ -59,7 +59,6 @@ typedef struct Output
 	Oid types[SIDES];
 	Jsonb *options;
 	bool is_key;
-	bool is_plain_column;
 } Output;
 
 typedef struct Side

@@ -239,15 +239,6 @@ apply_column_options(Comparison *comparison)
 	}
 }
 
-int
-compare_utf8(const char *a, const char *b)
-{
-	int a_length = (int) strlen(a);
-	int b_length = (int) strlen(b);
-
-	return strcmp(to_utf8(a, &a_length), to_utf8(b, &b_length));
-}
-
 static int
 compare_names(const ListCell *a, const ListCell *b)
 {

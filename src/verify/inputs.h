@@ -15,6 +15,4 @@ extern Input *input_find(const Comparison *comparison, const char *name);
 /* The same, but raises an error that names the argument and suggests a column. */
 extern Input *input_require(const Comparison *comparison, const char *name, const char *argument);
 
-extern int compare_utf8(const char *a, const char *b);
-
 #endif

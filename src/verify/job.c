@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "common/arguments.h"
 #include "common/json.h"
 #include "verify/job.h"
 #include "verify/scan.h"
@@ -163,12 +164,9 @@ options_selection(Comparison *comparison, const Jsonb *run_options, Arg watermar
 }
 
 static void
-require(bool condition, const char *detail, const char *hint)
+require_fit(bool condition, const char *detail, const char *hint)
 {
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the options do not fit together"), errdetail("%s", detail),
-				errhint("%s", hint));
+	require_valid(condition, "the options do not fit together", detail, hint);
 }
 
 void
@@ -179,20 +177,20 @@ options_require_consistent(const Jsonb *run_options, const Definition *definitio
 	bool has_watermark = json_get(root, "watermark") != NULL;
 	bool is_aggregate = definition_mode(definition) == MODE_AGGREGATE;
 
-	require(fraction > 0 && fraction <= 1, "sample is a fraction above 0, and at most 1.",
-			"For one row in a hundred, give 0.01.");
-	require(has_watermark == (json_get(root, "watermark_column") != NULL),
-			"watermark and watermark_column go together.", "Give both.");
-	require(has_watermark || json_get(root, "incremental") == NULL,
-			"An incremental run goes from the last watermark to a new one.",
-			"Give watermark and watermark_column.");
-	require(json_get(root, "incremental") == NULL || json_get(root, "recheck_failed") == NULL,
-			"incremental and recheck_failed each choose the partitions.", "Make two runs.");
-	require(!is_aggregate || (fraction == 1 && definition->buckets <= 1),
-			"Aggregates are taken over whole partitions.", "Leave out sample and buckets.");
-	require(definition->buckets <= MAX_PARTITIONS,
-			psprintf("buckets is at most %d.", MAX_PARTITIONS), "Use fewer.");
-	require(json_int(json_get(root, "keep_rows"), 0) <= MAX_KEPT_ROWS,
-			psprintf("keep_rows is at most %d.", MAX_KEPT_ROWS),
-			"incql.diff() shows any number of rows.");
+	require_fit(fraction > 0 && fraction <= 1, "sample is a fraction above 0, and at most 1.",
+				"For one row in a hundred, give 0.01.");
+	require_fit(has_watermark == (json_get(root, "watermark_column") != NULL),
+				"watermark and watermark_column go together.", "Give both.");
+	require_fit(has_watermark || json_get(root, "incremental") == NULL,
+				"An incremental run goes from the last watermark to a new one.",
+				"Give watermark and watermark_column.");
+	require_fit(json_get(root, "incremental") == NULL || json_get(root, "recheck_failed") == NULL,
+				"incremental and recheck_failed each choose the partitions.", "Make two runs.");
+	require_fit(!is_aggregate || (fraction == 1 && definition->buckets <= 1),
+				"Aggregates are taken over whole partitions.", "Leave out sample and buckets.");
+	require_fit(definition->buckets <= MAX_PARTITIONS,
+				psprintf("buckets is at most %d.", MAX_PARTITIONS), "Use fewer.");
+	require_fit(json_int(json_get(root, "keep_rows"), 0) <= MAX_KEPT_ROWS,
+				psprintf("keep_rows is at most %d.", MAX_KEPT_ROWS),
+				"incql.diff() shows any number of rows.");
 }

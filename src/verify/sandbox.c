@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/resowner.h"
 #include "utils/varlena.h"
 
@@ -54,4 +55,18 @@ relation_named(const char *qualified, bool missing_ok)
 	return RangeVarGetRelid(
 		makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(qualified))), NoLock,
 		missing_ok);
+}
+
+Oid
+require_column(const char *relation_name, const char *name)
+{
+	Oid relation = relation_named(relation_name, false);
+	AttrNumber number = get_attnum(relation, name);
+
+	if (number == InvalidAttrNumber)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" does not exist", name),
+				errdetail("The constraint names it, and it is not in %s.", relation_name),
+				errhint("Give the name as it is stored, without quotes."));
+	return getBaseType(get_atttype(relation, number));
 }

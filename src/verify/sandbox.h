@@ -17,4 +17,7 @@ extern bool error_is_row_security(const ErrorData *error);
 /* From a qualified_name(). Gives InvalidOid if there is none, and missing_ok. */
 extern Oid relation_named(const char *qualified, bool missing_ok);
 
+/* Returns the column's base type. */
+extern Oid require_column(const char *relation_name, const char *name);
+
 #endif

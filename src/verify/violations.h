@@ -35,7 +35,4 @@ extern List *violations_count(const Subject *subject, const List *claims);
 /* The repeats of a comparison's key on one side, under the comparison's own equality. */
 extern Tally *violations_of_key(const Comparison *comparison, SideIndex side);
 
-/* Returns the column's base type. */
-extern Oid require_column(const char *relation_name, const char *name);
-
 #endif

@@ -52,8 +52,8 @@ SELECT is(ARRAY(SELECT e FROM unnest(edges()) e WHERE e LIKE '%binds_to%' AND e 
                    OR e LIKE 'db.s.In.D binds%' OR e LIKE 'db.s.In.c binds%'),
           ARRAY['db.s.In binds_to s."In"', 'db.s.In.D binds_to s."In"."D"', 'db.s.In.c binds_to s."In".c'],
           'a binding covers what came before it and after');
-SELECT is(ARRAY(SELECT incql_internal.bound_relations('pg://host', 'other.s.In')), '{}',
-          'and nothing outside its prefix');
+SELECT is(ARRAY(SELECT incql_internal.bound_name(binding, 'other.s.In') FROM incql_internal.live_bindings),
+          '{NULL}', 'and nothing outside its prefix');
 SET ROLE another_writer;
 SELECT refuses(format('SELECT incql.retract(%s, ''no'')', :binding), '42501', 'only its author retracts');
 SET ROLE a_writer;
