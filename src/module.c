@@ -11,6 +11,7 @@
 #include "graph/identity.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
+#include "store/intake.h"
 #include "worker/dispatch.h"
 #include "worker/launcher.h"
 
@@ -33,6 +34,7 @@ _PG_init(void)
 	DefineCustomBoolVariable("incql.hide_restricted",
 							 "Shows an auditor the evidence graph as a reader sees it.", NULL,
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
+	intake_init();
 	launcher_init();
 	signature_define_settings();
 	MarkGUCPrefixReserved("incql");

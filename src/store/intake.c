@@ -7,13 +7,18 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "commands/trigger.h"
+#include "executor/executor.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "common/intern.h"
 #include "store/batch.h"
 #include "store/claims.h"
+#include "store/intake.h"
 #include "types/scope.h"
 
 #define BATCH_BYTES (128 * 1024)
@@ -30,9 +35,12 @@ typedef struct Intake
 	MemoryContext run_memory;
 	InternTable *runs; /* by the id and the scope's first segment */
 	int run_count;
+	int open_count;
+	int64 open_runs[REMEMBERED_RUNS]; /* those that had not ended when they were loaded */
 } Intake;
 
 static Intake *innermost;
+static ExecutorStart_hook_type next_executor_start;
 
 static void
 forget_intake(void *ended)
@@ -75,6 +83,21 @@ new_intake(void)
 	return innermost = intake;
 }
 
+/* A run may end, here or in another session, while a statement is loading it. */
+static void
+store_batch(Intake *intake)
+{
+	MemoryContext outer = MemoryContextSwitchTo(intake->batch_memory);
+
+	if (intake->batch.rows != NIL)
+	{
+		(void) batch_store(&intake->batch);
+		run_require_open(intake->open_runs, intake->open_count);
+	}
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(intake->batch_memory);
+}
+
 static Run *
 remembered_run(Intake *intake, int64 id, const char *scope)
 {
@@ -88,9 +111,10 @@ remembered_run(Intake *intake, int64 id, const char *scope)
 
 	if (intake->runs == NULL || intake->run_count >= REMEMBERED_RUNS)
 	{
+		store_batch(intake);
 		MemoryContextReset(intake->run_memory);
 		intake->runs = intern_create();
-		intake->run_count = 0;
+		intake->run_count = intake->open_count = 0;
 	}
 	key.id = id;
 	strlcpy(key.root, scope, root_length + 1);
@@ -99,22 +123,15 @@ remembered_run(Intake *intake, int64 id, const char *scope)
 
 	if (known->payload == NULL)
 	{
-		known->payload = run_for_scope(run_load(id), scope);
+		Run *run = run_for_scope(run_load(id), scope);
+
+		known->payload = run;
 		intake->run_count++;
+		if (!run->has_ended)
+			intake->open_runs[intake->open_count++] = run->id;
 	}
 	MemoryContextSwitchTo(outer);
 	return known->payload;
-}
-
-static void
-store_batch(Intake *intake)
-{
-	MemoryContext outer = MemoryContextSwitchTo(intake->batch_memory);
-
-	if (intake->batch.rows != NIL)
-		(void) batch_store(&intake->batch);
-	MemoryContextSwitchTo(outer);
-	MemoryContextReset(intake->batch_memory);
 }
 
 static void
@@ -171,14 +188,53 @@ incql_take_in(PG_FUNCTION_ARGS)
 }
 
 /* A view's triggers cannot be enabled ALWAYS, and without them its rows would vanish. */
-PG_FUNCTION_INFO_V1(incql_require_triggers);
-Datum
-incql_require_triggers(PG_FUNCTION_ARGS)
+static void
+require_triggers(void)
 {
 	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("incql.intake cannot be used with session_replication_role = replica"),
 				errdetail("Its triggers would not fire, so nothing would be stored."),
 				errhint("Reset the setting, or call incql.observe()."));
+}
+
+PG_FUNCTION_INFO_V1(incql_require_triggers);
+Datum
+incql_require_triggers(PG_FUNCTION_ARGS)
+{
+	require_triggers();
 	PG_RETURN_BOOL(true);
+}
+
+static bool
+writes_to_intake(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->resultRelations)
+	{
+		const RangeTblEntry *written = rt_fetch(lfirst_int(cell), statement->rtable);
+
+		if (written->relkind == RELKIND_VIEW &&
+			written->relid == get_relname_relid("intake", get_namespace_oid("incql", true)))
+			return true;
+	}
+	return false;
+}
+
+/* The domain of the column "run" does not check a value that has its type already. */
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA &&
+		writes_to_intake(query->plannedstmt))
+		require_triggers();
+	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
+}
+
+void
+intake_init(void)
+{
+	next_executor_start = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
 }

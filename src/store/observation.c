@@ -6,7 +6,6 @@
 #include "fmgr.h"
 
 #include "common/arguments.h"
-#include "common/errors.h"
 #include "store/batch.h"
 #include "store/claims.h"
 #include "store/observation.h"
@@ -71,10 +70,7 @@ observation_append(const Run *run, Observation *o)
 	int64 id = run->has_ended ? batch_find_retried(&batch) : batch_store(&batch);
 
 	if (id == 0)
-		ereport(ERROR, errcode(ERRCODE_INCQL_RUN_FINISHED),
-				errmsg("run %lld has ended", (long long) run->id),
-				errdetail("A run takes no new observations after incql.finish_run()."),
-				errhint("Start a new run with incql.start_run()."));
+		run_refuse_ended(run->id);
 	return id;
 }
 

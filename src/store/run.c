@@ -7,6 +7,8 @@
 #include "fmgr.h"
 #include "utils/memutils.h"
 
+#include "common/arrays.h"
+#include "common/errors.h"
 #include "common/intern.h"
 #include "common/owner.h"
 #include "store/run.h"
@@ -34,6 +36,9 @@ static const char *const select_run =
 static const char *const select_member_run =
 	"SELECT r.id FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id"
 	" WHERE r.set_run_id = $1 AND a.name = $2";
+
+static const char *const select_ended =
+	"SELECT run_id FROM incql.run_endings WHERE run_id = ANY ($1)";
 
 static Arg
 column_arg(const Rows *rows, int column, Oid type)
@@ -144,6 +149,25 @@ run_require_own(const Run *run)
 				errmsg("only its owner may write to run %lld", (long long) run->id),
 				errdetail("The owner is \"%s\".", run->owner),
 				errhint("Start a run of your own with incql.start_run()."));
+}
+
+void
+run_refuse_ended(int64 id)
+{
+	ereport(ERROR, errcode(ERRCODE_INCQL_RUN_FINISHED),
+			errmsg("run %lld has ended", (long long) id),
+			errdetail("A run takes no new observations after incql.finish_run()."),
+			errhint("Start a new run with incql.start_run()."));
+}
+
+void
+run_require_open(const int64 *ids, int count)
+{
+	Rows *ended = query_write(select_ended,
+							  ARGS(arg_datum(INT8ARRAYOID, int64s_to_array(ids, count), false)));
+
+	if (ended->count > 0)
+		run_refuse_ended(rows_int8(ended, 0, 0));
 }
 
 void

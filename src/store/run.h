@@ -49,6 +49,10 @@ extern void run_note_seen(const Run *run, const char *kind, const char *name);
 /* Raises an error unless the caller may report observations to it. */
 extern void run_require_own(const Run *run);
 
+/* The first raises the error for a run that has ended, and the second does if any of these has. */
+extern void run_refuse_ended(int64 id);
+extern void run_require_open(const int64 *ids, int count);
+
 extern void run_end(int64 id, const char *status);
 
 #endif

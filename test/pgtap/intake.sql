@@ -94,5 +94,8 @@ RESET ROLE;
 SET session_replication_role = replica;
 SELECT refuses(pg_temp.after_good_rows('total', $$'t/x', 'attested', 1$$), '55000',
                'rows do not vanish when triggers are off');
+SELECT refuses('INSERT INTO incql.intake SELECT * FROM claim', '55000', 'nor those of a table like the intake');
+SELECT refuses('WITH loaded AS (INSERT INTO incql.intake SELECT * FROM claim) SELECT', '55000', 'nor in a WITH');
+SELECT lives_ok('INSERT INTO claim SELECT * FROM claim', 'other tables can still be written');
 SELECT is_empty('SELECT * FROM incql.check_stored_state()', 'current_state has all that was loaded');
 SELECT * FROM finish();
