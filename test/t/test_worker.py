@@ -17,8 +17,9 @@ PRELOAD = "shared_preload_libraries = 'pg_incql_evidence'"
 
 @pytest.fixture(scope="module")
 def cluster():
+    # Autovacuum would warn in the database that has a role among its settings.
     server = Cluster(PRELOAD, "max_prepared_transactions = 2", "wal_level = logical",
-                     "max_worker_processes = 12")
+                     "max_worker_processes = 12", "autovacuum = off")
     server.start()
     yield server
     log = server.log_text()
