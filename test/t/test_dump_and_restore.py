@@ -19,9 +19,11 @@ def contents(db):
 
 
 def populate(db):
+    server = db.connection.info
     for script in sorted((PROJECT / "test" / "populate").glob("*.sql")):
         subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null",
-                        "-d", db.dbname, "-f", script], check=True)
+                        "-h", server.host, "-U", server.user, "-d", db.dbname, "-f", script],
+                       check=True)
 
 
 def restore_script(original, copy, *options):
@@ -43,12 +45,14 @@ def restore_in_parallel(original, copy):
 ], ids=["plain", "parallel", "inserts"])
 def test_records_survive(db, new_database, restore):
     populate(db)
+    checkpoint = db.value("SELECT incql.seal()")
     before = contents(db)
     assert [table for table, rows in before[0].items() if not rows] == []
 
     copy = new_database(extension=False)
     restore(db.dbname, copy.dbname)
     assert contents(copy) == before
+    assert copy.run("SELECT * FROM incql.audit(%s, include_unsealed => true)", checkpoint) == []
 
     highest = db.value("SELECT max(id) FROM incql.runs")
     assert copy.value("SELECT incql.start_run('reported')") > highest

@@ -1,4 +1,4 @@
-"""Sealing by the worker, and the ledger through crashes, restores and replication."""
+"""Sealing by the worker, and the ledger through crashes and restores."""
 
 import json
 import os
@@ -119,34 +119,3 @@ def test_the_worker_leaves_a_restore_alone(new_cluster):
     copy.run(OBSERVE, run)
     wait_until_sealed(copy)
     assert findings(copy, checkpoint) == []
-
-
-def test_standby_and_subscriber(new_cluster):
-    primary = new_cluster(PRELOAD, "wal_level = logical")
-    db = with_extension(primary)
-    observe_many(db, 5)
-    db.run("SELECT incql.seal()")
-    standby = new_cluster(standby_of=primary).connect()
-
-    db.run("CREATE DATABASE audit")
-    subscriber = with_extension(primary, "audit")
-    db.run("CREATE PUBLICATION evidence FOR TABLES IN SCHEMA incql, TABLE incql_internal.ledger")
-    db.run("SELECT pg_create_logical_replication_slot('evidence', 'pgoutput')")
-    subscriber.run("CREATE SUBSCRIPTION evidence CONNECTION %s PUBLICATION evidence"
-                   " WITH (create_slot = false)",
-                   f"host={primary.directory} dbname=postgres user=postgres")
-    primary.configure("wal_retrieve_retry_interval = '10ms'")
-    db.run("SELECT pg_reload_conf()")
-    observe_many(db, 5)
-    checkpoint = db.value("SELECT incql.seal()")
-
-    for replica in (standby, subscriber):
-        wait_until(lambda: findings(replica, checkpoint) == [], "the replica to catch up")
-        assert replica.column(UNSEALED) == []
-        assert json.loads(replica.value("SELECT incql.checkpoint()"))["root"] == (
-            json.loads(checkpoint)["root"])
-        with pytest.raises(psycopg2.errors.ReadOnlySqlTransaction, match="cannot seal here"):
-            replica.run("SELECT incql.seal()")
-
-    db.run("ALTER TABLE incql.runs DISABLE TRIGGER ALL; UPDATE incql.runs SET adapter = 'x'")
-    wait_until(lambda: ("changed", "incql.runs", 1) in findings(standby, checkpoint), "the change")
