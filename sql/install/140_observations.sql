@@ -1,4 +1,4 @@
--- Fixed-width columns that the projection reads come first, where they are cheapest to reach.
+-- src/reduce/fact_row.c reads the columns up to expires_at by their position.
 CREATE TABLE incql.observations (
     id                     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     recorded_at            timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -41,7 +41,7 @@ CREATE TABLE incql.observations (
     waiver_source          text,
     idempotency_key        text COLLATE "C",
     restricted_id          bigint
-);
+) USING heap;
 CREATE INDEX observations_by_scope ON incql.observations (assertion_id, scope);
 CREATE INDEX ON incql.observations (run_id, id);
 CREATE INDEX ON incql.observations (supersedes) WHERE supersedes IS NOT NULL;

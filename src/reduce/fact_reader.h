@@ -1,23 +1,14 @@
 /*
- * From rows of incql.observations to facts, in the order of their scopes.
+ * An assertion's observations, in the order of their scopes.
  */
 #ifndef INCQL_FACT_READER_H
 #define INCQL_FACT_READER_H
 
-#include "reduce/facts.h"
+#include "reduce/fact_row.h"
 
 typedef struct FactReader FactReader;
 
-/* It lasts only for the call that gets it. */
-typedef struct FactRow
-{
-	const char *scope; /* not terminated */
-	int scope_length;
-	FactReader *reader;
-	const Datum *values;
-	const bool *nulls;
-} FactRow;
-
+/* The row lasts only for the call. */
 typedef void (*FactRowCallback)(const FactRow *row, void *argument);
 
 /* Rows of the type of incql.observations that are in no table, in the order of their scopes. */
@@ -37,8 +28,5 @@ extern void fact_reader_range(FactReader *reader, const char *low, const char *h
 extern void fact_reader_run(FactReader *reader, const char *scope, int64 run);
 
 extern void fact_reader_close(FactReader *reader);
-
-/* Allocates in the current memory context. next is the same scope's previous fact, or NULL. */
-extern Fact *fact_from_row(const FactRow *row, Fact *next);
 
 #endif

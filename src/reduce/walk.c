@@ -25,6 +25,7 @@ int max_scope_memory = 1024 * 1024;
 typedef struct Walk
 {
 	const Evidence *evidence;
+	FactDecoder *decoder;
 	NodeVisitor visit;
 	void *argument;
 	MemoryContext memory;
@@ -155,23 +156,30 @@ limit_memory(const ScopeNode *node)
 				errhint("Raise the setting, or start a new revision of the assertion."));
 }
 
+/* Closes the scopes that this one comes after, and opens it. */
+static ScopeNode *
+move_to_scope(Walk *walk, const char *scope, int length)
+{
+	if (walk->top->length == length && memcmp(walk->top->scope, scope, length) == 0)
+		return walk->top;
+	while (walk->top->parent != NULL && !stays_open(walk->top, scope, length))
+		close_top(walk);
+	if (!stays_open(walk->top, scope, length))
+		elog(ERROR, "scope \"%.*s\" is outside its assertion", length, scope);
+	return open_scope(walk, scope, length);
+}
+
 static void
 add_fact(const FactRow *row, void *argument)
 {
 	Walk *walk = argument;
 	MemoryContext outer = CurrentMemoryContext;
-
-	while (walk->top->parent != NULL && !stays_open(walk->top, row->scope, row->scope_length))
-		close_top(walk);
-	if (!stays_open(walk->top, row->scope, row->scope_length))
-		elog(ERROR, "scope \"%.*s\" is outside its assertion", row->scope_length, row->scope);
-
-	ScopeNode *node = open_scope(walk, row->scope, row->scope_length);
+	ScopeNode *node = move_to_scope(walk, row->scope, row->scope_length);
 
 	if (node->history != NULL)
 		elog(ERROR, "scope \"%s\" came out of order", node->scope);
 	MemoryContextSwitchTo(node->memory);
-	node->facts = fact_from_row(row, node->facts);
+	node->facts = fact_from_row(walk->decoder, row, node->facts);
 	if (++walk->facts_read % FACTS_BETWEEN_MEMORY_CHECKS == 0)
 		limit_memory(node);
 	MemoryContextSwitchTo(outer);
@@ -188,6 +196,7 @@ begin_walk(const Evidence *evidence, NodeVisitor visit, void *argument)
 
 	(void) open_scope(&walk, evidence->assertion, (int) strlen(evidence->assertion));
 	MemoryContextSwitchTo(walk.memory);
+	walk.decoder = fact_decoder(evidence);
 	return walk;
 }
 
