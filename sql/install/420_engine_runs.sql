@@ -162,6 +162,26 @@ BEGIN ATOMIC
                     AND o.outcome <> 'passed');
 END;
 
+-- The scopes, without the root's name, where a failure stands unwaived that was found with no
+-- watermark or with one that this run's cannot be held against. If the relations have been laid out
+-- anew, its rows could be anywhere.
+CREATE FUNCTION incql_internal.failures_beyond_watermark(run bigint) RETURNS text[]
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT array_agg(DISTINCT CASE WHEN finder.binding -> 'layout' = r.binding -> 'layout'
+                                   THEN substr(state.scope, length(a.name) + 1) ELSE '' END)
+    FROM incql.runs r
+    JOIN incql.assertions a ON a.id = r.assertion_id
+    CROSS JOIN incql.project(a.name) state
+    JOIN incql.observations o ON o.id = ANY (state.observation_ids)
+    JOIN incql.runs finder ON finder.id = o.run_id
+    WHERE r.id = run AND state.outcome IN ('failed', 'mixed')
+      AND state.own_assurance IS DISTINCT FROM 'waived'
+      AND o.origin = 'engine' AND o.outcome = 'failed' AND o.assurance IN ('verified', 'proven')
+      AND (finder.binding #> '{options,watermark_column}', finder.binding -> 'time_zone')
+          IS DISTINCT FROM (r.binding #> '{options,watermark_column}', r.binding -> 'time_zone');
+END;
+
 CREATE FUNCTION incql_internal.open_parts(run bigint) RETURNS SETOF bigint
 LANGUAGE sql STABLE
 BEGIN ATOMIC

@@ -1,11 +1,19 @@
+CREATE FUNCTION incql_internal.folds_names(options jsonb, profile text) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(options -> 'fold_names' = 'true', (
+    SELECT p.options -> 'fold_names' = 'true'
+    FROM incql_internal.profile_reference(profile) parts,
+         incql_internal.find_profile(parts[1], parts[2]::integer) p), false);
+
 -- The tables of two schemas, paired by name, each with its assertion's name, key and options.
 -- options may have "tables": for each table's name, its own options, "key" and "partition_by".
-CREATE FUNCTION incql_internal.schema_tables(set_name text, source text, target text, options jsonb)
+CREATE FUNCTION incql_internal.schema_tables(
+    set_name text, source text, target text, options jsonb, profile text DEFAULT NULL)
 RETURNS TABLE (assertion text, source_table text, target_table text, key text[],
                partition_by text[], table_options jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    fold CONSTANT boolean := coalesce(options -> 'fold_names' = 'true', false);
+    fold CONSTANT boolean := incql_internal.folds_names(options, profile);
     unused jsonb := coalesce(options -> 'tables', jsonb_build_object());
     mark CONSTANT text := options ->> 'watermark_column';
     is_mark_found boolean := mark IS NULL;
@@ -80,7 +88,7 @@ $$;
 -- Each of the source's sequences with the target's: that of the same column, or of the same name.
 -- A foreign table shows no sequence, so the target's others are held against the columns they fill.
 -- The queries give the last value, and whether it has been used.
-CREATE FUNCTION incql_internal.schema_sequences(source text, target text)
+CREATE FUNCTION incql_internal.schema_sequences(source text, target text, fold boolean)
 RETURNS TABLE (name text, source_query text, target_query text, source_step bigint,
                target_step bigint)
 LANGUAGE sql STABLE
@@ -88,7 +96,11 @@ BEGIN ATOMIC
     WITH sequences AS (
         SELECT n.nspname::text AS schema, c.relname::text AS name, s.seqincrement AS step,
                format('SELECT last_value, is_called FROM %I.%I', n.nspname, c.relname) AS query,
-               owned.owner, owned.is_number
+               owned.owner, owned.is_number,
+               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(c.relname)) = 1
+                    THEN lower(c.relname) ELSE c.relname::text END AS by_name,
+               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(owned.owner::text)) = 1
+                    THEN lower(owned.owner::text) ELSE owned.owner::text END AS by_owner
         FROM pg_sequence s
         JOIN pg_class c ON c.oid = s.seqrelid
         JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -107,8 +119,8 @@ BEGIN ATOMIC
                t.step AS target_step
         FROM sequences s
         LEFT JOIN LATERAL (SELECT * FROM sequences t
-                           WHERE t.schema = target AND (t.owner = s.owner OR t.name = s.name)
-                           ORDER BY (t.owner = s.owner) IS TRUE DESC, t.name LIMIT 1) t ON true
+                           WHERE t.schema = target AND (t.by_owner = s.by_owner OR t.by_name = s.by_name)
+                           ORDER BY (t.by_owner = s.by_owner) IS TRUE DESC, t.name LIMIT 1) t ON true
         WHERE s.schema = source
     )
     SELECT * FROM pairs
@@ -134,13 +146,15 @@ DECLARE
     lasting CONSTANT jsonb := coalesce(options, '{}') - ARRAY[
         'sample', 'watermark', 'watermark_column', 'incremental', 'recheck_failed', 'keep_rows'];
     whole CONSTANT jsonb := schemas || jsonb_build_object('options', lasting, 'profile', profile);
+    fold CONSTANT boolean := incql_internal.folds_names(options, profile);
     draft incql.assertions;
 BEGIN
-    IF EXISTS (SELECT FROM incql_internal.schema_sequences(source, target)) THEN
+    IF EXISTS (SELECT FROM incql_internal.schema_sequences(source, target, fold)) THEN
         members := members || (name || ':sequences');
         sequences_id := incql_internal.declare_comparison(
-            name || ':sequences', schemas || '{"sequences": true, "in_schema": true}', NULL,
-            '{sequence}', 'position');
+            name || ':sequences',
+            schemas || '{"sequences": true, "in_schema": true}' || jsonb_build_object('fold_names', fold),
+            NULL, '{sequence}', 'position');
     END IF;
     IF cardinality(members) = 0 THEN
         RAISE EXCEPTION 'there is nothing to compare' USING

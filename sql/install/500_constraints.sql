@@ -106,10 +106,11 @@ END
 $$;
 
 -- Appends what a source says, in a run of its own. It replaces that source's earlier word, if that
--- came from the catalog or from the same role. With no verdict, the assurance is unknown.
+-- came from the catalog, a contract or the same role. Only a contract repeats itself. With no
+-- verdict, the assurance is unknown.
 CREATE FUNCTION incql_internal.record_attestation(
     claim incql.constraints, origin text, source text, outcome incql.outcome, evidence text[],
-    diagnostics jsonb, quality_observation bigint DEFAULT NULL, of_any_role boolean DEFAULT false)
+    diagnostics jsonb, quality_observation bigint DEFAULT NULL, of_contract boolean DEFAULT false)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -120,11 +121,12 @@ BEGIN
     SELECT * INTO earlier FROM incql.observations o
     WHERE o.assertion_id = claim.assertion_id AND o.scope = claim.name AND o.basis = source
       AND o.origin = origin
-      AND (origin = 'engine' OR of_any_role OR o.recorded_by = incql_internal.caller())
+      AND (origin = 'engine' OR of_contract OR o.recorded_by = incql_internal.caller())
       AND o.assurance IN ('attested', 'unknown') AND o.check_name = 'constraint'
       AND NOT EXISTS (SELECT FROM incql.observations later WHERE later.supersedes = o.id)
     ORDER BY o.id DESC LIMIT 1;
-    IF (earlier.outcome, earlier.evidence, earlier.diagnostics::jsonb, earlier.quality_observation_id)
+    IF NOT of_contract
+       AND (earlier.outcome, earlier.evidence, earlier.diagnostics::jsonb, earlier.quality_observation_id)
        IS NOT DISTINCT FROM (outcome, evidence, diagnostics, quality_observation) THEN
         RETURN earlier.id;
     END IF;

@@ -123,6 +123,29 @@ BEGIN
 END
 $$;
 
+-- A check of some partitions adds to the one before, so both must divide the rows alike.
+CREATE FUNCTION incql_internal.open_check_run(claim incql.constraints, partition_by text, is_partial boolean)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    division CONSTANT jsonb := jsonb_build_object(
+        'partition_by', partition_by,
+        'layout', encode(sha256(convert_to(incql_internal.layout(claim.subject::regclass), 'UTF8')), 'hex'));
+BEGIN
+    IF is_partial AND division <> (
+        SELECT r.binding FROM incql.runs r
+        WHERE r.assertion_id = claim.assertion_id AND r.origin = 'engine' AND r.binding ? 'layout'
+        ORDER BY r.id DESC LIMIT 1)
+    THEN
+        RAISE EXCEPTION 'these partitions of "%" cannot be checked by themselves', claim.name USING
+            ERRCODE = 'object_not_in_prerequisite_state',
+            DETAIL = format('The last check was not by %I, or the relation has been altered or truncated since.',
+                            partition_by),
+            HINT = 'Check it once without the argument partitions.';
+    END IF;
+    RETURN incql_internal.open_constraint_run(claim, 'engine', division);
+END
+$$;
+
 CREATE FUNCTION incql.check_constraint(
     relation regclass, kind text, columns text[] DEFAULT NULL, params jsonb DEFAULT NULL,
     profile text DEFAULT NULL, sample float8 DEFAULT NULL, partition_by text DEFAULT NULL,

@@ -96,13 +96,16 @@ END
 $$;
 
 -- Makes constraint evidence agree with what a contract says now. Nothing restricted enters it.
-CREATE FUNCTION incql_internal.attest_contract(name text) RETURNS void
+-- Of several contracts the newest word stands, so when one takes its word back, the others say
+-- theirs again: that is what "to_repeat" lists.
+CREATE FUNCTION incql_internal.attest_contract(name text, to_repeat text[] DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     contract incql_internal.live_artifacts;
     attested jsonb;
     standing text[] := ARRAY[]::text[];
+    withdrawn text[];
     claim record;
 BEGIN
     SELECT * INTO contract FROM incql_internal.live_artifacts a WHERE a.name = name AND NOT a.is_restricted;
@@ -129,13 +132,25 @@ BEGIN
         END;
     END LOOP;
 
+    PERFORM incql_internal.record_attestation(c, 'reported', name, 'passed', ARRAY[name], '[]',
+                                              of_contract => true)
+    FROM incql.constraints c
+    WHERE c.name = ANY (to_repeat) AND c.name = ANY (standing) AND attested -> c.name = 'true';
+
+    withdrawn := ARRAY(
+        SELECT key FROM (SELECT key FROM jsonb_each(attested) WHERE value = 'true'
+                         EXCEPT SELECT unnest(standing)) gone
+        WHERE NOT incql_internal.has_local_verdict(key));
     PERFORM incql_internal.record_attestation(
         c, 'reported', name, 'undetermined', ARRAY[name],
         incql_internal.diagnostic('left_contract', 'The contract no longer says this.'),
-        of_any_role => true)
-    FROM (SELECT key FROM jsonb_each(attested) WHERE value = 'true' EXCEPT SELECT unnest(standing)) gone
-    JOIN incql.constraints c ON c.name = gone.key COLLATE "C"
-    WHERE NOT incql_internal.has_local_verdict(gone.key);
+        of_contract => true)
+    FROM incql.constraints c WHERE c.name = ANY (withdrawn);
+    PERFORM incql_internal.attest_contract(other, withdrawn)
+    FROM (SELECT DISTINCT o.basis FROM incql.constraints c
+          JOIN incql.observations o ON o.assertion_id = c.assertion_id
+          WHERE c.name = ANY (withdrawn) AND starts_with(o.basis, 'contract:') AND o.basis <> name
+          ORDER BY 1) others (other);
 END
 $$;
 

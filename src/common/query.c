@@ -18,6 +18,7 @@
 #include "common/arrays.h"
 #include "common/owner.h"
 #include "common/query.h"
+#include "common/remote_security.h"
 
 typedef struct KeptPlan
 {
@@ -283,9 +284,10 @@ query_as_caller(const char *sql, Args args, RowCallback callback, void *argument
 	SPI_connect();
 
 	SPIPlanPtr plan = prepare(sql, args, CURSOR_OPT_PARALLEL_OK | CURSOR_OPT_CUSTOM_PLAN);
+	QueryDesc *remote = remote_security_disable(only_select(plan), bind_args(args));
 
-	(void) only_select(plan);
 	execute(&execution, plan);
+	remote_security_restore(remote);
 	SPI_finish();
 }
 

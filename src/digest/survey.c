@@ -7,10 +7,7 @@
 #include "commands/dbcommands.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
-#include "tcop/pquery.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "common/arguments.h"
@@ -277,33 +274,10 @@ incql_survey_deserialize(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(state);
 }
 
-/*
- * The engine turns row_security off, but that does not reach a session of postgres_fdw. There, the
- * running cursor reads one relation, which comes first in its range table.
- */
-static void
-refuse_row_security(void)
-{
-	if (!row_security || ActivePortal == NULL || ActivePortal->queryDesc == NULL)
-		return;
-
-	List *tables = ActivePortal->queryDesc->plannedstmt->rtable;
-	const RangeTblEntry *first = tables != NIL ? linitial(tables) : NULL;
-
-	if (first != NULL && first->rtekind == RTE_RELATION &&
-		check_enable_rls(first->relid, InvalidOid, true) == RLS_ENABLED)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("row-level security would hide rows of table \"%s\"",
-					   get_rel_name(first->relid)),
-				errdetail("A digest must cover all of them."),
-				errhint("Map the user to the table's owner, or to a role with BYPASSRLS."));
-}
-
 PG_FUNCTION_INFO_V1(incql_survey_final);
 Datum
 incql_survey_final(PG_FUNCTION_ARGS)
 {
-	refuse_row_security();
 	return survey_to_bytea(PG_ARGISNULL(0) ? survey_create()
 										   : ((SurveyState *) PG_GETARG_POINTER(0))->survey,
 						   origin_here());

@@ -532,6 +532,50 @@ read_assignments(Scope *scope, Output *written, List *assignments)
 	}
 }
 
+/* The columns in one of the written table's index expressions. */
+static void
+read_index_expression(Scope *scope, Oid table, List *expressions, LineageKind kind)
+{
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause((Node *) expressions, 0))
+		decides_rows(scope, relation_uses(scope->lineage, table, ((Var *) lfirst(cell))->varattno),
+					 kind);
+}
+
+/* The index of the named constraint; with no conflict target, every one that can refuse a row. */
+static void
+read_arbiters(Scope *scope, Oid table_id, Oid constraint)
+{
+	Relation table = relation_open(table_id, AccessShareLock);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(constraint) ? list_make1_oid(get_constraint_index(constraint))
+										 : RelationGetIndexList(table))
+	{
+		if (!OidIsValid(lfirst_oid(cell)))
+			continue;
+
+		Relation index = relation_open(lfirst_oid(cell), AccessShareLock);
+		Form_pg_index form = index->rd_index;
+
+		if (form->indisunique || form->indisexclusion)
+		{
+			for (int i = 0; i < form->indnkeyatts; i++)
+				if (form->indkey.values[i] != 0)
+					decides_rows(scope,
+								 relation_uses(scope->lineage, table_id, form->indkey.values[i]),
+								 LINEAGE_JOIN);
+			read_index_expression(scope, table_id, RelationGetIndexExpressions(index),
+								  LINEAGE_JOIN);
+			read_index_expression(scope, table_id, RelationGetIndexPredicate(index),
+								  LINEAGE_CONTROL);
+		}
+		relation_close(index, AccessShareLock);
+	}
+	relation_close(table, AccessShareLock);
+}
+
 static void
 read_conflict(Scope *scope, Output *written, OnConflictExpr *conflict)
 {
@@ -542,6 +586,8 @@ read_conflict(Scope *scope, Output *written, OnConflictExpr *conflict)
 	scope->entries[conflict->exclRelIndex] = excluded;
 	read_assignments(scope, written, conflict->onConflictSet);
 	decides_rows(scope, uses_of(scope, conflict->arbiterElems), LINEAGE_JOIN);
+	if (conflict->arbiterElems == NIL)
+		read_arbiters(scope, written->relation, conflict->constraint);
 	decides_rows(scope,
 				 uses_of(scope, list_make2(conflict->arbiterWhere, conflict->onConflictWhere)),
 				 LINEAGE_CONTROL);

@@ -75,11 +75,12 @@ void
 constraint_record(ConstraintCheck *check)
 {
 	const Claim *claim = check->claim;
-	Rows *opened = query_write("SELECT c.id, incql_internal.open_constraint_run(c, 'engine')"
-							   " FROM incql_internal.keep_local_constraint($1, $2, $3, $4, $5) c",
-							   ARGS(arg_oid(relation_named(check->subject->name, false)),
-									arg_text(claim_kind_name(claim)), arg_texts(claim->columns),
-									arg_jsonb(claim->params), arg_text(check->profile)));
+	Rows *opened = query_write(
+		"SELECT c.id, incql_internal.open_check_run(c, $6, $7)"
+		" FROM incql_internal.keep_local_constraint($1, $2, $3, $4, $5) c",
+		ARGS(arg_oid(relation_named(check->subject->name, false)), arg_text(claim_kind_name(claim)),
+			 arg_texts(claim->columns), arg_jsonb(claim->params), arg_text(check->profile),
+			 arg_text(check->subject->partition_by), arg_bool(check->subject->only != NIL)));
 	Run *run = run_load(rows_int8(opened, 0, 1));
 	Tally no_rows = {.scope = ""};
 	List *tallies = check->tallies != NIL ? check->tallies : list_make1(&no_rows);

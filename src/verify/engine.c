@@ -6,6 +6,7 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
+#include "common/arrays.h"
 #include "common/json.h"
 #include "types/diagnostics.h"
 #include "verify/capture.h"
@@ -74,6 +75,26 @@ touched_scopes(const Pass *pass, Selection selection)
 	return scopes;
 }
 
+/*
+ * The projection takes a verdict at a watermark for a recheck of a failure that has none, or none
+ * of the same kind. That is true only where the watermark leaves out no row.
+ */
+static void
+require_failures_in_reach(const Pass *pass, Selection selection)
+{
+	Rows *rows = query_read("SELECT incql_internal.failures_beyond_watermark($1)",
+							ARGS(arg_int8(pass->job->run->id)));
+
+	selection.only = rows_texts(rows, 0, 0);
+	if (selection.only != NIL &&
+		(strings_position(selection.only, "") >= 0 || scan_skips_rows(pass->comparison, selection)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the watermark leaves out rows where an earlier run found a failure"),
+				errdetail("That run had no watermark, or another column or time zone, so the rows "
+						  "that differ may be among them."),
+				errhint("Check the failed scopes as that run did, or waive them."));
+}
+
 static bool
 keep_example(const Difference *difference, void *argument)
 {
@@ -109,6 +130,8 @@ read_tables(void *argument)
 		options_selection(pass->comparison, job->options, run_watermark(job->run), job->time_zone);
 
 	selection.buckets = strategy_buckets(job);
+	if (pass->only == NIL && selection.skip_keys != NIL && selection.sample == 0)
+		require_failures_in_reach(pass, selection);
 	selection.only = pass->only;
 	if (pass->only == NIL && !job->covers_all)
 	{

@@ -231,8 +231,8 @@ scan_survey(Comparison *comparison, Selection selection)
 	return scan;
 }
 
-void
-scan_require_rows(const PairScan *scan)
+static int64
+rows_on_both_sides(const PairScan *scan)
 {
 	int64 rows = 0;
 	ListCell *cell;
@@ -240,7 +240,24 @@ scan_require_rows(const PairScan *scan)
 	foreach(cell, scan->partitions)
 		for_each_side(side)
 			rows += ((Partition *) lfirst(cell))->rows[side];
-	if (rows == 0 && scan->left_out[SOURCE] + scan->left_out[TARGET] > 0)
+	return rows;
+}
+
+bool
+scan_skips_rows(Comparison *comparison, Selection selection)
+{
+	selection.count_only = true;
+
+	int64 kept = rows_on_both_sides(scan_survey(comparison, selection));
+
+	selection.skip_keys = NIL;
+	return kept != rows_on_both_sides(scan_survey(comparison, selection));
+}
+
+void
+scan_require_rows(const PairScan *scan)
+{
+	if (rows_on_both_sides(scan) == 0 && scan->left_out[SOURCE] + scan->left_out[TARGET] > 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("every row is past the watermark"), errdetail("Nothing would be compared."),
 				errhint("Choose a later watermark."));

@@ -69,6 +69,9 @@ partition_differs(const Partition *partition)
 	return partition->missing > 0 || partition->extra > 0 || partition->changed > 0;
 }
 
+/* Whether selection.skip_keys leaves out a row of the selected scopes. */
+extern bool scan_skips_rows(Comparison *comparison, Selection selection);
+
 /* Refuses a watermark that left out every row. One in the wrong unit would pass anything. */
 extern void scan_require_rows(const PairScan *scan);
 

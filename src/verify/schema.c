@@ -68,8 +68,9 @@ open_schemas(const Request *request, const char *source, const char *target, con
 
 	Args schemas =
 		ARGS(arg_text(request->assertion), arg_text(source), arg_text(target), arg_jsonb(options));
-	Rows *tables =
-		query_write("SELECT * FROM incql_internal.schema_tables($1, $2, $3, $4)", schemas);
+	Rows *tables = query_write("SELECT * FROM incql_internal.schema_tables($1, $2, $3, $4, $5)",
+							   ARGS(schemas.items[0], schemas.items[1], schemas.items[2],
+									schemas.items[3], arg_text(request->profile)));
 
 	for (int i = 0; i < tables->count; i++)
 	{

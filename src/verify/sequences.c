@@ -79,9 +79,12 @@ fault(const Reading *reading, int pair)
 void
 sequences_check(const Job *job)
 {
-	Reading reading = {.pairs = query_write("SELECT * FROM incql_internal.schema_sequences($1, $2)",
-											ARGS(arg_text(job->definition.relations[SOURCE]),
-												 arg_text(job->definition.relations[TARGET])))};
+	Reading reading = {
+		.pairs = query_write(
+			"SELECT s.* FROM incql_internal.engine_job($1), incql_internal.schema_sequences("
+			"definition ->> 'source', definition ->> 'target', definition -> 'fold_names' = "
+			"'true') s",
+			ARGS(arg_int8(job->run->id)))};
 
 	reading.positions = palloc0(sizeof(Position) * SIDES * reading.pairs->count);
 	sandbox_run(NIL, read_positions, &reading);

@@ -7,6 +7,7 @@
 #include "parser/parse_target.h"
 #include "parser/parse_type.h"
 #include "parser/parser.h"
+#include "parser/scanner.h"
 #include "utils/builtins.h"
 
 #include "verify/user_sql.h"
@@ -75,23 +76,37 @@ user_expression(const char *sql, const char *what)
 	return psprintf("(%s\n)", sql);
 }
 
+/* Where the last token starts, or the AS before it. */
+static int
+alias_position(const char *sql)
+{
+	core_yy_extra_type extra;
+	core_yyscan_t scanner = scanner_init(sql, &extra, &ScanKeywords, ScanKeywordTokens);
+	int as_token = ScanKeywordTokens[ScanKeywordLookup("as", &ScanKeywords)];
+	bool follows_as = false;
+	int position = 0;
+	core_YYSTYPE value;
+	YYLTYPE start;
+
+	for (int token; (token = core_yylex(&value, &start, scanner)) != 0;)
+	{
+		if (!follows_as)
+			position = start;
+		follows_as = token == as_token;
+	}
+	scanner_finish(scanner);
+	return position;
+}
+
 char *
 user_named_expression(const char *sql, const char *what, char **name)
 {
 	ResTarget *target = parse_expression(sql, what, true);
-	int length = (int) strlen(sql);
 
 	*name = target->name != NULL ? target->name : FigureIndexColname(target->val);
 	if (*name == NULL)
 		*name = "expression";
-	if (target->name == NULL)
-		return user_expression(sql, what);
-
-	while (length > 0 && !(isspace((unsigned char) sql[length]) &&
-						   pg_strncasecmp(sql + length + 1, "as", 2) == 0 &&
-						   isspace((unsigned char) sql[length + 3])))
-		length--;
-	return user_expression(length > 0 ? pnstrdup(sql, length) : sql, what);
+	return user_expression(target->name != NULL ? pnstrdup(sql, alias_position(sql)) : sql, what);
 }
 
 char *

@@ -6,6 +6,9 @@ CREATE TABLE a (id int PRIMARY KEY, gone int, x int, y int, g text, list int[], 
 ALTER TABLE a DROP COLUMN gone;
 CREATE TABLE b (id int, z int, parent int);
 CREATE TABLE t (id int PRIMARY KEY, p int, q int);
+CREATE TABLE slots (id int UNIQUE, n int, size int, is_held boolean, note text,
+                    CONSTRAINT taken EXCLUDE (n WITH =, (size / 2) WITH =) INCLUDE (note) WHERE (is_held));
+CREATE INDEX ON slots (note);
 CREATE FUNCTION rate(int) RETURNS int LANGUAGE sql STABLE AS 'SELECT max(z) FROM b';
 CREATE SCHEMA s;
 
@@ -98,6 +101,11 @@ SELECT statement_has(statement, expected) FROM (VALUES
 ('INSERT INTO a (y) SELECT z FROM b', 'b.z value a.y'),
 ('INSERT INTO t SELECT id, x, y FROM a ON CONFLICT (id) DO UPDATE SET p = excluded.q WHERE t.q > 0',
  'a.id value t.id, a.x value t.p, a.y value t.q, a.y value t.p, t.id join t, t.q control t'),
+('INSERT INTO t SELECT id FROM a ON CONFLICT ON CONSTRAINT t_pkey DO NOTHING', 'a.id value t.id, t.id join t'),
+('INSERT INTO slots (n) SELECT x FROM a ON CONFLICT ON CONSTRAINT taken DO NOTHING',
+ 'a.x value slots.n, slots.n join slots, slots.size join slots, slots.is_held control slots'),
+('INSERT INTO slots (n) SELECT x FROM a ON CONFLICT DO NOTHING',
+ 'a.x value slots.n, slots.id join slots, slots.n join slots, slots.size join slots, slots.is_held control slots'),
 ('UPDATE t SET p = p + x FROM a WHERE a.id = t.id',
  't.p value t.p, a.x value t.p, a.id control t, t.id control t'),
 ('UPDATE t SET (q, p) = (SELECT x, y FROM a WHERE g = '''')', 'a.x value t.q, a.y value t.p, a.g control t'),

@@ -128,6 +128,13 @@ SELECT is(state('levels/month=2026-06-01/half=1/expression=0'), 'complete passed
 SELECT ok(incql.passes('levels'), 'every level is declared');
 SELECT unalike((SELECT a::text FROM incql.assertions a WHERE name = 'levels'), '%date_trunc%', 'their SQL is restricted');
 SELECT is((incql.verify('levels')).leaves, 2::bigint, 'and runs again');
+CREATE FUNCTION only_partition(entry text) RETURNS text LANGUAGE sql AS $$
+    SELECT incql.verify('alias', 'src', 'tgt', partition_by => ARRAY[entry]);
+    SELECT scope FROM incql.project('alias') WHERE is_leaf;
+$$;
+SELECT is(only_partition(entry), 'alias/' || segment, 'the alias in ' || to_json(entry))
+FROM (VALUES ('id / 100 n', 'n=0'), ('CAST(id / 100 AS text) n', 'n=0'), ('(id / 100)AS"a as b"', 'a as b=0'),
+             (E'id / 100 -- as is\n + 1 n -- as said', 'n=1')) cases (entry, segment);
 SELECT is((incql.verify('buckets', 'src', 'tgt', options => '{"buckets": 4}')).assurance_summary, 'verified:4/4', 'hash buckets');
 CREATE VIEW million AS SELECT generate_series(1, 1000000) AS id;
 SELECT is((incql.verify('big', 'million', 'million', '{id}')).assurance_summary, 'verified:64/64', 'which a large table gets by itself');

@@ -103,4 +103,22 @@ SELECT setval('b.loaded_id_seq', 7) \gset
 SELECT incql.verify('b') \gset
 SELECT is(state('b:sequences'), 'complete passed verified:2/2', 'if that has any value');
 
+-- Names in another case
+CREATE SCHEMA upper;
+CREATE SCHEMA lower;
+CREATE TABLE upper."ORDERS" ("ID" serial);
+CREATE TABLE lower.orders (id int GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME lower.numbers));
+CREATE SEQUENCE upper."TICKETS";
+CREATE SEQUENCE lower.tickets;
+SELECT incql.declare_profile('folded', '{"fold_names": true}') \gset
+SELECT is((incql.verify_schema('upper', 'lower', options => '{"fold_names": true}')).outcome::text, 'passed',
+          'fold_names pairs sequences too, by column and by name');
+SELECT is((incql.verify_schema('upper', 'lower', 'named', profile => 'folded')).outcome::text, 'passed',
+          'also as a profile''s option');
+SELECT setval('upper."ORDERS_ID_seq"', 5) \gset
+CREATE SEQUENCE upper.tickets;
+SELECT incql.verify('lower') \gset
+SELECT is(codes('lower:sequences/sequence=ORDERS_ID_seq'), '{sequence_lags}', 'and holds each against its pair');
+SELECT is(codes('lower:sequences/sequence=TICKETS'), '{sequence_missing}', 'names that differ only in case are not folded');
+
 SELECT * FROM finish();

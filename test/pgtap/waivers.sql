@@ -54,8 +54,13 @@ SELECT is(state('weak'), 'complete skipped waived:1/1', 'a missing check can be 
 SELECT verdict(:run, 'weak', 'passed', 'attested', 'rows'), incql.waive('weak', 'trusted', 'e') \gset
 SELECT is(state('weak'), 'complete passed waived:1/1', 'and weaker evidence');
 SELECT ok(incql.passes('weak', '{attested,verified}'), 'which still passes where it is accepted');
-SELECT verdict(:run, 'weak', 'passed', check_name => 'rows') \gset
-SELECT is(state('weak'), 'complete passed verified:1/1', 'until it is checked');
+SELECT verdict(:run, 'weak', 'passed', 'attested', 'other') \gset
+SELECT is(state('weak'), 'complete passed waived:1/1', 'a weak pass of another check leaves that waiver in force');
+SELECT verdict(:run, 'weak', 'passed', 'attested', 'rows') \gset
+SELECT is(state('weak') || codes('weak')::text, 'complete passed attested+verified:1/1{}', 'a new one of the same check ends it');
+SELECT incql.waive('weak', 'trusted again', 'e') \gset
+SELECT verdict(:run, 'weak', 'passed', check_name => 'rows'), verdict(:run, 'weak', 'passed', check_name => 'other') \gset
+SELECT is(state('weak'), 'complete passed verified:1/1', 'and so does checking all that was weak');
 
 SELECT new_run('carried') AS run \gset
 SELECT verdict(:run, 'carried/1', 'failed'), incql.waive('carried/1', 'r', 'e'), new_run('carried') AS run \gset

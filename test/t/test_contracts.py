@@ -107,6 +107,18 @@ def test_attestations_follow_the_contract_and_the_binding(shop):
     assert constraints(shop)["non_null", "order_id"] == ("undetermined", "unknown")
 
 
+@pytest.mark.parametrize("first, second", [("orders", "other"), ("other", "orders")])
+def test_a_constraint_is_attested_while_any_contract_declares_it(shop, first, second):
+    bind(shop)
+    load(shop, fixture("orders.odcs.yaml").replace("id: orders", "id: other"))
+    load(shop, f"kind: DataContract\nid: {first}")
+    assert shop.row("""SELECT outcome, assurance, source FROM incql.current_constraints
+                       WHERE subject = 'dw.orders' AND kind = 'range_bound'"""
+                    ) == ("passed", "attested", f"contract:{second}")
+    load(shop, f"kind: DataContract\nid: {second}")
+    assert set(constraints(shop).values()) == {("undetermined", "unknown")}
+
+
 def test_what_is_not_bound_is_not_verified(shop):
     shop.run("SELECT incql.declare_binding('contract:orders', 'orders', 'dw.orders')")
     outcomes = verify(shop, "orders")

@@ -175,20 +175,51 @@ def test_columns_declared_with_other_types_than_they_have(db, link):
     assert verify(db, ["id"], partition_by=["day"]).outcome == "passed"
 
 
-@pytest.mark.parametrize("installed", [True, False], ids=["hashed there", "fetched"])
-def test_row_security_there_hides_nothing_silently(db, link, installed):
+def hide_a_row(db, remote):
+    """Maps the user to a role from which a policy hides the one row that src lacks."""
     role = f"tenant_{db.dbname}"
-    link("there", installed, installed).run(
+    remote.run(
         f"""CREATE ROLE {role} LOGIN; GRANT SELECT ON orders TO {role};
             INSERT INTO orders (id) VALUES (0); ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
             CREATE POLICY hides ON orders USING (id > 0)"""
     )
     db.run(f"ALTER USER MAPPING FOR CURRENT_USER SERVER there OPTIONS (SET user '{role}')")
-    if not installed:
-        db.run("ALTER SERVER there OPTIONS (options '-c row_security=off')")
+    return role
+
+
+@pytest.mark.parametrize("installed", [True, False], ids=["hashed there", "fetched"])
+def test_row_security_there_hides_nothing_silently(db, link, installed):
+    remote = link("there", installed, installed)
+    role = hide_a_row(db, remote)
+    remote.run(f"CREATE VIEW shown AS TABLE orders; ALTER VIEW shown OWNER TO {role}")
     foreign_orders(db, "there")
-    root = verify(db)
-    assert (root.outcome, root.diagnostics[0]["sqlstate"]) == ("errored", "42501")
+    db.run(
+        f"""CREATE FOREIGN TABLE shown ({COLUMNS}) SERVER there;
+            CREATE VIEW nested AS SELECT * FROM src WHERE id <= (SELECT count(*) FROM tgt);
+            CREATE TABLE sharded ({COLUMNS}) PARTITION BY LIST (id);
+            CREATE FOREIGN TABLE shard PARTITION OF sharded DEFAULT
+                SERVER there OPTIONS (table_name 'orders', async_capable 'true');
+            CREATE TABLE here PARTITION OF sharded FOR VALUES IN (-1)"""
+    )
+    for target in "tgt", "shown", "nested", "sharded":
+        root = verify(db, target=target, name=target)
+        assert (root.outcome, root.diagnostics[0]["sqlstate"]) == ("errored", "42501"), target
+    for call in ("diff('src', 'tgt')", "check_constraint('sharded', 'non_null', '{day}')",
+                 "commit_relation('tgt', '{id}')"):
+        with pytest.raises(psycopg2.errors.InsufficientPrivilege, match="row-level security"):
+            db.run(f"SELECT incql.{call}")
+
+
+def test_a_check_leaves_row_security_there_as_it_was(db, link):
+    remote = link("there", installed=False, declared=False)
+    role = hide_a_row(db, remote)
+    remote.run(f"CREATE TABLE open AS SELECT 1 AS id; GRANT SELECT ON open TO {role}")
+    foreign_orders(db, "there")
+    db.run("CREATE FOREIGN TABLE open (id int) SERVER there; BEGIN")
+    assert verify(db, source="open", target="open").outcome == "passed"
+    assert verify(db).outcome == "errored"
+    assert db.value("SELECT count(*) FROM tgt") == 20000
+    db.run("COMMIT")
 
 
 def test_a_lost_connection_is_errored_and_keeps_earlier_evidence(db, link):
