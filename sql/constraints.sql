@@ -18,7 +18,7 @@ FROM incql.declare_constraint('orders', 'unique_key', '{status}', source => 'ord
 SELECT incql.declare_profile('folded', '{"case_insensitive": true}');
 SELECT outcome, violations FROM incql.check_constraint('orders', 'unique_key', '{status}', profile => 'folded');
 
-SELECT outcome, assurance_summary FROM incql.check_constraint('orders', 'non_null', '{amount}', partition_by => 'day');
+SELECT outcome, assurance_summary FROM incql.check_constraint('orders', 'non_null', '{amount}', partition_by => '{day}');
 SELECT incql.waive('non_null:public.orders(amount)/day=2026-06-19', 'priced later', 'TICKET-7') \gset
 SELECT outcome, assurance_summary FROM incql.current_constraints WHERE scope = 'non_null:public.orders(amount)';
 

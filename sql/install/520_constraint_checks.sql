@@ -148,7 +148,7 @@ $$;
 
 CREATE FUNCTION incql.check_constraint(
     relation regclass, kind text, columns text[] DEFAULT NULL, params jsonb DEFAULT NULL,
-    profile text DEFAULT NULL, sample float8 DEFAULT NULL, partition_by text DEFAULT NULL,
+    profile text DEFAULT NULL, sample float8 DEFAULT NULL, partition_by text[] DEFAULT NULL,
     partitions text[] DEFAULT NULL)
 RETURNS incql.constraint_evidence LANGUAGE c AS 'MODULE_PATHNAME', 'incql_check_constraint';
 COMMENT ON FUNCTION incql.check_constraint IS
@@ -214,7 +214,7 @@ $$;
 
 CREATE FUNCTION incql.check_constraints(
     relation regclass, constraints jsonb DEFAULT NULL, profile text DEFAULT NULL,
-    sample float8 DEFAULT NULL, partition_by text DEFAULT NULL, partitions text[] DEFAULT NULL)
+    sample float8 DEFAULT NULL, partition_by text[] DEFAULT NULL, partitions text[] DEFAULT NULL)
 RETURNS SETOF incql.constraint_evidence LANGUAGE c AS 'MODULE_PATHNAME', 'incql_check_constraints';
 COMMENT ON FUNCTION incql.check_constraints IS
     'Checks several constraints, or all that are recorded, under one snapshot and in few scans.';

@@ -34,14 +34,6 @@ typedef struct Checkup
 	Origin here;
 } Checkup;
 
-static void
-require(bool condition, const char *message, const char *detail, const char *hint)
-{
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
-				errdetail("%s", detail), errhint("%s", hint));
-}
-
 static Observation
 tally_observation(const ConstraintCheck *check, const Run *run, const Tally *tally)
 {
@@ -162,9 +154,9 @@ equality_of(const char *profile)
 	const Jsonb *equality = request_equality(json_parse("{}"), profile);
 
 	PopActiveSnapshot();
-	require(!options_hold_sql(equality), "a constraint cannot take a profile that holds SQL",
-			"Its filters and expressions are for the two sides of a comparison.",
-			"Check a view, or declare a profile with only the options for values.");
+	require_valid(!options_hold_sql(equality), "a constraint cannot take a profile that holds SQL",
+				  "Its filters and expressions are for the two sides of a comparison.",
+				  "Check a view, or declare a profile with only the options for values.");
 	return equality;
 }
 
@@ -174,19 +166,24 @@ checkup_begin(FunctionCallInfo fcinfo, int first)
 {
 	Oid relation = subject_argument(fcinfo);
 	const char *profile = PG_ARGISNULL(first) ? "exact" : optional_text(fcinfo, first);
+	List *partition_by = optional_texts(fcinfo, first + 2, "partition_by");
 	Subject subject = {.name = qualified_name(relation),
 					   .equality = equality_of(profile),
 					   .sample = PG_ARGISNULL(first + 1) ? 1 : PG_GETARG_FLOAT8(first + 1),
-					   .partition_by = optional_text(fcinfo, first + 2)};
+					   .partition_by = partition_by != NIL ? linitial(partition_by) : NULL};
 	ListCell *cell;
 
 	foreach(cell, optional_texts(fcinfo, first + 3, "partitions"))
 		subject.only = lappend(subject.only, psprintf("/%s", (char *) lfirst(cell)));
-	require(subject.sample > 0 && subject.sample <= 1, "invalid sample",
-			"sample is a fraction above 0, and at most 1.", "For one row in a hundred, give 0.01.");
-	require(PG_ARGISNULL(first + 3) || (subject.only != NIL && subject.partition_by != NULL),
-			"invalid partitions", "It names at least one partition, and goes with partition_by.",
-			"For example: partition_by => 'day', partitions => '{day=2026-06-19}'.");
+	require_valid(list_length(partition_by) <= 1, "invalid partition_by",
+				  "A constraint is checked by one column at most.", "Name only the first.");
+	require_valid(subject.sample > 0 && subject.sample <= 1, "invalid sample",
+				  "sample is a fraction above 0, and at most 1.",
+				  "For one row in a hundred, give 0.01.");
+	require_valid(PG_ARGISNULL(first + 3) || (subject.only != NIL && subject.partition_by != NULL),
+				  "invalid partitions",
+				  "It names at least one partition, and goes with partition_by.",
+				  "For example: partition_by => '{day}', partitions => '{day=2026-06-19}'.");
 	return (Checkup){subject, profile, list_make1_oid(relation), NIL, {0}};
 }
 
@@ -199,14 +196,15 @@ checkup_add(Checkup *checkup, const char *kind, List *columns, const Jsonb *para
 	*check = (ConstraintCheck){.claim = resolved_claim(kind, columns, params, &checkup->relations),
 							   .subject = subject,
 							   .profile = checkup->profile};
-	require(subject->sample == 1 || claim_can_be_sampled(check->claim),
-			psprintf("%s cannot be sampled", kind), "It is a claim about all the rows together.",
-			"Leave sample out.");
-	require(subject->partition_by == NULL || claim_rolls_up(check->claim, subject->partition_by),
-			psprintf("this %s cannot be checked by \"%s\"", kind,
-					 subject->partition_by != NULL ? subject->partition_by : ""),
-			"It could hold in each partition, and not in the whole.",
-			"Partition a key by one of its columns, and an order by one of \"within\".");
+	require_valid(subject->sample == 1 || claim_can_be_sampled(check->claim),
+				  psprintf("%s cannot be sampled", kind),
+				  "It is a claim about all the rows together.", "Leave sample out.");
+	require_valid(subject->partition_by == NULL ||
+					  claim_rolls_up(check->claim, subject->partition_by),
+				  psprintf("this %s cannot be checked by \"%s\"", kind,
+						   subject->partition_by != NULL ? subject->partition_by : ""),
+				  "It could hold in each partition, and not in the whole.",
+				  "Partition a key by one of its columns, and an order by one of \"within\".");
 	checkup->checks = lappend(checkup->checks, check);
 }
 
@@ -224,9 +222,10 @@ count_together(const Subject *subject, List *checks)
 
 		check->tallies = lfirst(cell);
 		check->shared_by = list_length(checks);
-		require(list_length(check->tallies) >= list_length(subject->only),
-				"a partition does not exist", "One of those named has no rows, or is named twice.",
-				"Spell it as its scope ends, such as day=2026-06-19.");
+		require_valid(list_length(check->tallies) >= list_length(subject->only),
+					  "a partition does not exist",
+					  "One of those named has no rows, or is named twice.",
+					  "Spell it as its scope ends, such as day=2026-06-19.");
 	}
 }
 

@@ -90,18 +90,18 @@ CREATE TABLE big AS SELECT n AS id, n % 4 AS part, nullif(n, 7) AS v FROM genera
 SELECT ok(assurance = 'sampled' AND total = 4000 AND covered BETWEEN 200 AND 600, 'a sample is sampled')
 FROM incql.check_constraint('big', 'unique_key', '{id}', sample => 0.1);
 SELECT is(assurance_summary, 'sampled:4/4', 'also where a partition has no row in it')
-FROM incql.check_constraint('big', 'non_null', '{v}', sample => 0.000001, partition_by => 'part');
+FROM incql.check_constraint('big', 'non_null', '{v}', sample => 0.000001, partition_by => '{part}');
 SELECT is(concat_ws(' ', outcome, assurance, assurance_summary), 'mixed sampled:2/4, verified:2/4',
           'assurance rolls up without flattening')
-FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => 'part', partitions => '{part=0,part=3}');
+FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => '{part}', partitions => '{part=0,part=3}');
 SELECT incql.waive('non_null:public.big(v)/part=3', 'known', 'T-1');
 SELECT is(assurance_summary, 'verified:3/4, waived:1/4', 'a waiver outlives a check that finds the same')
-FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => 'part');
+FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => '{part}');
 UPDATE big SET v = NULL WHERE id = 11;
 SELECT is(assurance_summary, 'verified:4/4', 'but not one that finds more')
-FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => 'part');
+FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => '{part}');
 SELECT is(concat_ws(' ', outcome, assurance), 'passed verified', 'no partitions at all')
-FROM incql.check_constraint('empty', 'non_null', '{id}', partition_by => 'day');
+FROM incql.check_constraint('empty', 'non_null', '{id}', partition_by => '{day}');
 
 -- Declarations.
 SELECT is(concat_ws(' ', outcome, assurance, source), 'passed attested declared', 'a declaration is attested')
@@ -123,8 +123,9 @@ SELECT refuses(format('SELECT incql.%s', call), code, call) FROM (VALUES
     ($$check_constraint('good', 'non_null', '{n}', profile => 'nope')$$, '42704'),
     ($$check_constraint('good', 'non_null', '{n}', sample => 'NaN')$$, '22023'),
     ($$check_constraint('good', 'row_count_bound', NULL, '{"min": 1}', sample => 0.5)$$, '22023'),
-    ($$check_constraint('good', 'unique_key', '{id}', partition_by => 'day')$$, '22023'),
-    ($$check_constraint('good', 'non_null', '{n}', partition_by => 'id', partitions => '{id=9}')$$, '22023'),
+    ($$check_constraint('good', 'unique_key', '{id}', partition_by => '{day}')$$, '22023'),
+    ($$check_constraint('good', 'non_null', '{n}', partition_by => '{day,id}')$$, '22023'),
+    ($$check_constraint('good', 'non_null', '{n}', partition_by => '{id}', partitions => '{id=9}')$$, '22023'),
     ($$check_constraint('good', 'partition_coverage', '{id}', '{"from": 1, "to": 1000000000000}')$$, '54000'),
     ($$check_constraint('good', 'partition_coverage', '{id}', '{"from": 3, "to": 1, "step": -1}')$$, '22023'),
     ($$check_constraint('good', 'referential_completeness', '{tag}',

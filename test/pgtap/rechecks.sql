@@ -52,18 +52,18 @@ FROM incql.verify('moved', partition_by => '{part}', options => '{"recheck_faile
 
 UPDATE tgt SET v = NULL WHERE id = 5;
 SELECT incql.check_constraint('tgt', 'non_null', '{v}', sample => 0.5) \gset
-SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => 'half', partitions => '{half=0}')$$,
+SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{half}', partitions => '{half=0}')$$,
                '55000', 'one partition of a constraint does not stand in for an unpartitioned check');
-SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => 'part') \gset
-SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => 'half', partitions => '{half=0}')$$,
+SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{part}') \gset
+SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{half}', partitions => '{half=0}')$$,
                '55000', 'nor is it added to partitions by another column');
 SELECT is(concat_ws(' ', assurance_summary, violations, total), 'verified:2/2 1 30', 'a full check replaces those')
-FROM incql.check_constraint('tgt', 'non_null', '{v}', partition_by => 'half');
+FROM incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{half}');
 UPDATE tgt SET v = id;
 SELECT is(concat_ws(' ', outcome, total), 'passed 30', 'after which one partition can be checked again')
-FROM incql.check_constraint('tgt', 'non_null', '{v}', partition_by => 'half', partitions => '{half=1}');
+FROM incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{half}', partitions => '{half=1}');
 ALTER TABLE tgt ALTER half TYPE boolean USING half = 1;
-SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => 'half', partitions => '{half=true}')$$,
+SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{half}', partitions => '{half=true}')$$,
                '55000', 'until the partitions are spelled otherwise');
 
 SELECT * FROM finish();
