@@ -244,9 +244,13 @@ BEGIN
            coalesce((node).assurance, state.assurance), state.assurance_summary,
            coalesce((node).outcome, state.outcome),
            coalesce(state.lifecycle::text, incql_internal.node_status(s, node)),
-           (node).scope, coalesce((node).profile, state.profile), (node).source_snapshot,
-           (node).target_snapshot, (node).watermark, (node).event_time, (node).recorded_at,
-           'public', NULL::jsonb, coalesce(state.diagnostics, (node).diagnostics)
+           (node).scope, coalesce((node).profile, state.profile),
+           coalesce((node).source_snapshot, state.context ->> 'source_snapshot'),
+           coalesce((node).target_snapshot, state.context ->> 'target_snapshot'),
+           coalesce((node).watermark, (state.context ->> 'watermark')::timestamptz),
+           (node).event_time, (node).recorded_at, 'public',
+           CASE WHEN state.scope IS NOT NULL THEN jsonb_build_object('rule_version', state.rule_version) END,
+           coalesce(state.diagnostics, (node).diagnostics)
     FROM incql_internal.record_nodes, incql_internal.record_node_id((node).kind, (node).record) id,
          incql_internal.root_state(
              CASE WHEN (node).kind = 'verification_assertion'

@@ -44,7 +44,8 @@ RETURNS jsonb LANGUAGE sql STABLE AS $$
             'severity', assertion.severity,
             'params', jsonb_build_object('lifecycle', s.lifecycle, 'outcome', s.outcome,
                                          'assurance_summary', s.assurance_summary,
-                                         'profile', s.profile))) ORDER BY s.scope)))
+                                         'covered', s.covered, 'total', s.total, 'profile', s.profile,
+                                         'diagnostics', nullif(s.diagnostics, '[]')))) ORDER BY s.scope)))
     FROM incql.project(assertion.name, request.made_at) s, incql_internal.state_word(s) word
     WHERE s.depth = 0 OR word <> 'passed' AND (s.is_leaf OR s.own_assurance IS NOT NULL);
 $$;

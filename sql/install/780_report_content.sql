@@ -200,8 +200,9 @@ SELECT incql_internal.report_table(
                 FROM unnest(basis.shown) AS shown (id) JOIN incql.observations o USING (id),
                      LATERAL (VALUES ('source', 'snapshot', o.source_snapshot),
                                      ('target', 'snapshot', o.target_snapshot),
-                                     ('source', 'commitment', o.source_commitment),
-                                     ('target', 'commitment', o.target_commitment)) r (side, kind, name)
+                                     ('source', 'commitment', nullif(o.source_commitment, o.source_snapshot)),
+                                     ('target', 'commitment', nullif(o.target_commitment, o.target_snapshot))
+                             ) r (side, kind, name)
                 WHERE r.name IS NOT NULL AND o.check_name <> 'population' GROUP BY 1, 2) used
           LEFT JOIN LATERAL (SELECT * FROM incql.snapshots s WHERE (s.name, s.kind) = (used.name, used.kind)
                              ORDER BY s.id LIMIT 1) s ON true

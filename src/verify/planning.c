@@ -9,6 +9,7 @@
 
 #include "common/json.h"
 #include "proof/check.h"
+#include "types/diagnostics.h"
 #include "verify/inputs.h"
 #include "verify/job.h"
 #include "verify/options.h"
@@ -217,6 +218,11 @@ planning_decide(const Planning *planning)
 			.role = side_names[side], .name = definition->relations[side], .key = situation->key};
 	if (planning->comparison != NULL)
 		learn_comparison(planning, situation);
+	if (!options_are_exact(definition->equality))
+		situation->omissions =
+			lappend(list_copy(situation->omissions),
+					diagnostic("profile_not_exact",
+							   "Differences that the profile allows go unseen.", NULL));
 	if (planning->wishes.assurance == ASSURANCE_PROVEN)
 		learn_proof(planning, situation);
 	return plan_make(situation);
