@@ -100,6 +100,10 @@ CREATE VIEW shapes AS SELECT point(1, 2) AS p;
 SELECT incql.verify('shapes', 'shapes', 'shapes') \gset
 SELECT ok(codes('shapes') = '{compared_as_text}' AND coverage @> '{"omissions": [{"code": "compared_as_text"}]}',
           'so is a kind of value with no encoding of its own') FROM incql.plans ORDER BY id DESC LIMIT 1;
+CREATE VIEW retyped AS SELECT id::text, day, v, note FROM tgt;
+SELECT incql.verify('retyped', 'src', 'retyped') \gset
+SELECT is(state('retyped') || codes('retyped')::text, 'complete unsupported unknown:1/1{type_mismatch}',
+          'sides that the profile cannot compare give a diagnostic, and no verdict');
 
 -- RFC 045
 SELECT holds(c, '{"scope": "non_null:public.tgt(v)", "subject": "public.tgt", "kind": "non_null", "columns": ["v"],
