@@ -110,8 +110,9 @@ BEGIN
             DETAIL = 'Rows with that check name report progress, and give no verdict.',
             HINT = 'Give the check another name.';
     END IF;
-    SELECT name, 'declared', intent, subjects, required_checks, inputs, scope_model,
-           required_profiles, severity, evidence
+    SELECT name, 'declared', intent, incql_internal.names_without_credentials(subjects), required_checks,
+           incql_internal.names_without_credentials(inputs), scope_model, required_profiles, severity,
+           incql_internal.names_without_credentials(evidence)
     INTO draft.name, draft.kind, draft.intent, draft.subjects, draft.required_checks, draft.inputs,
          draft.scope_model, draft.required_profiles, draft.severity, draft.evidence;
     RETURN incql_internal.revise_assertion(draft);

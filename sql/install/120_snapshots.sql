@@ -49,6 +49,8 @@ BEGIN
             HINT = 'Use connector_attested, external_artifact, trusted_party or user_declared.';
     END IF;
 
+    authority := incql_internal.without_credentials(authority);
+    location := incql_internal.without_credentials(location);
     SELECT * INTO known FROM incql.snapshots s WHERE s.name = name AND s.kind = kind
     ORDER BY s.id LIMIT 1;
     IF NOT FOUND THEN

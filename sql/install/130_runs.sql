@@ -140,7 +140,8 @@ BEGIN
             HINT = 'Leave it out if it is unknown.';
     END IF;
     SELECT 'reported', source_snapshot, target_snapshot, watermark, stream_position,
-           source_commitment, target_commitment, source_profile, target_profile, adapter, binding
+           source_commitment, target_commitment, source_profile, target_profile,
+           incql_internal.without_credentials(adapter), incql_internal.json_without_credentials(binding)
     INTO draft.origin, draft.source_snapshot, draft.target_snapshot, draft.watermark,
          draft.stream_position, draft.source_commitment, draft.target_commitment,
          draft.source_profile, draft.target_profile, draft.adapter, draft.binding;

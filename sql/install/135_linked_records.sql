@@ -31,8 +31,9 @@ BEGIN ATOMIC
            incql_internal.require_own_run(run);
     INSERT INTO incql.execution_observations
         (job, status, run_id, adapter, started_at, ended_at, inputs, outputs, diagnostics)
-    VALUES (job, status, run, adapter, started_at, ended_at,
-            incql_internal.name_list(inputs, 'inputs'), incql_internal.name_list(outputs, 'outputs'),
+    VALUES (job, status, run, incql_internal.without_credentials(adapter), started_at, ended_at,
+            incql_internal.name_list(incql_internal.names_without_credentials(inputs), 'inputs'),
+            incql_internal.name_list(incql_internal.names_without_credentials(outputs), 'outputs'),
             coalesce(diagnostics, '[]'))
     RETURNING id;
 END;
