@@ -53,6 +53,32 @@ BEGIN
 END
 $$;
 
+-- An assertion belongs to the role that first declared it. Anyone else who could redefine it could
+-- open its gate, with a check that cannot fail.
+CREATE FUNCTION incql_internal.require_own_assertion(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner CONSTANT text := (SELECT a.recorded_by FROM incql.assertions a
+                            WHERE a.name = require_own_assertion.name AND a.revision = 1);
+BEGIN
+    IF NOT (incql_internal.caller_has_role(owner) OR incql_internal.caller_has_role('incql_approver')) THEN
+        RAISE EXCEPTION 'permission denied to redefine assertion "%"', name USING
+            ERRCODE = 'insufficient_privilege',
+            DETAIL = format('It belongs to "%s", who first declared it.', owner),
+            HINT = 'Run it as it is defined, choose another name, or ask a member of incql_approver.';
+    END IF;
+END
+$$;
+
+-- Whether a revision only follows something that the caller does not choose: a constraint's name,
+-- an imported contract, or what the catalogs say of the same relations or schemas.
+CREATE FUNCTION incql_internal.merely_follows(draft incql.assertions, latest incql.assertions)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND CASE
+    WHEN (draft).kind = 'contract' THEN true
+    WHEN (draft).definition ? 'in_schema' THEN (draft).definition - 'key' = (latest).definition - 'key'
+    WHEN (draft).kind IN ('comparison', 'set') THEN (draft).definition = (latest).definition END, false);
+
 -- Stores a draft as the next revision, unless it says the same as the current one.
 -- restricted is the definition with its SQL text, where it has any.
 CREATE FUNCTION incql_internal.revise_assertion(draft incql.assertions, restricted jsonb DEFAULT NULL)
@@ -69,6 +95,13 @@ BEGIN
             DETAIL = 'The name is the first segment of its scopes, so it has no "/".',
             HINT = 'incql.scope_name() escapes any text.';
     END IF;
+    IF draft.name ~ '@[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'
+       AND (draft.definition ? 'imported_from') IS NOT TRUE THEN
+        RAISE EXCEPTION 'cannot declare an assertion named "%"', draft.name USING
+            ERRCODE = 'reserved_name',
+            DETAIL = 'A name that ends in "@" and a store''s id is for what a bundle of that store says.',
+            HINT = 'Choose another name, or import a newer bundle.';
+    END IF;
     draft.subjects := incql_internal.name_list(draft.subjects, 'subjects');
     draft.inputs := incql_internal.name_list(draft.inputs, 'inputs');
     draft.scope_model := incql_internal.name_list(draft.scope_model, 'scope_model');
@@ -82,6 +115,8 @@ BEGIN
         SELECT * INTO latest FROM incql_internal.find_assertion(draft.name);
         IF to_jsonb(latest) - stamps = to_jsonb(draft) - stamps THEN
             RETURN latest.id;
+        ELSIF latest.id IS NOT NULL AND NOT incql_internal.merely_follows(draft, latest) THEN
+            PERFORM incql_internal.require_own_assertion(draft.name);
         END IF;
         INSERT INTO incql.assertions
             (name, revision, kind, intent, subjects, inputs, scope_model, required_checks,

@@ -30,6 +30,13 @@ BEGIN
             ERRCODE = 'invalid_parameter_value', DETAIL = 'The reason is NULL or blank.',
             HINT = 'Say why the plan may or may not run.';
     END IF;
+    IF verdict = 'approved'
+       AND (SELECT r.recorded_by FROM incql.runs r WHERE r.id = run) = incql_internal.caller()
+       AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = incql_internal.caller()) THEN
+        RAISE EXCEPTION 'permission denied to approve your own run' USING
+            ERRCODE = 'insufficient_privilege', DETAIL = 'An approval is a second role''s word.',
+            HINT = 'Ask another member of incql_approver.';
+    END IF;
     RETURN QUERY
     WITH decided AS (
         INSERT INTO incql.plan_decisions (plan_id, decision, reason)

@@ -40,11 +40,12 @@ DECLARE
 BEGIN
     draft.name := incql_internal.imported_name(claimed.name, store);
     draft.kind := CASE claimed.kind WHEN 'set' THEN 'set' ELSE 'imported' END;
-    IF EXISTS (SELECT FROM incql_internal.find_assertion(draft.name) a
-               WHERE (a.definition ? 'imported_from' AND a.kind = draft.kind) IS NOT TRUE) THEN
+    -- Even with the same definition, the bundle's state would replace what is there.
+    PERFORM incql_internal.require_own_assertion(draft.name) FROM incql_internal.find_assertion(draft.name);
+    IF EXISTS (SELECT FROM incql_internal.find_assertion(draft.name) a WHERE a.kind <> draft.kind) THEN
         RAISE EXCEPTION 'cannot import "%" over the assertion of that name', draft.name USING
             ERRCODE = 'IQ098',
-            DETAIL = 'It was declared here, or only one of the two is a set.',
+            DETAIL = 'Only one of the two is a set.',
             HINT = 'Read the bundle with incql.replay_bundle(), or export it without that assertion.';
     END IF;
     draft.intent := claimed.intent;

@@ -192,10 +192,26 @@ def test_a_bad_bundle_is_refused_whole(db, new_database):
     assert refusal(there, json.dumps(bundle)[:-9]) == "IQ090"
     assert there.value("SELECT (SELECT count(*) FROM incql.graph_artifacts) + count(*) "
                        "FROM incql.assertions") == 0
-
-    call(there, "declare_assertion", f"orders@{bundle['store']}")
-    assert refusal(there, bundle) == "IQ098"
     assert there.value("SELECT count(*) FROM incql.bundles") == 0
+
+
+def test_only_its_importer_replaces_an_assertion_from_a_bundle(db, new_database):
+    call(db, "declare_assertion", "one")
+    name = f"one@{db.value('SELECT incql.store_id()')}"
+    there = new_database()
+    there.run("SET ROLE a_writer")
+    bring(there, call(db, "export", "bundle"))
+    with pytest.raises(psycopg2.errors.ReservedName):
+        call(there, "declare_assertion", name, "mine")
+
+    # With other assertions beside it, the bundle is another artifact.
+    call(db, "declare_assertion", "two")
+    there.run("SET ROLE another_writer")
+    assert refusal(there, call(db, "export", "bundle")) == "42501"
+    there.run("SET ROLE a_writer")
+    assert bring(there, call(db, "export", "bundle")).status == "imported"
+    call(db, "declare_assertion_set", "one", ["two"])
+    assert refusal(there, call(db, "export", "bundle")) == "IQ098"
 
 
 def test_a_forged_bundle_gains_nothing(db, new_database):

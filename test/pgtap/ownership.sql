@@ -1,0 +1,56 @@
+-- Who may redefine an assertion, or approve a run.
+SELECT no_plan();
+
+CREATE SCHEMA a;
+CREATE SCHEMA b;
+CREATE TABLE a.t AS SELECT 1 AS id;
+CREATE TABLE b.t AS SELECT 2 AS id;
+GRANT USAGE ON SCHEMA a, b TO PUBLIC;
+GRANT SELECT ON a.t, b.t TO PUBLIC;
+
+SET ROLE a_writer;
+SELECT incql.verify('t', 'a.t', 'b.t'), incql.verify_schema('a', 'b'), incql.declare_assertion('d', 'mine') AS d,
+       incql.declare_assertion_set('s', '{t,d}'), incql.declare_assertion('non_null:a.t(id)') \gset
+
+SET ROLE another_writer;
+SELECT refuses(statement, '42501', statement)
+FROM unnest(ARRAY[
+    $$SELECT incql.verify('t', 'a.t', 'a.t')$$, $$SELECT incql.submit('t', 'a.t', 'a.t')$$,
+    $$SELECT incql.plan_verification('t', NULL, 'a.t', 'a.t')$$, $$SELECT incql.verify('t', key => '{id}')$$,
+    $$SELECT incql.declare_assertion('t')$$, $$SELECT incql.declare_assertion('d', 'ours')$$,
+    $$SELECT incql.verify('d', 'a.t', 'a.t')$$, $$SELECT incql.declare_assertion_set('s', '{d}')$$,
+    $$SELECT incql.verify_schema('a', 'a', 'b')$$, $$SELECT incql.verify('b.t', 'a.t', 'a.t')$$,
+    $$SELECT incql.verify_schema('a', 'b', options => '{"ignore_columns": ["id"]}')$$]) AS statement;
+SELECT is((incql.verify('t', 'a.t', 'b.t')).outcome, 'failed', 'any writer runs it as it is defined');
+SELECT is(incql.declare_assertion('d', 'mine'), :d::bigint, 'or repeats the definition');
+SELECT is((incql.check_constraint('a.t', 'non_null', '{id}')).outcome, 'passed',
+          'taking a constraint''s name keeps nobody from checking it');
+
+RESET ROLE;
+ALTER TABLE a.t ADD PRIMARY KEY (id);
+CREATE TABLE a.u (id integer);
+CREATE TABLE b.u (id integer);
+GRANT SELECT ON a.u, b.u TO PUBLIC;
+SET ROLE another_writer;
+SELECT is((incql.verify('b')).assurance_summary, 'verified:2/2', 'a rerun of schemas follows new tables and keys');
+
+SET ROLE an_approver;
+SELECT isnt(incql.declare_assertion('d', 'approved'), :d::bigint, 'an approver may redefine');
+SET ROLE a_writer;
+SELECT lives_ok($$SELECT incql.declare_assertion('d', 'mine again')$$, 'which does not take it from its owner');
+SET ROLE incql_writer;
+SELECT incql.declare_assertion('shared') \gset
+SET ROLE another_writer;
+SELECT lives_ok($$SELECT incql.declare_assertion('shared', 'ours')$$, 'members share what their group declared');
+
+RESET ROLE;
+SELECT refuses(format($$SELECT incql.declare_assertion('t@%s')$$, gen_random_uuid()), '42939',
+               'nobody declares a name that is for bundles');
+
+SET ROLE an_approver;
+SELECT incql.verify('asked', 'a.t', 'b.t', options => '{"max_seconds": 0, "over_budget": "ask"}') \gset
+SELECT run_id AS run FROM incql.pending_approvals \gset
+SELECT refuses(format($$SELECT incql.approve_run(%s, 'mine')$$, :run), '42501', 'an approver needs another''s approval');
+SELECT lives_ok(format($$SELECT incql.reject_run(%s, 'mine')$$, :run), 'but may withdraw');
+
+SELECT * FROM finish();
