@@ -4,6 +4,7 @@ CREATE TABLE incql_internal.submissions (
     run_id           bigint PRIMARY KEY,
     role             oid NOT NULL,
     login            oid NOT NULL,
+    was_member       boolean NOT NULL,           -- of the role; not so inside SECURITY DEFINER
     starts           bigint NOT NULL DEFAULT 0,  -- since it last made progress
     started_at       timestamptz,                -- by its present runner
     started_fraction float8,
@@ -28,9 +29,10 @@ RETURN EXISTS (SELECT FROM pg_roles r WHERE r.oid = login AND r.rolcanlogin
 CREATE FUNCTION incql_internal.submit_run(run bigint, role oid, session_role oid, authenticated oid)
 RETURNS bigint LANGUAGE sql
 BEGIN ATOMIC
-    INSERT INTO incql_internal.submissions (run_id, role, login)
-    VALUES (run, role, CASE WHEN incql_internal.can_connect(session_role) THEN session_role
-                            ELSE authenticated END)
+    INSERT INTO incql_internal.submissions (run_id, role, login, was_member)
+    SELECT run, role, login, pg_has_role(login, role, 'MEMBER')
+    FROM (SELECT CASE WHEN incql_internal.can_connect(session_role) THEN session_role
+                      ELSE authenticated END) AS chosen (login)
     ON CONFLICT DO NOTHING;
     SELECT login::bigint FROM incql_internal.submissions WHERE run_id = run;
 END;
@@ -115,6 +117,15 @@ CREATE FUNCTION incql.submit_schema(
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_submit_schema';
 COMMENT ON FUNCTION incql.submit_schema IS
     'As incql.verify_schema(), but returns the run''s id at once. A background process does the work.';
+
+-- Whether whoever submitted the run could still do so.
+CREATE FUNCTION incql_internal.submitter_is_entitled(run bigint) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (
+    SELECT FROM incql_internal.submissions s JOIN pg_roles r ON r.oid = s.role
+    WHERE s.run_id = run AND incql_internal.can_connect(s.login)
+      AND (NOT s.was_member OR pg_has_role(s.login, r.oid, 'MEMBER'))
+      AND (has_function_privilege(r.oid, 'incql.submit'::regproc, 'EXECUTE')
+           OR has_function_privilege(r.oid, 'incql.submit_schema'::regproc, 'EXECUTE')));
 
 -- Raises an error unless the caller may cancel or resume the run, and returns whether it is open.
 -- It then stays open until this transaction ends.

@@ -127,12 +127,27 @@ begin(Runner *runner)
 	runner->starts = rows_int8(rows, 0, 1);
 }
 
+/* It is asked before each reading of the tables, so that a REVOKE stops a run under way. */
+static void
+require_entitled_submitter(Runner *runner)
+{
+	Rows *rows = query_write("SELECT incql_internal.submitter_is_entitled(run_id)"
+							 " FROM incql_internal.submissions WHERE run_id = $1",
+							 ARGS(arg_int8(runner->order.run)));
+
+	require_submission(runner, rows);
+
+	/* Without these the process is a superuser's, and may only end the run. */
+	if (!OidIsValid(runner->order.login) || !OidIsValid(runner->role) || !rows_bool(rows, 0, 0))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+			errmsg("the role that submitted the run is gone, or may no longer connect or submit"));
+}
+
 static void
 list_parts(Runner *runner)
 {
-	if (!OidIsValid(runner->order.login) || !OidIsValid(runner->role))
-		ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-				errmsg("the role that submitted the run is gone, or can no longer connect"));
+	require_entitled_submitter(runner);
 	if (runner->starts > MOST_STARTS_WITHOUT_PROGRESS)
 		ereport(ERROR, errcode(ERRCODE_CRASH_SHUTDOWN),
 				errmsg("the run was interrupted %d times without making progress",
@@ -150,6 +165,8 @@ begin_part(Runner *runner)
 static void
 list_scopes(Runner *runner)
 {
+	require_entitled_submitter(runner);
+
 	List *scopes = engine_list_scopes(runner->part);
 	ListCell *cell;
 
@@ -170,6 +187,7 @@ check_batch(Runner *runner)
 {
 	List *batch = list_copy_head(runner->scopes, runner->batch_size);
 
+	require_entitled_submitter(runner);
 	engine_check_scopes(runner->part, batch);
 	note_progress(runner, "checking", NIL, batch);
 }

@@ -228,6 +228,24 @@ def test_runs_beyond_the_limit_queue_and_start_by_themselves(served):
     wait_until(lambda: call(served, "passes", "u"), "the second run")
 
 
+def test_a_run_stops_when_its_submitter_loses_a_right(served):
+    served.run("REVOKE ALL ON target FROM incql_writer")
+    for loss in ("REVOKE incql_writer FROM team", "REVOKE team FROM member",
+                 "ALTER ROLE member NOLOGIN", "REVOKE ALL ON target FROM team"):
+        served.run("""CREATE ROLE team IN ROLE incql_writer; CREATE ROLE member LOGIN IN ROLE team;
+                      GRANT SELECT ON target TO team; SELECT pg_advisory_lock(3)""")
+        with served.another(user="member") as member:
+            member.run("SET ROLE team")
+            run = member.value(SUBMIT, "t")
+        await_held(served, run)
+        served.run(loss)
+        release(served)
+        assert ending(served, run) == "errored", loss
+        outcomes = [row.outcome for row in verdicts(served, run)]
+        assert (outcomes[:3], outcomes[7:]) == (["passed"] * 3, ["errored"] * 3), loss
+        served.run("DROP OWNED BY team; DROP ROLE member, team")
+
+
 def test_a_submitter_who_may_no_longer_connect_gets_an_ending(served):
     served.run("CREATE ROLE leaver LOGIN IN ROLE incql_writer")
     submit_and_hold(served)
