@@ -16,6 +16,29 @@ BEGIN
             HINT = 'Drop the schema, or change its owner.';
     END IF;
 
+    -- A call could resolve to such a function in place of ours.
+    IF EXISTS (SELECT FROM pg_catalog.pg_proc p
+               JOIN pg_catalog.pg_namespace n ON n.oid OPERATOR(pg_catalog.=) p.pronamespace
+               JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) p.proowner
+               WHERE n.nspname OPERATOR(pg_catalog.=) 'incql' AND NOT r.rolsuper) THEN
+        RAISE EXCEPTION 'schema "incql" has a function that no superuser owns' USING
+            ERRCODE = 'insufficient_privilege',
+            DETAIL = 'It could stand in for one of the extension''s.',
+            HINT = 'Drop it, or move it to another schema.';
+    END IF;
+
+    -- The last script takes default privileges back, but could not tell these from our own grants.
+    IF EXISTS (SELECT FROM pg_default_acl d, aclexplode(d.defaclacl) a
+               JOIN pg_roles r ON r.oid = a.grantee
+               WHERE pg_get_userbyid(d.defaclrole) = current_user
+                 AND d.defaclnamespace IN (0, 'incql'::regnamespace)
+                 AND r.rolname ~ '^incql_(reader|auditor|writer|verifier|approver|proof_sandbox)$') THEN
+        RAISE EXCEPTION 'default privileges would widen the extension''s roles' USING
+            ERRCODE = 'invalid_grant_operation',
+            DETAIL = 'They would apply to the extension''s own tables and functions.',
+            HINT = 'Limit them to your schemas, with ALTER DEFAULT PRIVILEGES IN SCHEMA.';
+    END IF;
+
     -- Roles belong to the cluster, so another database may have made them.
     FOREACH role_name IN ARRAY
         '{incql_reader,incql_auditor,incql_writer,incql_verifier,incql_approver}'::text[]

@@ -8,6 +8,7 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -15,6 +16,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "common/owner.h"
@@ -179,6 +181,22 @@ incql_as_owner(PG_FUNCTION_ARGS)
 	owner_run(invoke, &call);
 	fcinfo->isnull = inner->isnull;
 	return call.result;
+}
+
+/* The trigger on each of our tables. The owner is a superuser, as is whoever restores a dump. */
+PG_FUNCTION_INFO_V1(incql_require_owner);
+Datum
+incql_require_owner(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		elog(ERROR, "this function is a trigger");
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for table %s",
+					   RelationGetRelationName(((TriggerData *) fcinfo->context)->tg_relation)),
+				errdetail("Only the extension's functions write its tables."),
+				errhint("Report evidence with incql.observe(), or through incql.intake."));
+	return PointerGetDatum(NULL);
 }
 
 PG_FUNCTION_INFO_V1(incql_caller);
