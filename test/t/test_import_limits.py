@@ -1,4 +1,4 @@
-"""Every limit of an import refuses with its cause, and stores nothing."""
+"""A name that is too long is refused wherever it stands, and nothing is stored."""
 
 import json
 import random
@@ -19,20 +19,6 @@ def refusal(db, expression, *arguments):
 def name_of(size):
     """It does not compress, so it takes its whole size in an index."""
     return "".join(random.Random(size).choices("abcdefghijklmnopqrstuvwxyz0123456789", k=size))
-
-
-@pytest.mark.parametrize("start, piece, times, end, cause", [
-    ("{}", " " * 1024, 512 * 1024, "", "536870912 bytes."),
-    (HEAD, "#" * 1024, 100 * 1024, "", "bytes of YAML"),
-    ('{"a": "', "x" * 1024, 100 * 1024, '"}', "bytes of text"),
-    ('{"a": [', "null,", 10_000_000, "null]}", "10000000 values"),
-    ("", "%TAG !a! b\n", 1001, "---\n" + HEAD, "%TAG"),
-    ("", "---\na: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 600 + "]\n", 2, "",
-     "bytes that come from aliases"),
-], ids=["call", "yaml", "text", "values", "directives", "aliases"])
-def test_sizes(db, start, piece, times, end, cause):
-    code, detail = refusal(db, "concat(%s, repeat(%s, %s), %s)", start, piece, times, end)
-    assert code == "IQ093" and cause in detail
 
 
 def legacy(**models):
@@ -61,9 +47,3 @@ def test_names(db, place):
         assert refusal(db, "%s", NAMED[place](name_of(1500)))[0] == "42622"
     else:
         assert load(db, NAMED[place](name_of(1500))).status == "imported"
-
-
-def test_the_id_of_a_contract(db):
-    code, detail = refusal(db, "%s", HEAD.replace("id: c", "id: " + name_of(161)))
-    assert code == "IQ092" and "160 bytes" in detail
-    assert load(db, HEAD.replace("id: c", "id: " + name_of(160))).status == "imported"

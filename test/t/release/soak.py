@@ -12,16 +12,17 @@ from support import Cluster, wait_until
 TICK_SECONDS = 0.1
 TICKS_PER_CYCLE = 20
 PERIODS = 10
-WARMING_PERIODS = 2
+EARLY, LATE = slice(2, 6), slice(6, 10)
 
-# A round comes with each tick, so over ten minutes the first catches a leak of 8 bytes a round.
-ALLOWED_GROWTH_KB = {"allocated": 32, "resident": 512}
+# Cached plans come and go by up to 60 kB. In ten minutes this still catches 32 bytes a round.
+ALLOWED_GROWTH_KB = {"allocated": 64, "resident": 512}
 
 SET_UP = """
     CREATE EXTENSION pg_incql_evidence;
     CREATE TABLE source AS SELECT n AS id, n % 4 AS day FROM generate_series(1, 200) n;
     CREATE TABLE target AS TABLE source;
     ALTER TABLE incql_internal.stored_scopes ADD CONSTRAINT fails CHECK (scope <> 'erring/a')"""
+RETRY_NOW = "UPDATE incql_internal.worker_errors SET retry_at = now() WHERE failures > 0"
 REPORT = """
     INSERT INTO incql.intake (run, scope, lifecycle, outcome, assurance)
     SELECT %s, format('stream/%%s/%%s', n %% 3, n + %s), 'complete',
@@ -37,7 +38,7 @@ def load(db, visited):
         run = call(db, "start_run", "stream", f"s{cycle}", f"t{cycle}")
         call(db, "observe", call(db, "start_run", "erring"), "erring/a", "complete", "passed",
              "attested")
-        db.run("UPDATE incql_internal.worker_errors SET retry_at = now() WHERE failures > 0")
+        db.run(RETRY_NOW)
         if cycle % 3 == 0:
             call(db, "submit", f"submitted{cycle}", "source", "target", ["id"], ["day"])
             # That database's worker has left by now, so the launcher starts another.
@@ -80,7 +81,7 @@ class Watched:
         is_flat = True
         for measure, allowed in ALLOWED_GROWTH_KB.items():
             series = [self.least[measure][period] for period in range(PERIODS)]
-            growth = series[-1] - series[WARMING_PERIODS]
+            growth = min(series[LATE]) - min(series[EARLY])
             is_flat &= growth <= allowed
             print(f"{self.name:9}{measure:10}", *(f"{kilobytes:5}" for kilobytes in series),
                   f" {growth:+} kB, {'flat' if growth <= allowed else 'GROWING'}")
@@ -110,6 +111,8 @@ def soak(cluster, seconds):
 
     # A worker that did nothing would be flat too.
     db.run("ALTER TABLE incql_internal.stored_scopes DROP CONSTRAINT fails")
+    db.run(RETRY_NOW)
+    call(db, "start_run", "stream")
     wait_until(lambda: db.value("SELECT backlog = 0 FROM incql.worker_status"), "the backlog", 120)
     wait_until(lambda: not db.run("SELECT 1 FROM incql.run_progress"), "the runs")
     wait_until(lambda: not db.run("SELECT 1 FROM incql.audit(include_unsealed => true)"), "sealing")
@@ -120,8 +123,7 @@ def soak(cluster, seconds):
 
     print(f"{seconds} s: {db.value('SELECT count(*) FROM incql.observations')} observations,",
           f"{db.value('SELECT count(*) FROM incql.runs')} runs, {errors} planted errors.",
-          f"The least kB in each of {PERIODS} periods, and the growth since period",
-          f"{WARMING_PERIODS + 1}:")
+          f"The least kB in each of {PERIODS} periods, and the growth after warming up:")
     for process in watched:
         process.read_log(log, began, seconds / PERIODS)
     return all([process.report() for process in watched])
