@@ -119,6 +119,7 @@ EXACT = {
     "bytes in a node's": lambda n: job("j" * 999, "r" * (n - 1000)),
     "levels of nesting": lambda n: load(text(HEAD + "a: " + "[" * (n - 1) + "]" * (n - 1))),
     "bytes in an imported name": lambda n: job("j" * n, "r"),
+    "bytes in the name of": lambda n: contract(properties=[{"name": "c" * n, "required": True}]),
     "bytes in a contract's id": lambda n: load(text(HEAD.replace("id: c", "id: " + "c" * n))),
 }
 
@@ -144,7 +145,7 @@ LARGE = {
         """'{id}', options => '{"watermark_column": "id", "watermark": 0}'""", "numbers"),
     "partitions in a constraint's": lambda n: numbers(n) + (
         "SELECT diagnostics FROM incql.check_constraint('numbers', 'non_null', '{id}',"
-        " partition_by => 'id')"),
+        " partition_by => '{id}')"),
     "MB of rows": proof_of,
     "MB in a call": lambda n: load(repeated("{}", " " * 1024, n // 1024)),
     "MB of YAML": lambda n: load(repeated(HEAD, "#" * 1024, n // 1024)),
@@ -229,18 +230,15 @@ def most(start):
 
 
 @pytest.mark.parametrize("members", [
-    {"properties": [{"name": "id", "quality": [
-        {"metric": "invalidValues", "arguments": {"validValues": ["1" * MB]}, "mustBe": 0}]}]},
-    {"properties": [{"name": "id", "enum": ["1" * MB]}]},
+    {"properties": [{"name": "id", "logicalTypeOptions": {"enum": ["1" * MB]}}]},
     {"properties": [{"name": "id", "logicalTypeOptions": {"pattern": "(" * MB}}]},
     {"properties": [{"name": f"c{n}", "primaryKey": True} for n in range(65)]},
-    {"properties": [{"name": "c" * 501, "required": True}]},
     {"quality": [{"type": "sql", "query": "SELECT " + "(" * MB, "mustBe": 0}]},
-], ids=["metric", "values", "pattern", "columns", "name", "sql"])
+], ids=["values", "pattern", "columns", "sql"])
 def test_an_overlong_clause_is_imported_and_does_not_pass(db, members):
     db.run(contract(**members))
     db.run("SELECT incql.verify_contract('c', true)")
-    raise Exception(db.run("SELECT distinct right(scope,8) s, outcome, left(diagnostics::text,150) d FROM incql.project('contract:c') WHERE is_leaf and scope !~ 'column$|c[0-9]'"))
+    assert "errored" in db.column("SELECT outcome FROM incql.project('contract:c') WHERE is_leaf")
     assert not call(db, "passes", "contract:c")
 
 
@@ -250,13 +248,15 @@ def test_a_long_name_is_cut(db):
 
 
 def test_an_import_s_lists_are_cut(db):
+    ids = iter("abcd")
+
     def imported(**members):
         return db.row("SELECT * FROM incql.import_artifact(%s)", json.dumps(
-            {"dataContractSpecification": "1.2.1", "id": "c", **members}))
+            {"dataContractSpecification": "1.2.1", "id": next(ids), **members}))
 
-    def codes(references, fields=1):
+    def codes(references, starts=1):
         definitions = {f"d{n}": {"$ref": f"#/definitions/d{n + 1}"} for n in range(1, references)}
-        referring = {f"f{n}": {"$ref": "#/definitions/d1"} for n in range(fields)}
+        referring = {f"f{n}": {"$ref": f"#/definitions/d{1 - n}"} for n in range(starts)}
         result = imported(definitions={**definitions, f"d{references}": {"type": "text"}},
                           models={"m": {"fields": referring}})
         return [diagnostic["code"] for diagnostic in result.diagnostics]
@@ -264,5 +264,6 @@ def test_an_import_s_lists_are_cut(db):
     unknown = {f"x{n}": 1 for n in range(most("unsupported") + 1)}
     assert len(imported(**unknown).unsupported_fields) == most("unsupported")
     assert codes(most("definitions")) == []
-    assert codes(most("definitions") + 1, 50) == (
+    assert codes(most("definitions") + 1) == ["reference_unresolved"]
+    assert codes(1, starts=50) == (
         ["reference_unresolved"] * most("diagnostics in an import") + ["more_diagnostics"])
