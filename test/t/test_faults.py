@@ -212,3 +212,24 @@ def test_a_verified_table_changes(db, name):
     assert db.column(projection, then) == before
     assert db.run("SELECT * FROM incql.audit(%s)", checkpoint) == []
     assert "public.target" in db.value("SELECT string_agg(n::text, '') FROM incql.graph_nodes n")
+
+
+def test_a_recheck_sees_changes_under_partitions_that_passed(db):
+    db.run("CREATE TABLE copy AS TABLE target")
+    call(db, "verify", "t", "copy", "target", ["id"], ["day"])
+    assert call(db, "passes", "t")
+    for change, outcome, words in [
+        ("ALTER TABLE target RENAME TO other", "errored", '"public.target" does not exist'),
+        ("DROP TABLE target; CREATE SEQUENCE target", "errored", "not supported for sequences"),
+        ("ALTER TABLE copy DROP day; ALTER TABLE target DROP day", "errored", "in partition_by"),
+        ("ALTER TABLE target RENAME amount TO total", "unsupported", "Only in the target: total"),
+        ("ALTER TABLE target DROP amount, ADD amount int", "failed", ""),
+        ("ALTER TABLE target ALTER amount TYPE int USING 0", "failed", ""),
+        ("TRUNCATE target", "failed", ""),
+    ]:
+        db.run("BEGIN;" + change)
+        db.connection.notices.clear()
+        root = db.row("""SELECT * FROM incql.verify('t', options => '{"recheck_failed": true}')""")
+        assert root.outcome == outcome and not call(db, "passes", "t"), change
+        assert words in str(root.diagnostics) + "".join(db.connection.notices)
+        db.run("ROLLBACK")
