@@ -53,7 +53,7 @@ BEGIN
         format('%s:%s(%s)', kind, subject, (
             SELECT string_agg(CASE WHEN name ~ '[",()]' THEN to_json(name)::text ELSE name END, ','
                               ORDER BY CASE WHEN kind IN ('unique_key', 'primary_key_shape', 'non_null')
-                                            THEN name END COLLATE "C", place)
+                                            THEN convert_to(name, 'UTF8') END, place)
             FROM unnest(columns) WITH ORDINALITY AS listed (name, place)))
         || CASE WHEN params = '{}' AND profile = 'exact@1' THEN ''
                 ELSE '~' || left(encode(sha256(convert_to(params::text || profile, 'UTF8')), 'hex'), 16)

@@ -194,7 +194,10 @@ BEGIN
         -- Its "exact" need not be ours, and a gate that asks for ours must not take it.
         SELECT p.name, p.version INTO run.profile, run.profile_version
         FROM incql_internal.revise_profile(
-            format('%s.%s of %s', left(coalesce((claimed.state).profile, 'none'), 100),
+            format('%s.%s of %s',
+                   CASE WHEN length(convert_to((claimed.state).profile, 'UTF8')) > 400
+                        THEN incql_internal.fingerprint_of(to_jsonb((claimed.state).profile))
+                        ELSE coalesce((claimed.state).profile, 'none') END,
                    coalesce((claimed.state).context ->> 'profile_version', '0'), stored.store_id), NULL,
             NOT EXISTS (SELECT FROM unnest(claimed.states) c
                         WHERE (c.state).diagnostics @> '[{"code": "profile_not_exact"}]')) p;

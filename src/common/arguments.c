@@ -7,6 +7,7 @@
 
 #include "common/arguments.h"
 #include "common/arrays.h"
+#include "common/bytes.h"
 
 void
 require_argument(bool isnull, const char *name)
@@ -32,9 +33,12 @@ require_name(const char *value, const char *name)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s must not be empty", name), errdetail("It identifies something."),
 				errhint("Give it a value."));
-	if (strlen(value) > NAME_MAX_BYTES)
+
+	int bytes = portable_length(value, (int) strlen(value));
+
+	if (bytes > NAME_MAX_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("%s is too long", name),
-				errdetail("It has %zu bytes, and the limit is %d.", strlen(value), NAME_MAX_BYTES),
+				errdetail("It has %d bytes, and the limit is %d.", bytes, NAME_MAX_BYTES),
 				errhint("Use a shorter name, or a hash of this one."));
 }
 

@@ -10,6 +10,19 @@
 extern const char *to_utf8(const char *string, int *length);
 extern const char *from_utf8(const char *string, int *length);
 
+extern bool is_ascii(const char *string, int length);
+
+/*
+ * The bytes that count against a limit: those here or in UTF-8, whichever are more, so that a dump
+ * restores into a UTF-8 database. For the same reason it raises if the text has no UTF-8 form.
+ */
+extern int portable_length(const char *string, int length);
+
+/* These measure in UTF-8, so every database cuts alike. They return the string itself if it fits.
+ */
+extern const char *clip_to_characters(const char *string, int most);
+extern const char *clip_to_bytes(const char *string, int most);
+
 /* As strcmp(), but in an order that is the same in every database. */
 extern int compare_utf8(const char *a, const char *b);
 

@@ -8,6 +8,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
+#include "common/bytes.h"
 #include "common/json.h"
 #include "digest/case_fold.h"
 #include "digest/rules.h"
@@ -62,15 +63,6 @@ rules_from_json(const JsonbValue *options)
 	for (int digits = option_in_range(options, "timestamp_precision", 0, 6); digits < 6; digits++)
 		rules.time_unit = Max(rules.time_unit, 1) * 10;
 	return rules;
-}
-
-static bool
-is_ascii(const char *string, int length)
-{
-	for (int i = 0; i < length; i++)
-		if (IS_HIGHBIT_SET(string[i]))
-			return false;
-	return true;
 }
 
 static const char *

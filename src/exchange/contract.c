@@ -8,6 +8,7 @@
 #include "common/jsonapi.h"
 
 #include "common/arrays.h"
+#include "common/bytes.h"
 #include "common/query.h"
 #include "exchange/contract.h"
 #include "exchange/document_builder.h"
@@ -41,7 +42,7 @@ contract_begin(Import *import, const char *id, const char *status, const Jsonb *
 {
 	Contract *contract = palloc0(sizeof(Contract));
 
-	if (strlen(id) > CONTRACT_ID_MAX_BYTES)
+	if (portable_length(id, (int) strlen(id)) > CONTRACT_ID_MAX_BYTES)
 		value_refuse(import->root,
 					 psprintf("has an id longer than %d bytes", CONTRACT_ID_MAX_BYTES),
 					 "Shorten it.");

@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
@@ -21,7 +20,7 @@
 static int
 compare_key(const void *key, const void *item)
 {
-	return strcmp(key, (*(Value *const *) item)->key);
+	return compare_utf8(key, (*(Value *const *) item)->key);
 }
 
 bool
@@ -86,7 +85,7 @@ append_path(StringInfo path, const Value *value)
 
 	if (path->len > 0)
 		appendStringInfoChar(path, '.');
-	appendBinaryStringInfo(path, key, pg_mbcliplen(key, (int) strlen(key), PATH_KEY_MAX_BYTES));
+	appendStringInfoString(path, clip_to_bytes(key, PATH_KEY_MAX_BYTES));
 }
 
 char *
@@ -123,7 +122,7 @@ member_flag(const Value *object, const char *key, bool otherwise)
 static void
 limit_name(const Value *value, const char *name, const char *verb)
 {
-	if (strlen(name) > NAME_MAX_IMPORTED_BYTES)
+	if (portable_length(name, (int) strlen(name)) > NAME_MAX_IMPORTED_BYTES)
 		value_refuse(value, psprintf("%s longer than %d bytes", verb, NAME_MAX_IMPORTED_BYTES),
 					 "Shorten it.");
 }
@@ -315,7 +314,7 @@ coverage_add_path(Coverage *coverage, const char *path)
 	while (low < high)
 	{
 		int middle = (low + high) / 2;
-		int order = strcmp(path, list_nth(coverage->unsupported, middle));
+		int order = compare_utf8(path, list_nth(coverage->unsupported, middle));
 
 		if (order == 0)
 			return;

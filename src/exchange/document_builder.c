@@ -3,10 +3,10 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "common/bytes.h"
 #include "common/credentials.h"
 #include "common/errors.h"
 #include "exchange/document_builder.h"
@@ -30,9 +30,8 @@ require_within(int64 amount, int64 limit, const char *unit, int line)
 void
 builder_refuse_syntax(const Builder *builder, const char *cause)
 {
-	char *shown = without_credentials(pstrdup(cause));
+	const char *shown = clip_to_bytes(without_credentials(pstrdup(cause)), QUOTED_MAX_BYTES);
 
-	shown[pg_mbcliplen(shown, (int) strlen(shown), QUOTED_MAX_BYTES)] = '\0';
 	ereport(ERROR, errcode(ERRCODE_INCQL_DOCUMENT_SYNTAX),
 			errmsg("invalid %s at line %d", builder->is_yaml ? "YAML" : "JSON", builder->line),
 			errdetail("%s", shown), errhint("Mend the document there. Nothing was imported."));
@@ -188,7 +187,7 @@ compare_members(const void *a, const void *b)
 {
 	const Member *left = a;
 	const Member *right = b;
-	int order = strcmp(left->value->key, right->value->key);
+	int order = compare_utf8(left->value->key, right->value->key);
 
 	return order != 0 ? order : left->rank - right->rank;
 }

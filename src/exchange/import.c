@@ -3,11 +3,11 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
 #include "common/arguments.h"
 #include "common/arrays.h"
+#include "common/bytes.h"
 #include "common/compat.h"
 #include "common/errors.h"
 #include "common/pinned.h"
@@ -60,7 +60,7 @@ with_diagnostic(List *diagnostics, const Jsonb *added)
 void
 import_note(Import *import, const char *code, const char *message, const char *hint)
 {
-	char *clipped = pnstrdup(message, pg_mbcliplen(message, (int) strlen(message), NOTE_MAX_BYTES));
+	const char *clipped = clip_to_bytes(message, NOTE_MAX_BYTES);
 
 	import->diagnostics = with_diagnostic(import->diagnostics, diagnostic(code, clipped, hint));
 }

@@ -171,9 +171,12 @@ node_datum(FunctionCallInfo fcinfo, const NodeName *node)
 		nulls[column] = texts[column] == NULL;
 		if (nulls[column])
 			continue;
-		if (strlen(texts[column]) > NODE_NAME_MAX_BYTES)
+
+		int bytes = portable_length(texts[column], (int) strlen(texts[column]));
+
+		if (bytes > NODE_NAME_MAX_BYTES)
 			ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("a node's name is too long"),
-					errdetail("It has %zu bytes.", strlen(texts[column])),
+					errdetail("It has %d bytes.", bytes),
 					errhint("Keep names and namespaces within %d bytes.", NODE_NAME_MAX_BYTES));
 		values[column] = CStringGetTextDatum(texts[column]);
 	}

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "common/arrays.h"
+#include "common/bytes.h"
 #include "common/compat.h"
 #include "common/json.h"
 #include "types/diagnostics.h"
@@ -25,12 +26,38 @@ each_has_code(const JsonbValue *array)
 	return true;
 }
 
+/* A dump must restore into a UTF-8 database, where text can take three times the room. */
+static bool
+is_too_large(const Jsonb *diagnostics)
+{
+	if (VARSIZE(diagnostics) > DIAGNOSTICS_MAX_BYTES)
+		return true;
+	if (VARSIZE(diagnostics) < DIAGNOSTICS_MAX_BYTES / 4 || JB_ROOT_IS_SCALAR(diagnostics))
+		return false;
+
+	JsonbIterator *iterator = JsonbIteratorInit((JsonbContainer *) &diagnostics->root);
+	JsonbParseState *state = NULL;
+	JsonbValue *converted = NULL;
+	JsonbIteratorToken token;
+	JsonbValue value;
+
+	while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
+	{
+		bool is_scalar = token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM;
+
+		if (is_scalar && value.type == jbvString)
+			value.val.string.val = (char *) to_utf8(value.val.string.val, &value.val.string.len);
+		converted = pushJsonbValue(&state, token, is_scalar ? &value : NULL);
+	}
+	return VARSIZE(JsonbValueToJsonb(converted)) > DIAGNOSTICS_MAX_BYTES;
+}
+
 void
 diagnostics_validate(const Jsonb *diagnostics)
 {
 	JsonbValue *root = json_root(diagnostics);
 
-	if (VARSIZE(diagnostics) > DIAGNOSTICS_MAX_BYTES ||
+	if (is_too_large(diagnostics) ||
 		(json_is_array(root) && JB_ROOT_COUNT(diagnostics) > DIAGNOSTICS_MAX_COUNT))
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("diagnostics are too large"),
 				errdetail("A record holds at most %d diagnostics, in %d bytes.",

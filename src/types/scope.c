@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "fmgr.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
 #include "common/bytes.h"
@@ -96,10 +95,11 @@ void
 scope_validate(const char *scope, int length)
 {
 	int depth = 0;
+	int bytes = portable_length(scope, length);
 
-	if (length > SCOPE_MAX_BYTES)
+	if (bytes > SCOPE_MAX_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("scope is too long"),
-				errdetail("It has %d bytes, and the limit is %d.", length, SCOPE_MAX_BYTES),
+				errdetail("It has %d bytes, and the limit is %d.", bytes, SCOPE_MAX_BYTES),
 				errhint("incql.child_scope() shortens long values."));
 
 	for (int start = 0; start <= length;)
@@ -138,19 +138,18 @@ scope_parent_length(const char *scope, int length)
 static void
 scope_append_name(StringInfo scope, const char *name)
 {
-	int length = (int) strlen(name);
-	bool cut = pg_mbcharcliplen(name, length, LONGEST_WHOLE_TEXT) < length;
-	int kept = cut ? pg_mbcharcliplen(name, length, KEPT_WHEN_CUT) : length;
+	bool cut = clip_to_characters(name, LONGEST_WHOLE_TEXT) != name;
 
-	for (int i = 0; i < kept; i++)
+	for (const char *c = cut ? clip_to_characters(name, KEPT_WHEN_CUT) : name; *c != '\0'; c++)
 	{
-		if (needs_escape(name[i]))
-			appendStringInfo(scope, "%%%02X", (unsigned char) name[i]);
+		if (needs_escape(*c))
+			appendStringInfo(scope, "%%%02X", (unsigned char) *c);
 		else
-			appendStringInfoChar(scope, name[i]);
+			appendStringInfoChar(scope, *c);
 	}
 	if (cut)
-		appendStringInfo(scope, "%s%.*s", CUT_MARK, CUT_HASH_DIGITS, text_sha256(name, length));
+		appendStringInfo(scope, "%s%.*s", CUT_MARK, CUT_HASH_DIGITS,
+						 text_sha256(name, (int) strlen(name)));
 }
 
 void
