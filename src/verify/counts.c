@@ -31,10 +31,13 @@ bound_value(Draft *draft, const JsonbValue *value, const char *type)
 	return psprintf("CAST(%s AS %s)", args_bind(&draft->args, arg_text(scalar_text(value))), type);
 }
 
+/* The name is qualified, or a column of the subject could take its place. */
 static char *
-listed_values(Draft *draft, const Claim *claim)
+listed_values(Draft *draft, const Claim *claim, const Column *column)
 {
-	return psprintf("jsonb_array_elements_text(%s -> 'values')",
+	const char *value = draft_packed_as(draft, column, "listed.value");
+
+	return psprintf("%s FROM jsonb_array_elements_text(%s -> 'values') AS listed (value)", value,
 					args_bind(&draft->args, arg_jsonb(claim->params)));
 }
 
@@ -50,10 +53,9 @@ count_unaccepted(Draft *draft, const Claim *claim)
 	List *columns = draft_columns(draft, claim->columns);
 
 	return each_row(draft, columns,
-					psprintf("NOT %s AND %s NOT IN (SELECT %s FROM %s AS v)",
+					psprintf("NOT %s AND %s NOT IN (SELECT %s)",
 							 draft_null_test(draft, columns, ""), draft_packed(draft, columns),
-							 draft_packed_as(draft, linitial(columns), "v"),
-							 listed_values(draft, claim)));
+							 listed_values(draft, claim, linitial(columns))));
 }
 
 static Count
@@ -279,8 +281,7 @@ count_uncovered(Draft *draft, const Claim *claim)
 
 	if (is_listed)
 	{
-		expected = psprintf("SELECT DISTINCT %s FROM %s AS v", draft_packed_as(draft, column, "v"),
-							listed_values(draft, claim));
+		expected = psprintf("SELECT DISTINCT %s", listed_values(draft, claim, column));
 		found = draft_packed(draft, columns);
 	}
 	else

@@ -46,6 +46,21 @@ SELECT is(found('empty', kind, columns, params),
           CASE in_empty WHEN 0 THEN 'passed' ELSE 'failed' END || ' verified ' || in_empty,
           kind || ' of no rows') FROM cases;
 
+-- The names that the counting queries use for themselves.
+CREATE FUNCTION found_as(name text, c cases) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE VIEW renamed AS SELECT %I AS %I, line FROM bad', c.columns[1], name);
+    RAISE SQLSTATE 'ZZ000' USING MESSAGE = found('renamed', c.kind, ARRAY[name], c.params);
+EXCEPTION WHEN SQLSTATE 'ZZ000' THEN
+    RETURN SQLERRM;
+END
+$$;
+SELECT is(array_agg(DISTINCT found_as(name, c)), ARRAY['failed verified ' || in_bad],
+          kind || ' fails whatever its column is called')
+FROM cases c, unnest('{t,v,r,l,k,n,value,listed,part,rank,place,parents}'::text[]) name
+WHERE cardinality(columns) = 1 AND kind <> 'referential_completeness' AND (params @> '{"to": ["tag"]}') IS NOT TRUE
+GROUP BY kind, columns, params, in_bad;
+
 SELECT is(found('good', 'foreign_key_relationship', '{id}', '{"references": "parent", "referenced_columns": ["n"]}'),
           'failed verified 2', 'a foreign key needs exactly one parent');
 SELECT is(found('bad', 'foreign_key_relationship', '{id,ref}',
