@@ -40,7 +40,8 @@ survey_create(void)
 	return survey;
 }
 
-SurveyGroup *
+/* Adds the group if it is new. */
+static SurveyGroup *
 survey_group(Survey *survey, const char *scope)
 {
 	Interned *entry = intern_bytes(survey->by_scope, scope, (int) strlen(scope));
