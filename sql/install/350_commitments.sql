@@ -100,10 +100,11 @@ COMMENT ON FUNCTION incql.commit_relation IS
     'Commits to a relation''s rows as a Merkle tree sorted by key, and returns the signed root.';
 GRANT EXECUTE ON FUNCTION incql.commit_relation TO incql_writer;
 
--- A proof that lacks only its evidence, and the relation to read for that.
+-- A proof that lacks only its evidence, and the relation to read for that. needs_trust says that the
+-- commitment chose one that can run code. Its author is whoever first recorded it here.
 CREATE FUNCTION incql_internal.range_to_prove(
     commitment text, from_key text[], to_key text[], relation regclass,
-    OUT proof jsonb, OUT relation_id bigint)
+    OUT proof jsonb, OUT relation_id bigint, OUT needs_trust boolean, OUT author text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     document CONSTANT jsonb := incql_internal.read_commitment(commitment);
@@ -118,6 +119,9 @@ BEGIN
             ERRCODE = 'undefined_table', DETAIL = 'A proof is made from the committed rows.',
             HINT = 'Give as relation a copy of them.';
     END IF;
+    needs_trust := relation IS NULL AND incql_internal.can_run_code(relation_id::oid);
+    author := (SELECT c.recorded_by FROM incql.commitments c
+               WHERE c.name = incql_internal.document_name(proof -> 'commitment') ORDER BY c.id LIMIT 1);
 END
 $$;
 

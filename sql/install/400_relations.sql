@@ -65,29 +65,63 @@ BEGIN ATOMIC
     LIMIT 1;
 END;
 
+-- Whether the relation has rows or columns that the role may not read. A role that is gone reads none.
+CREATE FUNCTION incql_internal.is_hidden_from(relation oid, role_name text) RETURNS boolean
+LANGUAGE sql STABLE STRICT
+RETURN NOT EXISTS (
+    SELECT FROM pg_roles r, pg_class c
+    WHERE r.rolname = role_name AND c.oid = relation AND has_table_privilege(r.oid, c.oid, 'SELECT')
+      AND (NOT c.relrowsecurity OR r.rolsuper OR r.rolbypassrls
+           OR (NOT c.relforcerowsecurity AND pg_has_role(r.oid, c.relowner, 'USAGE'))));
+
+-- Whether reading the relation can run code that a user wrote. The planner evaluates the expressions
+-- of indexes, constraints, statistics and partition keys, and a type brings its casts and checks.
+-- Built-in functions leave no dependency, and only a superuser can add one in C.
+CREATE FUNCTION incql_internal.can_run_code(relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    tables CONSTANT oid[] := ARRAY(SELECT incql_internal.relations_beneath(relation)
+                                   UNION SELECT pg_partition_ancestors(relation)::oid);
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_class WHERE oid = ANY (tables) AND relkind IN ('v', 'f')) OR EXISTS (
+        WITH RECURSIVE used (class, id) AS (
+            SELECT 'pg_class'::regclass::oid, unnest(tables)
+            UNION
+            SELECT d.classid, d.objid FROM pg_depend d
+            WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = ANY (tables)
+              AND d.classid IN ('pg_class'::regclass, 'pg_constraint'::regclass, 'pg_statistic_ext'::regclass)
+            UNION
+            SELECT 'pg_attrdef'::regclass::oid, d.oid FROM pg_attrdef d
+            JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.adrelid, d.adnum)
+            WHERE d.adrelid = ANY (tables) AND a.attgenerated = 'v'
+            UNION
+            SELECT further.* FROM used u, LATERAL (
+                SELECT d.refclassid, d.refobjid FROM pg_depend d
+                WHERE (d.classid, d.objid) = (u.class, u.id)
+                  AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
+                UNION ALL
+                SELECT d.classid, d.objid FROM pg_depend d
+                WHERE u.class = 'pg_type'::regclass AND (d.refclassid, d.refobjid) = (u.class, u.id)
+                  AND d.classid = 'pg_cast'::regclass
+                UNION ALL
+                SELECT 'pg_class'::regclass::oid, t.typrelid FROM pg_type t
+                WHERE u.class = 'pg_type'::regclass AND t.oid = u.id AND t.typrelid <> 0) further
+        )
+        SELECT FROM used u
+        WHERE CASE u.class
+            WHEN 'pg_proc'::regclass THEN (SELECT l.lanname NOT IN ('c', 'internal') FROM pg_proc p
+                                           JOIN pg_language l ON l.oid = p.prolang WHERE p.oid = u.id)
+            -- A domain's check is run, not just planned, so even a built-in function can do harm.
+            WHEN 'pg_type'::regclass THEN EXISTS (SELECT FROM pg_constraint c
+                                                  WHERE c.contypid = u.id AND c.contype = 'c') END);
+END
+$$;
+
 -- Whether reading the relation on another role's say-so could run that role's code, or put on record
--- what that role may not see. The planner evaluates the expressions of a table's indexes,
--- constraints, statistics and partition key; built-in functions leave no dependency.
+-- what that role may not see.
 CREATE FUNCTION incql_internal.needs_trust(relation oid, author text) RETURNS boolean
 LANGUAGE sql STABLE STRICT
-RETURN EXISTS (SELECT FROM pg_roles r
-               WHERE r.rolname = author AND NOT has_table_privilege(r.oid, relation, 'SELECT'))
-    OR EXISTS (
-        SELECT FROM incql_internal.relations_beneath(relation) AS beneath
-        JOIN pg_class c ON c.oid = beneath
-        WHERE c.relkind IN ('v', 'f') OR EXISTS (
-            SELECT FROM (SELECT 'pg_class'::regclass::oid, c.oid
-                         UNION ALL
-                         SELECT d.classid, d.objid FROM pg_depend d
-                         WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid
-                           AND d.classid IN ('pg_class'::regclass, 'pg_constraint'::regclass,
-                                             'pg_statistic_ext'::regclass)
-                         UNION ALL
-                         SELECT 'pg_attrdef'::regclass::oid, d.oid FROM pg_attrdef d
-                         JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.adrelid, d.adnum)
-                         WHERE d.adrelid = c.oid AND a.attgenerated = 'v') AS part (class, id)
-            JOIN pg_depend used ON (used.classid, used.objid) = (part.class, part.id)
-            WHERE used.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)));
+RETURN incql_internal.is_hidden_from(relation, author) OR incql_internal.can_run_code(relation);
 
 -- Changes when the relation is made anew, emptied or rewritten, or gets other columns.
 CREATE FUNCTION incql_internal.layout(relation oid) RETURNS text

@@ -191,7 +191,8 @@ RETURN CASE WHEN binding.relation IS NOT NULL
                   WHERE parts IS NOT NULL) END;
 
 CREATE VIEW incql_internal.live_bindings AS
-SELECT b AS binding, b.namespace, a.id AS artifact_id, a.name AS artifact, a.is_restricted
+SELECT b AS binding, b.namespace, a.id AS artifact_id, a.name AS artifact, a.is_restricted,
+       a.recorded_by
 FROM incql_internal.binding_records b JOIN incql_internal.live_artifacts a ON a.id = b.artifact_id;
 
 -- States binds_to, in the binding's name, for the outside nodes recorded after a given record.

@@ -21,11 +21,11 @@ COMMENT ON COLUMN incql.contract_clauses.scope IS 'Where incql.verify_contract()
 GRANT SELECT ON incql.contract_clauses TO incql_reader;
 
 -- A binding of the contract's own name for a dataset comes before those of its servers' names.
-CREATE FUNCTION incql_internal.dataset_relations(
+CREATE FUNCTION incql_internal.dataset_bindings(
     contract incql_internal.live_artifacts, dataset text, with_restricted boolean)
-RETURNS text[] LANGUAGE sql STABLE
+RETURNS TABLE (relation text, author text) LANGUAGE sql STABLE ROWS 1
 BEGIN ATOMIC
-    SELECT array_agg(DISTINCT local_name)
+    SELECT local_name, b.recorded_by
     FROM (SELECT 1, (contract).name, dataset
           UNION ALL
           SELECT 2, place ->> 'namespace', place ->> 'name'
@@ -35,7 +35,7 @@ BEGIN ATOMIC
     JOIN incql_internal.live_bindings b ON b.namespace = outside.namespace COLLATE "C",
          incql_internal.bound_name(b.binding, outside.name) local_name
     WHERE local_name IS NOT NULL AND (with_restricted OR NOT b.is_restricted)
-    GROUP BY preference ORDER BY preference LIMIT 1;
+    ORDER BY preference FETCH FIRST ROW WITH TIES;
 END;
 
 -- relations are those that the clause's dataset is bound to. claim has the params of the constraint
@@ -47,8 +47,9 @@ BEGIN ATOMIC
     WITH clauses AS MATERIALIZED (
         SELECT * FROM incql.contract_clauses c WHERE c.artifact_id = (document).id
     ), bindings (by_dataset) AS MATERIALIZED (
-        SELECT jsonb_object_agg(dataset, coalesce(
-                   incql_internal.dataset_relations(document, dataset, with_restricted), '{}'))
+        SELECT jsonb_object_agg(dataset, ARRAY(
+                   SELECT DISTINCT relation
+                   FROM incql_internal.dataset_bindings(document, dataset, with_restricted) ORDER BY 1))
         FROM (SELECT DISTINCT dataset FROM clauses WHERE dataset IS NOT NULL) datasets
     )
     SELECT ROW(c.*)::incql.contract_clauses, ARRAY(SELECT jsonb_array_elements_text(by_dataset -> c.dataset)),
@@ -197,6 +198,18 @@ BEGIN
     RETURN contract;
 END
 $$;
+
+-- Who bound the contract to which relation, and whether they must be trusted for it to be read.
+CREATE FUNCTION incql_internal.contract_bindings(id text)
+RETURNS TABLE (relation bigint, author text, needs_trust boolean) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT bound::oid::bigint, b.author, incql_internal.needs_trust(bound, b.author)
+    FROM incql_internal.contract_named(id) contract,
+         LATERAL (SELECT DISTINCT dataset FROM incql.contract_clauses c
+                  WHERE c.artifact_id = contract.id AND dataset IS NOT NULL) datasets,
+         incql_internal.dataset_bindings(contract, dataset, incql_internal.sees_restricted()) b,
+         to_regclass(b.relation) AS bound;
+END;
 
 -- Opens a run, and gives a row for each of its leaves, by dataset. Service levels are not about rows.
 CREATE FUNCTION incql_internal.open_contract_run(id text, run_sql boolean)

@@ -100,6 +100,14 @@ require_readable(Oid relation)
 }
 
 bool
+is_trusted_author(const char *author)
+{
+	Oid author_id = author != NULL ? get_role_oid(author, true) : InvalidOid;
+
+	return OidIsValid(author_id) && has_privs_of_role(author_id, GetUserId());
+}
+
+bool
 relkind_has_rows(char kind)
 {
 	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||

@@ -16,6 +16,9 @@ extern void sandbox_run(const List *relations, void (*work)(void *), void *argum
 /* Raises the server's own error unless the caller may read some column of the relation. */
 extern void require_readable(Oid relation);
 
+/* Whether the role has the current user's rights anyway, and so gains nothing by borrowing them. */
+extern bool is_trusted_author(const char *author);
+
 /* Whether it is a kind of relation that a check can read. */
 extern bool relkind_has_rows(char kind);
 

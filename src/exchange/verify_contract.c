@@ -269,6 +269,25 @@ record_all(const Checkup *checkup, int64 service_levels)
 	}
 }
 
+/* The caller names only the contract. Whoever bound it chose the relations. */
+static void
+require_trusted_bindings(const char *contract, const List *relations)
+{
+	const Rows *bindings =
+		query_write("SELECT * FROM incql_internal.contract_bindings($1)", ARGS(arg_text(contract)));
+	List *untrusted = list_copy(relations);
+
+	for (int row = 0; row < bindings->count; row++)
+		if (!rows_bool(bindings, row, 2) || is_trusted_author(rows_text(bindings, row, 1)))
+			untrusted = list_delete_oid(untrusted, (Oid) rows_int8(bindings, row, 0));
+	if (untrusted != NIL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("contract \"%s\" would read %s with your rights, by another role's choice",
+					   contract, qualified_name(linitial_oid(untrusted))),
+				errdetail("That relation can run code, or the role that bound it may not read it."),
+				errhint("Have the binding retracted, and declare it yourself."));
+}
+
 PG_FUNCTION_INFO_V1(incql_verify_contract);
 Datum
 incql_verify_contract(PG_FUNCTION_ARGS)
@@ -281,6 +300,7 @@ incql_verify_contract(PG_FUNCTION_ARGS)
 	bool isnull;
 
 	read_clauses(leaves, &checkup);
+	require_trusted_bindings(contract, checkup.relations);
 	sandbox_run(checkup.relations, check_all, &checkup);
 	checkup.snapshot = capture_relations(checkup.relations, checkup.here);
 	record_all(&checkup, rows_int8(leaves, 0, LEAF_SERVICE_LEVELS));

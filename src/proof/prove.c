@@ -215,6 +215,12 @@ incql_prove_range(PG_FUNCTION_ARGS)
 	Jsonb *proof = rows_jsonb(claim, 0, 0);
 	ProofRequest request = {.proof = json_root(proof), .relation = (Oid) rows_int8(claim, 0, 1)};
 
+	if (rows_bool(claim, 0, 2) && !is_trusted_author(rows_text(claim, 0, 3)))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("the commitment would run another role's SQL with your rights"),
+				errdetail("You did not make it, and %s can run code.",
+						  qualified_name(request.relation)),
+				errhint("Give the relation yourself."));
 	sandbox_run(list_make1_oid(request.relation), prove, &request);
 
 	Rows *written =

@@ -4,8 +4,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "utils/acl.h"
+#include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -34,9 +33,7 @@ struct Prepared
 void
 require_trusted_author(const char *author, const char *what)
 {
-	Oid author_id = get_role_oid(author, true);
-
-	if (!OidIsValid(author_id) || !has_privs_of_role(author_id, GetUserId()))
+	if (!is_trusted_author(author))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("%s would run another role's SQL with your rights", what),
 				errdetail("\"%s\" defined it, and it has expressions, or reads a relation that can "
