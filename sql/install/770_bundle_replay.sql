@@ -89,7 +89,8 @@ $$;
 
 CREATE FUNCTION incql_internal.reduce_given(
     assertion text, revision integer, required_checks text[], profile text, profile_version integer,
-    profile_is_exact boolean, other_profiles_run bigint, as_of timestamptz, by_scope incql.observations[])
+    profile_is_exact boolean, side_profiles_differ boolean, other_profiles_run bigint, as_of timestamptz,
+    by_scope incql.observations[])
 RETURNS SETOF incql.projection LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_reduce_given';
 
 -- The revision of each assertion that was current at a time.
@@ -109,6 +110,7 @@ RETURNS SETOF incql.projection LANGUAGE sql STABLE AS $$
         WHERE origin <> 'approval' AND recorded_at <= as_of
     ), latest AS (
         SELECT DISTINCT ON (assertion_id) assertion_id, profile, profile_version,
+               source_profile <> target_profile AS sides_differ,
                max(id + 1) FILTER (WHERE profiles <> newest) OVER (PARTITION BY assertion_id) AS other_run
         FROM (SELECT *, first_value(profiles) OVER (PARTITION BY assertion_id ORDER BY id DESC) AS newest
               FROM runs) ranked
@@ -128,8 +130,8 @@ RETURNS SETOF incql.projection LANGUAGE sql STABLE AS $$
     LEFT JOIN latest ON latest.assertion_id = a.id LEFT JOIN facts ON facts.assertion_id = a.id
     LEFT JOIN profiles p ON (p.name, p.version) = (latest.profile, latest.profile_version),
          incql_internal.reduce_given(a.name, a.revision, a.required_checks, p.name, coalesce(p.version, 0),
-                                     p.is_exact IS NOT FALSE, coalesce(latest.other_run, 0), as_of,
-                                     coalesce(facts.by_scope, '{}')) s
+                                     p.is_exact IS NOT FALSE, latest.sides_differ IS TRUE,
+                                     coalesce(latest.other_run, 0), as_of, coalesce(facts.by_scope, '{}')) s
     WHERE a.kind <> 'set';
 $$;
 

@@ -169,6 +169,11 @@ add_rewrites(JsonBuilder *out, const CheckPlan *plan)
 		add_rewrite(out, "roll-up of partitions",
 					"Each row lies in one partition, and the partitions are listed from the rows.",
 					NIL);
+	if (plan->situation->is_partial && strategy != NO_STRATEGY)
+		add_rewrite(out, "narrowed scope",
+					"Nothing is assumed of the rest: each verdict keeps its own snapshot and "
+					"watermark.",
+					NIL);
 	json_end(out);
 }
 

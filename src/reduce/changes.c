@@ -46,9 +46,10 @@ static const char *const select_memos =
 char *
 stored_basis(const Evidence *evidence)
 {
-	return psprintf("%d %lld %lld %d %d %s", RULE_VERSION, (long long) evidence->assertion_id,
+	return psprintf("%d %lld %lld %d %d %d %s", RULE_VERSION, (long long) evidence->assertion_id,
 					(long long) evidence->other_profiles_run, evidence->profile_is_exact,
-					evidence->profile_version, evidence->profile != NULL ? evidence->profile : "");
+					evidence->side_profiles_differ, evidence->profile_version,
+					evidence->profile != NULL ? evidence->profile : "");
 }
 
 static Change *

@@ -97,6 +97,7 @@ typedef struct Evidence
 	const char *profile; /* NULL before the first run */
 	int32 profile_version;
 	bool profile_is_exact;
+	bool side_profiles_differ;
 	int64 other_profiles_run;			/* just above the latest run under other profiles, or 0 */
 	const struct ContextFilter *filter; /* if the caller asked for a context */
 	const struct GivenRows *given;		/* read in place of the table, if it is not NULL */

@@ -19,7 +19,8 @@ static const char *const select_revision =
 	" AND other.id < r.id AND other.origin <> 'approval'"
 	" AND (other.profile, other.profile_version, other.source_profile, other.target_profile)"
 	" IS DISTINCT FROM (r.profile, r.profile_version, r.source_profile, r.target_profile)"
-	" ORDER BY other.id DESC LIMIT 1), 0)"
+	" ORDER BY other.id DESC LIMIT 1), 0),"
+	" (r.source_profile <> r.target_profile) IS TRUE"
 	" FROM incql_internal.find_assertion($1, $2) latest"
 	" JOIN incql.assertions a ON a.name = latest.name AND a.revision <= latest.revision"
 	" AND a.revision = coalesce($3, latest.revision)"
@@ -64,6 +65,7 @@ evidence_load(const char *assertion, View view)
 		.profile = rows_text(rows, 0, 5),
 		.profile_version = (int32) rows_int8(rows, 0, 6),
 		.profile_is_exact = rows_bool(rows, 0, 7),
+		.side_profiles_differ = rows_bool(rows, 0, 9),
 		.other_profiles_run = view.context == NULL ? rows_int8(rows, 0, 8) : 0,
 		.filter =
 			view.context != NULL ? memcpy(palloc(sizeof(filter)), &filter, sizeof(filter)) : NULL,

@@ -282,6 +282,8 @@ reduce_existing(const Evidence *evidence, ScopeState *state, const Standing *sta
 		reduce_parent(state);
 	if (node->parent == NULL && !evidence->profile_is_exact)
 		say(state, "profile_not_exact");
+	if (node->parent == NULL && evidence->side_profiles_differ)
+		say(state, "profiles_differ");
 	collect_shown(state, standing);
 	if (evidence->filter != NULL)
 		mark_if_replaced(evidence, state,

@@ -31,6 +31,7 @@ static const struct
 	{"population_shrank", "A complete, checked run no longer has a scope that had failed."},
 	{"population_undeclared", "No run has declared how many children this scope has."},
 	{"profile_not_exact", "The profile is not known to compare exactly. See incql.profiles."},
+	{"profiles_differ", "The source and the target have different profiles. See incql.runs."},
 	{"recheck_revoked", "The verdict that displaced a failure has been revoked."},
 	{"spans_contexts", "The evidence comes from more than one snapshot or watermark."},
 	{"waiver_expired", "A waiver for this has expired."},
