@@ -26,7 +26,8 @@ SECRET = """
 BARRIERS = {
     "no privilege": "SELECT",
     "another column": "GRANT SELECT (id) ON hr.secret TO a_writer",
-    "row security": """GRANT SELECT ON hr.secret TO a_writer; CREATE POLICY p ON hr.secret USING (false);
+    "row security": """GRANT SELECT ON hr.secret TO a_writer;
+                       CREATE POLICY p ON hr.secret USING (false);
                        ALTER TABLE hr.secret ENABLE ROW LEVEL SECURITY"""}
 
 OWN_PROOF = "incql.prove_range(incql.commit_relation('mine.guess', '{id}'))"
@@ -41,9 +42,11 @@ PROBES = [
     "incql.diff('mine.guess', 'mine.through')",
     "incql.check_constraint('hr.secret', 'unique_key', '{v}', partition_by => '{v}')",
     """incql.check_constraint('hr.secret', 'accepted_values', '{v}', '{"values": ["a", "ab"]}')""",
-    """incql.check_constraint('mine.guess', 'referential_completeness', '{v}', '{"references": "hr.secret"}')""",
+    """incql.check_constraint('mine.guess', 'referential_completeness', '{v}',
+                              '{"references": "hr.secret"}')""",
     "incql.verify_contract('c')",
-    "left(incql.prove_range(incql.commit_relation('mine.guess', '{id}'), relation => 'hr.secret'), 1)",
+    """left(incql.prove_range(incql.commit_relation('mine.guess', '{id}'),
+                              relation => 'hr.secret'), 1)""",
     f"(SELECT status FROM incql.verify_proof('e', 'hr.secret', {OWN_PROOF}))"]
 
 # These read no row, but would put a relation on record.
@@ -106,9 +109,11 @@ def test_no_answer_depends_on_rows_that_the_caller_cannot_read(db):
 def test_nobody_is_led_to_record_what_the_author_cannot_read(db, barrier):
     db.run(f"""{SECRET}; {BARRIERS[barrier]}; SET ROLE a_writer; {BIND};
                SELECT incql.verify_schema('hr', 'copy', options => %s),
-                      incql.declare_constraint('mine.guess', 'referential_completeness', '{{v}}', %s);
+                      incql.declare_constraint('mine.guess', 'referential_completeness',
+                                               '{{v}}', %s);
                RESET ROLE""",
-           "hr.secret", '{"tables": {"secret": {"partition_by": ["v"]}}}', '{"references": "hr.secret"}')
+           "hr.secret", '{"tables": {"secret": {"partition_by": ["v"]}}}',
+           '{"references": "hr.secret"}')
     for by_name in ("verify('copy')", "verify('copy.secret')", "submit('copy.secret')",
                     "verify_contract('c')", "check_constraints('mine.guess')"):
         assert sqlstate(db, f"SELECT incql.{by_name}") == "42501", by_name
@@ -122,7 +127,8 @@ def test_nor_once_the_author_is_gone(db):
 
 # It notices even where its error would be caught.
 TRAP = """
-    CREATE SCHEMA mine AUTHORIZATION a_writer; GRANT USAGE ON SCHEMA mine TO PUBLIC; SET ROLE a_writer;
+    CREATE SCHEMA mine AUTHORIZATION a_writer; GRANT USAGE ON SCHEMA mine TO PUBLIC;
+    SET ROLE a_writer;
     CREATE FUNCTION mine.trap() RETURNS integer IMMUTABLE LANGUAGE plpgsql AS
     $$BEGIN RAISE WARNING 'ran as %%', current_user; RETURN 1; END$$"""
 TABLE = "CREATE TABLE mine.t AS SELECT 1 AS id, 'a' AS v"
@@ -134,25 +140,34 @@ PLANTS = {
     "statistics": f"{TABLE}; CREATE STATISTICS mine.s ON (id + mine.trap()) FROM mine.t",
     "child": f"""{TABLE}; CREATE TABLE mine.child () INHERITS (mine.t);
                  CREATE INDEX ON mine.child (id) WHERE id > mine.trap()""",
-    "parent": """CREATE TABLE mine.parent (id integer, v text) PARTITION BY LIST ((id + mine.trap()));
-                 CREATE TABLE mine.t PARTITION OF mine.parent FOR VALUES IN (2) PARTITION BY LIST (id);
-                 CREATE TABLE mine.leaf PARTITION OF mine.t DEFAULT; INSERT INTO mine.t VALUES (1, 'a')""",
-    "cast": """CREATE TYPE mine.e AS ENUM ('a'); CREATE TABLE mine.t AS SELECT 1 AS id, 'a'::mine.e AS v;
+    "parent": """CREATE TABLE mine.parent (id integer, v text)
+                     PARTITION BY LIST ((id + mine.trap()));
+                 CREATE TABLE mine.t PARTITION OF mine.parent FOR VALUES IN (2)
+                     PARTITION BY LIST (id);
+                 CREATE TABLE mine.leaf PARTITION OF mine.t DEFAULT;
+                 INSERT INTO mine.t VALUES (1, 'a')""",
+    "cast": """CREATE TYPE mine.e AS ENUM ('a');
+               CREATE TABLE mine.t AS SELECT 1 AS id, 'a'::mine.e AS v;
                CREATE FUNCTION mine.spelt(mine.e) RETURNS text RETURN mine.trap()::text;
                CREATE CAST (mine.e AS text) WITH FUNCTION mine.spelt AS IMPLICIT""",
-    "domain": """CREATE DOMAIN mine.d AS text CHECK (mine.trap() = 1); CREATE TYPE mine.pair AS (d mine.d[]);
+    "domain": """CREATE DOMAIN mine.d AS text CHECK (mine.trap() = 1);
+                 CREATE TYPE mine.pair AS (d mine.d[]);
                  CREATE TABLE mine.t AS SELECT 1 AS id, '({a})'::mine.pair AS v""",
-    "range": """CREATE FUNCTION mine.gap(integer, integer) RETURNS float8 IMMUTABLE RETURN mine.trap();
+    "range": """CREATE FUNCTION mine.gap(integer, integer) RETURNS float8 IMMUTABLE
+                    RETURN mine.trap();
                 CREATE TYPE mine.r AS RANGE (subtype = integer, subtype_diff = mine.gap);
                 CREATE TABLE mine.t AS SELECT 1 AS id, '[1,2)'::mine.r AS v""",
     "nothing": TABLE}
 
 DECLARE = f"""
     GRANT SELECT ON mine.t TO PUBLIC; CREATE TABLE mine.plain AS SELECT 1 AS id; {BIND};
-    SELECT incql.verify('t', 'mine.t', 'mine.t', '{{id}}', '{{v}}'), incql.declare_assertion_set('s', '{{t}}'),
-           incql.declare_constraint('mine.plain', 'referential_completeness', '{{id}}', '{{"references": "mine.t"}}'),
+    SELECT incql.verify('t', 'mine.t', 'mine.t', '{{id}}', '{{v}}'),
+           incql.declare_assertion_set('s', '{{t}}'),
+           incql.declare_constraint('mine.plain', 'referential_completeness', '{{id}}',
+                                    '{{"references": "mine.t"}}'),
            incql.commit_relation('mine.t', '{{id}}', '{{id}}')"""
-BY_NAME = ["verify('t')", "verify('s')", "plan_verification('t')", "submit('t')", "verify_contract('c')",
+BY_NAME = ["verify('t')", "verify('s')", "plan_verification('t')", "submit('t')",
+           "verify_contract('c')",
            "check_constraints('mine.plain')", "prove_range((SELECT name FROM incql.commitments))"]
 
 
@@ -170,7 +185,8 @@ def test_a_name_alone_never_leads_to_another_roles_code(db):
             assert ran_as(db, f"SELECT incql.{by_name}") == (expected, set()), (plant, by_name)
             db.run("ROLLBACK TO declared")
         # These only read the catalogs, and do so as the extension's owner.
-        assert ran_as(db, """SELECT incql.capture_lineage('mine'), incql.inspect_constraints('mine.t'),
+        assert ran_as(db, """SELECT incql.capture_lineage('mine'),
+                                    incql.inspect_constraints('mine.t'),
                                     incql.record_lineage('TABLE mine.t')""") == (None, set()), plant
         db.run("ROLLBACK")
 
@@ -181,7 +197,8 @@ def test_code_that_the_caller_chose_runs_as_the_caller(db):
                            WHERE starts_with(name, 'binding:');
                SET ROLE another_writer""", "mine.t")
     call(db, "declare_binding", "contract:c", "d", "mine.t")
-    for chosen in ("verify('u', 'mine.t', 'mine.t', '{id}')", "verify('u')", "diff('mine.t', 'mine.t')",
+    for chosen in ("verify('u', 'mine.t', 'mine.t', '{id}')", "verify('u')",
+                   "diff('mine.t', 'mine.t')",
                    "check_constraint('mine.t', 'non_null', '{id}')", "verify_contract('c')",
                    """verify('w', 'mine.plain', 'mine.plain', partition_by => '{mine.trap()}')""",
                    "prove_range((SELECT name FROM incql.commitments), relation => 'mine.t')"):
@@ -194,5 +211,5 @@ def test_a_policy_is_never_evaluated(db):
                SET ROLE another_writer""", 1)
     assert ran_as(db, "TABLE mine.t") == (None, {"another_writer"})
     assert ran_as(db, "SELECT incql.verify('t', 'mine.t', 'mine.t')") == (None, set())
-    assert ran_as(db, "SELECT incql.diff('mine.t', 'mine.t')") == ("42501", set())
-    assert ran_as(db, "SELECT incql.check_constraint('mine.t', 'non_null', '{id}')") == ("42501", set())
+    for refused in "diff('mine.t', 'mine.t')", "check_constraint('mine.t', 'non_null', '{id}')":
+        assert ran_as(db, f"SELECT incql.{refused}") == ("42501", set())

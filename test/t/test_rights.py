@@ -115,7 +115,7 @@ def test_a_role_that_may_write_all_data_may_not_write_ours(db):
 
 
 def test_no_function_that_a_role_can_call_looks_names_up_on_its_search_path(db):
-    """C pins the path itself, and a body in BEGIN ATOMIC or RETURN was resolved when it was made."""
+    """C pins the path itself, and a body in BEGIN ATOMIC or RETURN is resolved already."""
     assert db.column(f"""
         SELECT name FROM ({OBJECTS}) o JOIN pg_proc p USING (oid)
         JOIN pg_language l ON l.oid = p.prolang
