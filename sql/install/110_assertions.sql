@@ -77,7 +77,8 @@ RETURNS boolean LANGUAGE sql STABLE
 RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND CASE
     WHEN (draft).kind = 'contract' THEN true
     WHEN (draft).definition ? 'in_schema' THEN (draft).definition - 'key' = (latest).definition - 'key'
-    WHEN (draft).kind IN ('comparison', 'set') THEN (draft).definition = (latest).definition END, false);
+    WHEN (draft).kind IN ('comparison', 'set')
+        THEN (draft).definition - 'omissions' = (latest).definition - 'omissions' END, false);
 
 -- Stores a draft as the next revision, unless it says the same as the current one.
 -- restricted is the definition with its SQL text, where it has any.

@@ -5,12 +5,13 @@ RETURN coalesce(options -> 'fold_names' = 'true', (
     FROM incql_internal.profile_reference(profile) parts,
          incql_internal.find_profile(parts[1], parts[2]::integer) p), false);
 
--- The tables of two schemas, paired by name, each with its assertion's name, key and options.
+-- The tables and materialized views of two schemas, paired by name, each with its assertion's name,
+-- key and options.
 -- options may have "tables": for each table's name, its own options, "key" and "partition_by".
 CREATE FUNCTION incql_internal.schema_tables(
     set_name text, source text, target text, options jsonb, profile text DEFAULT NULL)
 RETURNS TABLE (assertion text, source_table text, target_table text, key text[],
-               partition_by text[], table_options jsonb)
+               partition_by text[], table_options jsonb, own_options jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fold CONSTANT boolean := incql_internal.folds_names(options, profile);
@@ -36,7 +37,7 @@ BEGIN
                    CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(c.relname)) = 1
                         THEN lower(c.relname) ELSE c.relname::text END AS pairing
             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-            WHERE n.nspname IN (source, target) AND c.relkind IN ('r', 'p', 'f')
+            WHERE n.nspname IN (source, target) AND c.relkind IN ('r', 'p', 'f', 'm')
               AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.oid) above
                               JOIN pg_class parent ON parent.oid = above.relid
                               WHERE parent.oid <> c.oid AND parent.relnamespace = n.oid)
@@ -50,7 +51,8 @@ BEGIN
         FULL JOIN (SELECT * FROM tables WHERE nspname = target) t USING (pairing)
         ORDER BY 1
     LOOP
-        table_options := coalesce(options - 'tables', '{}') || coalesce(unused -> pair.name, '{}');
+        own_options := unused -> pair.name;
+        table_options := coalesce(options - 'tables', '{}') || coalesce(own_options, '{}');
         assertion := set_name || '.' || incql.scope_name(pair.name);
         source_table := format('%I.%I', source, pair.name);
         target_table := format('%I.%I', target, pair.target_name);
@@ -61,7 +63,7 @@ BEGIN
         table_options := table_options - 'key' - 'partition_by';
         -- A table that the schema's watermark does not fit is compared in full.
         IF mark IS NOT NULL AND (pair.has_mark AND cardinality(key) > 0) IS NOT TRUE
-           AND (unused -> pair.name ? 'watermark_column') IS NOT TRUE THEN
+           AND (own_options ? 'watermark_column') IS NOT TRUE THEN
             table_options := table_options - 'watermark_column' - 'watermark' - 'incremental';
         END IF;
         is_mark_found := is_mark_found OR pair.has_mark;
@@ -85,6 +87,9 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION incql_internal.position_query(sequence text) RETURNS text
+LANGUAGE sql STABLE RETURN 'SELECT last_value, is_called FROM ' || sequence;
+
 -- Each of the source's sequences with the target's: that of the same column, or of the same name.
 -- A foreign table shows no sequence, so the target's others are held against the columns they fill.
 -- The queries give the last value, and whether it has been used.
@@ -95,7 +100,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH sequences AS (
         SELECT n.nspname::text AS schema, c.relname::text AS name, s.seqincrement AS step,
-               format('SELECT last_value, is_called FROM %I.%I', n.nspname, c.relname) AS query,
+               incql_internal.position_query(format('%I.%I', n.nspname, c.relname)) AS query,
                owned.owner, owned.is_number,
                CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(c.relname)) = 1
                     THEN lower(c.relname) ELSE c.relname::text END AS by_name,
@@ -135,9 +140,30 @@ BEGIN ATOMIC
     ORDER BY 1;
 END;
 
+-- The views and sequences of two schemas that neither the given relations nor their sequences' check read.
+CREATE FUNCTION incql_internal.schema_omissions(source text, target text, compared text[], fold boolean)
+RETURNS TABLE (views text[], sequences text[]) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT array_agg(name ORDER BY name COLLATE "C") FILTER (WHERE c.relkind = 'v'),
+           array_agg(name ORDER BY name COLLATE "C") FILTER (WHERE c.relkind = 'S')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+         format('%I.%I', n.nspname, c.relname) AS name
+    WHERE n.nspname IN (source, target) AND name NOT IN (SELECT unnest(compared))
+      AND (c.relkind = 'v'
+           OR c.relkind = 'S' AND n.nspname = target AND incql_internal.position_query(name) NOT IN (
+                  SELECT target_query FROM incql_internal.schema_sequences(source, target, fold)
+                  WHERE target_query IS NOT NULL));
+END;
+
+CREATE FUNCTION incql_internal.columns_of(relations text[]) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT DISTINCT a.attname::text
+             FROM unnest(relations) AS relation JOIN pg_attribute a ON a.attrelid = to_regclass(relation)
+             WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY 1);
+
 -- Declares the set, and an assertion about the sequences if there are any.
 CREATE FUNCTION incql_internal.declare_schemas(
-    name text, source text, target text, options jsonb, profile text, members text[],
+    name text, source text, target text, options jsonb, profile text, members text[], omissions jsonb,
     OUT set_id bigint, OUT sequences_id bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -145,7 +171,8 @@ DECLARE
     -- As with verify(), what picks the rows of one run is not repeated by the next.
     lasting CONSTANT jsonb := coalesce(options, '{}') - ARRAY[
         'sample', 'watermark', 'watermark_column', 'incremental', 'recheck_failed', 'keep_rows'];
-    whole CONSTANT jsonb := schemas || jsonb_build_object('options', lasting, 'profile', profile);
+    whole CONSTANT jsonb := schemas || jsonb_build_object('options', lasting, 'profile', profile)
+                            || jsonb_strip_nulls(jsonb_build_object('omissions', nullif(omissions, '[]')));
     fold CONSTANT boolean := incql_internal.folds_names(options, profile);
     draft incql.assertions;
 BEGIN
@@ -159,8 +186,8 @@ BEGIN
     IF cardinality(members) = 0 THEN
         RAISE EXCEPTION 'there is nothing to compare' USING
             ERRCODE = 'invalid_parameter_value',
-            DETAIL = format('Neither %I nor %I has a table.', source, target),
-            HINT = 'Check the schemas'' names.';
+            DETAIL = format('Neither %I nor %I has a table or a materialized view.', source, target),
+            HINT = 'Check the schemas'' names. Compare plain views with incql.verify().';
     END IF;
     draft.name := name;
     draft.kind := 'set';

@@ -55,6 +55,9 @@ BEGIN
     draft.definition := jsonb_build_object('imported_from', jsonb_build_object(
         'store', store, 'assertion', claimed.name, 'revision', claimed.revision, 'kind', claimed.kind,
         'subjects', claimed.subjects));
+    IF claimed.kind = 'set' AND claimed.definition ? 'omissions' THEN
+        draft.definition['omissions'] := (claimed.definition -> 'omissions')::incql.diagnostics;
+    END IF;
     RETURN incql_internal.revise_assertion(draft);
 END
 $$;

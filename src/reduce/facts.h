@@ -92,7 +92,8 @@ typedef struct Evidence
 	const char *assertion;
 	int64 assertion_id;
 	int32 revision;
-	List *members; /* of a set, which has no facts */
+	List *members;			/* of a set, which has no facts */
+	const Jsonb *omissions; /* diagnostics that name what a set leaves out, or NULL */
 	List *required_checks;
 	const char *profile; /* NULL before the first run */
 	int32 profile_version;

@@ -20,7 +20,8 @@ static const char *const select_revision =
 	" AND (other.profile, other.profile_version, other.source_profile, other.target_profile)"
 	" IS DISTINCT FROM (r.profile, r.profile_version, r.source_profile, r.target_profile)"
 	" ORDER BY other.id DESC LIMIT 1), 0),"
-	" (r.source_profile <> r.target_profile) IS TRUE"
+	" (r.source_profile <> r.target_profile) IS TRUE,"
+	" CASE WHEN a.kind = 'set' THEN a.definition -> 'omissions' END"
 	" FROM incql_internal.find_assertion($1, $2) latest"
 	" JOIN incql.assertions a ON a.name = latest.name AND a.revision <= latest.revision"
 	" AND a.revision = coalesce($3, latest.revision)"
@@ -55,12 +56,14 @@ evidence_load(const char *assertion, View view)
 	MemoryContext outer = MemoryContextSwitchTo(memory);
 
 	Evidence *evidence = palloc(sizeof(Evidence));
+	const Jsonb *omissions = rows_jsonb(rows, 0, 10);
 
 	*evidence = (Evidence){
 		.assertion = pstrdup(assertion),
 		.assertion_id = rows_int8(rows, 0, 0),
 		.revision = (int32) rows_int8(rows, 0, 1),
 		.members = rows_texts(rows, 0, 2),
+		.omissions = omissions != NULL ? DatumGetJsonbPCopy(JsonbPGetDatum(omissions)) : NULL,
 		.revision_replaced = rows_bool(rows, 0, 4),
 		.profile = rows_text(rows, 0, 5),
 		.profile_version = (int32) rows_int8(rows, 0, 6),

@@ -144,16 +144,18 @@ repeats_diagnostics(List *added, const Diagnostics *own)
 
 /* The scope's own diagnostics in full, and then a count for each code below it. */
 static const Jsonb *
-row_diagnostics(const ScopeState *state, bool spans_contexts)
+row_diagnostics(const Evidence *evidence, const ScopeState *state, bool spans_contexts)
 {
 	JsonBuilder builder = {0};
 	List *added = NIL;
 	ListCell *cell;
 	ListCell *element;
 
-	if (state->tally.codes == NIL && !spans_contexts)
+	if (state->tally.codes == NIL && !spans_contexts && evidence->omissions == NULL)
 		return no_diagnostics();
 	json_begin_array(&builder, NULL);
+	foreach(element, json_elements(json_root(evidence->omissions)))
+		json_add_value(&builder, NULL, lfirst(element));
 	foreach(cell, state->own_codes)
 		add_rule_diagnostic(&builder, lfirst(cell));
 	if (spans_contexts)
@@ -208,7 +210,7 @@ projection_values(const Evidence *evidence, const ScopeState *state, const Evide
 	put_text(&row, evidence->profile);
 	put(&row, PointerGetDatum(context_json(evidence, context)), false);
 	put(&row, Int32GetDatum(RULE_VERSION), false);
-	put(&row, PointerGetDatum(row_diagnostics(state, spans_contexts)), false);
+	put(&row, PointerGetDatum(row_diagnostics(evidence, state, spans_contexts)), false);
 	Assert(row.count == PROJECTION_COLUMNS);
 }
 

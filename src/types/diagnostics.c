@@ -3,13 +3,16 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
+
 #include "common/arrays.h"
 #include "common/bytes.h"
 #include "common/compat.h"
 #include "common/json.h"
 #include "types/diagnostics.h"
 
-#define COLUMNS_SHOWN 50
+#define NAMES_SHOWN 50
+#define NAME_BYTES_SHOWN 150
 
 static bool
 each_has_code(const JsonbValue *array)
@@ -82,20 +85,34 @@ diagnostic(const char *code, const char *message, const char *hint)
 }
 
 Jsonb *
-diagnostic_of_columns(const char *code, const char *lead, const List *columns, const char *hint)
+diagnostic_of_names(const char *code, const char *lead, const char *member, const List *names,
+					const char *hint)
 {
-	List *shown = list_truncate(list_copy(columns), COLUMNS_SHOWN);
-	int others = list_length(columns) - list_length(shown);
+	List *shown = list_truncate(list_copy(names), NAMES_SHOWN);
+	int others = list_length(names) - list_length(shown);
 	JsonBuilder builder = {0};
+	ListCell *cell;
 
+	foreach(cell, shown)
+	{
+		const char *name = lfirst(cell);
+
+		lfirst(cell) = pnstrdup(name, pg_mbcliplen(name, (int) strlen(name), NAME_BYTES_SHOWN));
+	}
 	json_begin_object(&builder, NULL);
 	json_add_text(&builder, "code", code);
 	json_add_text(&builder, "message",
 				  psprintf("%s: %s%s.", lead, strings_join(shown, ", "),
 						   others > 0 ? psprintf(" and %d more", others) : ""));
-	json_add_texts(&builder, "columns", shown);
+	json_add_texts(&builder, member, shown);
 	json_add_text(&builder, "hint", hint);
 	return json_finish(&builder);
+}
+
+Jsonb *
+diagnostic_of_columns(const char *code, const char *lead, const List *columns, const char *hint)
+{
+	return diagnostic_of_names(code, lead, "columns", columns, hint);
 }
 
 const Jsonb *

@@ -16,7 +16,11 @@ extern void diagnostics_validate(const Jsonb *diagnostics);
 /* One diagnostic. The hint may be NULL. */
 extern Jsonb *diagnostic(const char *code, const char *message, const char *hint);
 
-/* One that lists columns, in its message after "lead: " and as the member "columns". */
+/* One that lists the first of some names, in its message after "lead: " and as a member. */
+extern Jsonb *diagnostic_of_names(const char *code, const char *lead, const char *member,
+								  const List *names, const char *hint);
+
+/* The same, as the member "columns". */
 extern Jsonb *diagnostic_of_columns(const char *code, const char *lead, const List *columns,
 									const char *hint);
 

@@ -16,6 +16,9 @@
 #include "verify/options.h"
 #include "verify/user_sql.h"
 
+/* Of a target's column, when the source's column of that name has been mapped to another. */
+#define DISPLACED_NAME "target.%s"
+
 static List *
 column_names(Oid relation_id)
 {
@@ -103,6 +106,58 @@ input_for_option(const Comparison *comparison, const char *name, const char *arg
 											 : input_require(comparison, name, argument);
 }
 
+static void
+require_among(const char *name, const List *columns, bool fold, const char *argument,
+			  const char *where)
+{
+	ListCell *cell;
+
+	if (name == NULL || strings_position(columns, name) >= 0)
+		return;
+	foreach(cell, fold ? columns : NIL)
+		if (strcmp(folded(lfirst(cell)), folded(name)) == 0)
+			return;
+	refuse_column(name, argument, columns, where);
+}
+
+/* With both expressions, an entry of the option columns needs no column. */
+static bool
+stands_alone(const JsonbValue *of_column)
+{
+	return json_text(json_get(of_column, "source_expression")) != NULL &&
+		   json_text(json_get(of_column, "target_expression")) != NULL;
+}
+
+void
+inputs_require_named(const Jsonb *options, List *columns[SIDES], bool fold, const char *where)
+{
+	const JsonbValue *root = json_root(options);
+	List *known = list_concat_copy(columns[SOURCE], columns[TARGET]);
+	ListCell *cell;
+
+	foreach(cell, json_members(json_get(root, "column_map")))
+	{
+		JsonMember *member = lfirst(cell);
+
+		require_among(member->key, columns[SOURCE], false, "column_map", where);
+		require_among(json_text(&member->value), columns[TARGET], false, "column_map", where);
+		known = lappend(known, psprintf(DISPLACED_NAME, member->key));
+	}
+	foreach(cell, json_members(json_get(root, "columns")))
+	{
+		JsonMember *member = lfirst(cell);
+
+		if (stands_alone(&member->value))
+			known = lappend(known, member->key);
+		else
+			require_among(member->key, known, fold, "the option columns", where);
+	}
+	foreach(cell, json_elements(json_get(root, "ignore_columns")))
+		require_among(json_text(lfirst(cell)), known, fold, "ignore_columns", where);
+	foreach(cell, json_elements(json_get(root, "order_by")))
+		require_among(json_text(lfirst(cell)), known, fold, "order_by", where);
+}
+
 static Input *
 add_input(Comparison *comparison, char *name, char *source, char *target)
 {
@@ -184,9 +239,8 @@ pair_columns(Comparison *comparison)
 	{
 		char *name = lfirst(cell);
 
-		/* The source's column of this name has been mapped to another. */
 		if (strings_position(source_names, name) >= 0)
-			name = psprintf("target.%s", name);
+			name = psprintf(DISPLACED_NAME, name);
 		(void) add_input(comparison, name, NULL, lfirst(cell));
 	}
 }
@@ -221,9 +275,7 @@ apply_column_options(Comparison *comparison)
 	foreach(cell, json_members(option(comparison, "columns")))
 	{
 		JsonMember *member = lfirst(cell);
-		bool stands_alone = json_text(json_get(&member->value, "source_expression")) != NULL &&
-							json_text(json_get(&member->value, "target_expression")) != NULL;
-		Input *input = stands_alone && input_find(comparison, member->key) == NULL
+		Input *input = stands_alone(&member->value) && input_find(comparison, member->key) == NULL
 						   ? add_input(comparison, member->key, NULL, NULL)
 						   : input_for_option(comparison, member->key, "the option columns");
 

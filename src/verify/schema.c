@@ -6,13 +6,17 @@
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "common/arguments.h"
 #include "common/json.h"
 #include "common/query.h"
+#include "types/diagnostics.h"
 #include "verify/engine.h"
+#include "verify/inputs.h"
 #include "verify/options.h"
 #include "verify/record.h"
+#include "verify/sandbox.h"
 #include "verify/schema.h"
 
 bool
@@ -56,11 +60,79 @@ name_table(void *name)
 	errcontext("while preparing to compare %s", (char *) name);
 }
 
+static void
+require_columns_in(const Jsonb *options, List *relations[SIDES], bool fold, const char *where)
+{
+	List *columns[SIDES];
+
+	for_each_side(side)
+		columns[side] = rows_texts(
+			query_write("SELECT incql_internal.columns_of($1)", ARGS(arg_texts(relations[side]))),
+			0, 0);
+	inputs_require_named(options, columns, fold, where);
+}
+
+/* Each table passes over the names that it lacks, so a misspelt one would go unnoticed. */
+static void
+require_options_apply(const Rows *tables, List *relations[SIDES], const Jsonb *options,
+					  const char *profile)
+{
+	bool any_folds = false;
+
+	if (profile != NULL)
+	{
+		push_fresh_snapshot();
+		options = request_equality(json_parse("{}"), profile);
+		PopActiveSnapshot();
+	}
+	for (int i = 0; i < tables->count; i++)
+	{
+		char *names[SIDES] = {list_nth(relations[SOURCE], i), list_nth(relations[TARGET], i)};
+		bool fold = json_is_true(json_get(json_root(rows_jsonb(tables, i, 5)), "fold_names"));
+
+		any_folds |= fold;
+		if (!rows_isnull(tables, i, 6) && OidIsValid(relation_named(names[SOURCE], true)) &&
+			OidIsValid(relation_named(names[TARGET], true)))
+			require_columns_in(rows_jsonb(tables, i, 6),
+							   (List *[]){list_make1(names[SOURCE]), list_make1(names[TARGET])},
+							   fold, psprintf("%s or %s", names[SOURCE], names[TARGET]));
+	}
+	require_columns_in(options, relations,
+					   any_folds || json_is_true(json_get(json_root(options), "fold_names")),
+					   "any table of the schemas");
+}
+
+/* Takes the schemas as incql_internal.schema_tables() does. */
+static Jsonb *
+omissions(Args schemas, List *relations[SIDES], const char *profile)
+{
+	Rows *rows = query_write("SELECT * FROM incql_internal.schema_omissions($1, $2, $3,"
+							 " incql_internal.folds_names($4, $5))",
+							 ARGS(schemas.items[1], schemas.items[2],
+								  arg_texts(list_concat_copy(relations[SOURCE], relations[TARGET])),
+								  schemas.items[3], arg_text(profile)));
+	List *views = rows_texts(rows, 0, 0);
+	List *sequences = rows_texts(rows, 0, 1);
+	List *found = NIL;
+
+	if (views != NIL)
+		found =
+			lappend(found, diagnostic_of_names("views_not_compared", "Not compared", "relations",
+											   views, "Compare a view with incql.verify()."));
+	if (sequences != NIL)
+		found = lappend(found, diagnostic_of_names("sequences_not_compared",
+												   "Only in the target, and filling no column",
+												   "relations", sequences, NULL));
+	return diagnostics_array(found);
+}
+
 static int64
-open_schemas(const Request *request, const char *source, const char *target, const Jsonb *options)
+open_schemas(const Request *request, const char *source, const char *target, const Jsonb *options,
+			 bool is_rerun)
 {
 	List *prepared = NIL;
 	List *members = NIL;
+	List *relations[SIDES] = {NIL, NIL};
 
 	/* These raise an error if the caller may not look into the schema. */
 	(void) LookupExplicitNamespace(source, false);
@@ -82,12 +154,18 @@ open_schemas(const Request *request, const char *source, const char *target, con
 		prepared = lappend(prepared, request_prepare(&table));
 		error_context_stack = context.previous;
 		members = lappend(members, (void *) table.assertion);
+		for_each_side(side)
+			relations[side] = lappend(relations[side], table.definition.relations[side]);
 	}
+	/* A column that has gone since must not keep a rerun from leaving evidence. */
+	if (!is_rerun)
+		require_options_apply(tables, relations, options, request->profile);
 
 	Rows *declared =
-		query_write("SELECT * FROM incql_internal.declare_schemas($1, $2, $3, $4, $5, $6)",
+		query_write("SELECT * FROM incql_internal.declare_schemas($1, $2, $3, $4, $5, $6, $7)",
 					ARGS(schemas.items[0], schemas.items[1], schemas.items[2], schemas.items[3],
-						 arg_text(request->profile), arg_texts(members)));
+						 arg_text(request->profile), arg_texts(members),
+						 arg_jsonb(omissions(schemas, relations, request->profile))));
 	int64 run = open_set_run(rows_int8(declared, 0, 0), prepared);
 
 	if (!rows_isnull(declared, 0, 1))
@@ -122,10 +200,12 @@ engine_open_schema(FunctionCallInfo fcinfo)
 						   PG_ARGISNULL(4) ? LABEL_NONE : DatumGetLabel(PG_GETARG_DATUM(4)),
 					   .profile = optional_text(fcinfo, 5)};
 
+	require_valid(strcmp(source, target) != 0, "source and target are the same schema",
+				  "A schema always matches itself.", "Name the schema that holds the copy.");
 	if (request.assertion == NULL)
 		request.assertion =
 			rows_text(query_write("SELECT incql.scope_name($1)", ARGS(arg_text(target))), 0, 0);
-	return open_schemas(&request, source, target, optional_jsonb(fcinfo, 3));
+	return open_schemas(&request, source, target, optional_jsonb(fcinfo, 3), false);
 }
 
 int64
@@ -155,7 +235,7 @@ set_open_again(const Request *request)
 		again.profile = json_text(json_get(schemas, "profile"));
 		return open_schemas(&again, json_text(json_get(schemas, "source")),
 							json_text(json_get(schemas, "target")),
-							JsonbValueToJsonb(json_get(schemas, "options")));
+							JsonbValueToJsonb(json_get(schemas, "options")), true);
 	}
 	foreach(cell, rows_texts(rows, 0, 1))
 	{

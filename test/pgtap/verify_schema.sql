@@ -52,7 +52,22 @@ SELECT refuses($$SELECT incql.verify('partly')$$, '42501', 'nor through the set'
 SELECT incql.declare_assertion_set('chosen', '{new.orders,new.a%2Fb}') \gset
 SELECT is((incql.verify('chosen')).assurance_summary, 'verified:3/3', 'a set of one''s own runs each member');
 CREATE SCHEMA empty;
-SELECT refuses($$SELECT incql.verify_schema('empty', 'empty')$$, '22023', 'no tables is no pass');
+CREATE SCHEMA void;
+SELECT refuses($$SELECT incql.verify_schema('empty', 'void')$$, '22023', 'no tables is no pass');
+SELECT refuses($$SELECT incql.verify_schema('old', 'old')$$, '22023', 'nor is a schema held against itself');
+SELECT refuses(format($$SELECT incql.verify_schema('old', 'new', options => %L)$$, options), '42703', options)
+FROM unnest(ARRAY['{"ignore_columns": ["loaded", "laoded"]}', '{"columns": {"w": {"tolerance": 1}}}',
+                  '{"column_map": {"v": "w"}}', '{"column_map": {"loaded": "v"}}', '{"ignore_columns": ["LOADED"]}',
+                  '{"comparison": "latest", "order_by": ["dya"]}',
+                  '{"tables": {"a/b": {"ignore_columns": ["loaded"]}}}']) AS options;
+SELECT incql.declare_profile('misspelt', '{"ignore_columns": ["laoded"]}') \gset
+SELECT refuses($$SELECT incql.verify_schema('old', 'new', profile => 'misspelt')$$, '42703', 'also in a profile');
+SELECT lives_ok(format($$SELECT incql.verify_schema('old', 'new', 'fitting', %L)$$, options), options)
+FROM unnest(ARRAY['{"ignore_columns": ["LOADED"], "fold_names": true}',
+                  '{"column_map": {"day": "loaded"}, "ignore_columns": ["target.day"]}',
+                  '{"columns": {"one": {"source_expression": "1", "target_expression": "1"}}}']) AS options;
+ALTER TABLE new.orders DROP loaded;
+SELECT is((incql.verify('new')).lifecycle::text, 'complete', 'a rerun outlives a column that it ignores');
 SELECT refuses($$SELECT incql.verify_schema('old', 'new', options => '{"tables": {"ordres": {}}}')$$, '42P01', 'an unknown table');
 SELECT refuses($$SELECT incql.verify_schema('old', 'new', options => '{"tables": {"orders": {"key": "id"}}}')$$, '22023', 'a malformed key');
 SELECT refuses($$SELECT incql.verify_schema('old', 'new', options => '{"tolerence": 1}')$$, '22023', 'a misspelt option');
@@ -120,5 +135,40 @@ CREATE SEQUENCE upper.tickets;
 SELECT incql.verify('lower') \gset
 SELECT is(codes('lower:sequences/sequence=ORDERS_ID_seq'), '{sequence_lags}', 'and holds each against its pair');
 SELECT is(codes('lower:sequences/sequence=TICKETS'), '{sequence_missing}', 'names that differ only in case are not folded');
+
+-- What is not a table
+CREATE SCHEMA here;
+CREATE SCHEMA there;
+CREATE MATERIALIZED VIEW here.m AS SELECT 1 AS x;
+CREATE MATERIALIZED VIEW there.m AS SELECT 2 AS x;
+CREATE MATERIALIZED VIEW here.none AS SELECT 1 AS x WHERE false;
+CREATE MATERIALIZED VIEW there.none AS SELECT 1 AS x WHERE false WITH NO DATA;
+CREATE TABLE here.t AS SELECT 1 AS x;
+CREATE VIEW there.t AS SELECT 1 AS x;
+SELECT incql.verify_schema('here', 'there') \gset
+SELECT is(state('there.m'), 'complete failed verified:1/1', 'materialized views are compared');
+SELECT is(state('there.none'), 'complete errored unknown:1/1', 'and one that is not populated is not an empty one');
+SELECT is(state('there.t') || ' ' || ('views_not_compared' = ANY (codes('there'))), 'complete passed verified:1/1 false',
+          'as is a view in a table''s place');
+DROP VIEW there.t;
+CREATE TABLE there.t AS TABLE here.t;
+CREATE VIEW here."Lost" AS SELECT 1;
+CREATE VIEW there.added AS SELECT 1;
+CREATE SEQUENCE here.paired;
+CREATE SEQUENCE there.paired;
+CREATE SEQUENCE there.spare;
+GRANT USAGE ON SCHEMA here, there TO a_writer;
+GRANT SELECT ON ALL TABLES IN SCHEMA here, there TO a_writer;
+SET ROLE a_writer;
+SELECT is(jsonb_path_query_array(diagnostics, '$[*].relations'), '[["here.\"Lost\"", "there.added"], ["there.spare"]]',
+          'the root names the rest, in anyone''s rerun')
+FROM incql.verify('there');
+RESET ROLE;
+SELECT is((SELECT diagnostics FROM incql.current_state WHERE scope = 'there'),
+          (SELECT diagnostics FROM incql.project('there') WHERE depth = 0), 'wherever it is read');
+DROP VIEW here."Lost", there.added;
+SELECT is(jsonb_path_query_array(diagnostics, '$[*] ? (exists(@.relations)).code'), '["sequences_not_compared"]',
+          'for as long as they are there')
+FROM incql.verify('there');
 
 SELECT * FROM finish();

@@ -239,3 +239,12 @@ def test_a_forged_bundle_gains_nothing(db, new_database):
     run, name = there.row("SELECT id, assertion FROM incql.run_history")
     with pytest.raises(psycopg2.errors.InsufficientPrivilege):
         call(there, "observe", run, name, "complete", "passed", "attested")
+
+
+def test_an_imported_set_says_what_it_left_out(db, new_database):
+    there = new_database()
+    db.run("""CREATE SCHEMA a CREATE TABLE t (x int) CREATE VIEW v AS SELECT 1;
+              CREATE SCHEMA b CREATE TABLE t (x int); SELECT incql.verify_schema('a', 'b')""")
+    there.run("SELECT incql.import_artifact(%s)", db.value("SELECT incql.export('bundle', 'b')"))
+    assert there.value("SELECT diagnostics -> 0 -> 'relations' FROM incql.current_state "
+                       "WHERE assertion LIKE 'b@%' AND depth = 0") == ["a.v"]
