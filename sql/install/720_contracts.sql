@@ -261,6 +261,13 @@ BEGIN
 END
 $$;
 
+-- What the import did not read. Those that describe datasets come first, being the likelier to be rules.
+CREATE FUNCTION incql_internal.unread_fields(id text) RETURNS text[] LANGUAGE sql STABLE
+RETURN ARRAY(SELECT path
+             FROM incql_internal.contract_named(id) contract,
+                  jsonb_array_elements_text(contract.details -> 'unsupported_fields') AS path
+             ORDER BY path !~ '^(schema|dataset|models|definitions)\M', path COLLATE "C");
+
 -- ODCS defines "between" to leave its ends out.
 CREATE FUNCTION incql_internal.meets_thresholds(measure numeric, params jsonb) RETURNS boolean
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE

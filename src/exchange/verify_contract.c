@@ -237,7 +237,7 @@ record_clause(const Checkup *checkup, const BoundClause *clause)
 }
 
 static void
-record_all(const Checkup *checkup, int64 service_levels)
+record_all(const Checkup *checkup, int64 service_levels, const List *unread)
 {
 	const char *root = checkup->run->assertion;
 	List *omissions = NIL;
@@ -256,6 +256,12 @@ record_all(const Checkup *checkup, int64 service_levels)
 		omissions = list_make1(diagnostic(
 			"service_levels_unchecked",
 			psprintf("Service levels left out: %lld.", (long long) service_levels), NULL));
+	if (unread != NIL)
+		omissions =
+			lappend(omissions,
+					diagnostic_of_names(
+						"fields_unchecked", "Not read on import, and so not checked", "fields",
+						unread, "Look for a misspelt rule. incql.graph_artifacts lists them all."));
 	declare_children(checkup, root, children, diagnostics_array(omissions));
 	foreach(dataset, checkup->datasets)
 	{
@@ -296,6 +302,8 @@ incql_verify_contract(PG_FUNCTION_ARGS)
 	const Rows *leaves =
 		query_write("SELECT * FROM incql_internal.open_contract_run($1, $2)",
 					ARGS(arg_text(contract), arg_bool(!PG_ARGISNULL(1) && PG_GETARG_BOOL(1))));
+	const List *unread = rows_texts(
+		query_write("SELECT incql_internal.unread_fields($1)", ARGS(arg_text(contract))), 0, 0);
 	Checkup checkup = {.run = run_load(rows_int8(leaves, 0, LEAF_RUN))};
 	bool isnull;
 
@@ -303,7 +311,7 @@ incql_verify_contract(PG_FUNCTION_ARGS)
 	require_trusted_bindings(contract, checkup.relations);
 	sandbox_run(checkup.relations, check_all, &checkup);
 	checkup.snapshot = capture_relations(checkup.relations, checkup.here);
-	record_all(&checkup, rows_int8(leaves, 0, LEAF_SERVICE_LEVELS));
+	record_all(&checkup, rows_int8(leaves, 0, LEAF_SERVICE_LEVELS), unread);
 	run_end(checkup.run->id, "complete");
 
 	const Rows *root = query_write("SELECT p FROM incql.project($1) p WHERE p.depth = 0",

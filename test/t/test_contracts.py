@@ -223,3 +223,25 @@ def test_errors_quote_no_sql_to_readers(db):
         "SELECT 1 FROM hidden_d", "SELECT 'hidden_e")])
     assert set(verify(db, "t", True).values()) == {"errored"}
     assert "hidden_" not in everything_readable(db, "incql_reader")
+
+
+def test_the_verdict_names_what_was_not_read(db):
+    def unchecked(column, **others):
+        load(db, json.dumps({"apiVersion": "v3.1.0", "kind": "DataContract", "id": "t",
+                             "version": "1", "status": "active", **others,
+                             "schema": [{"name": "t", "properties": [{"name": "v", **column}]}]}))
+        root = db.row("SELECT * FROM incql.verify_contract('t')")
+        assert root.outcome == "passed"
+        return [d for d in root.diagnostics if d["code"] == "fields_unchecked"]
+
+    db.run("CREATE TABLE t (v text); SELECT incql.declare_binding('contract:t', 't', 'public.t')")
+    assert unchecked({"required": True}) == []
+
+    rules = ["schema[].properties[].physicalType", "schema[].properties[].requierd"]
+    column = {"requierd": True, "physicalType": "integer"}
+    [found] = unchecked(column, description="d")
+    assert found["fields"] == rules + ["description"]
+
+    [found] = unchecked(column, **{f"a{n}" + "é" * 300: 1 for n in range(400)})
+    assert found["fields"][:2] == rules
+    assert found["message"].endswith(" and 352 more.")
