@@ -193,7 +193,7 @@ BEGIN
                FROM incql.observations o
                WHERE o.assertion_id = c.assertion_id ORDER BY o.id DESC LIMIT 1) IS NOT TRUE
         ORDER BY c.name;
-    ELSIF jsonb_typeof(given) <> 'array' OR EXISTS (
+    ELSIF jsonb_typeof(given) <> 'array' OR given = '[]' OR EXISTS (
         SELECT FROM jsonb_array_elements(given) AS item
         WHERE CASE WHEN jsonb_typeof(item -> 'kind') = 'string'
                    THEN item - '{kind,columns,params}'::text[] <> '{}'
@@ -202,7 +202,7 @@ BEGIN
     THEN
         RAISE EXCEPTION 'malformed constraints' USING
             ERRCODE = 'invalid_parameter_value',
-            DETAIL = 'They are an array of objects, each with a kind, and perhaps columns and params.',
+            DETAIL = 'They are an array of one or more objects, each with a kind, and perhaps columns and params.',
             HINT = 'For example: [{"kind": "non_null", "columns": ["id"]}].';
     ELSE
         RETURN QUERY

@@ -200,6 +200,54 @@ require_params_agree(const Claim *claim)
 					kind, "referenced_columns has as many names as columns.");
 }
 
+static List *
+without(const List *names, const List *others)
+{
+	List *rest = NIL;
+	ListCell *cell;
+
+	foreach(cell, names)
+		if (strings_position(others, lfirst(cell)) < 0)
+			rest = lappend(rest, lfirst(cell));
+	return rest;
+}
+
+/* Within a series its own columns are constant, and rows that tie are taken to be in order. */
+static bool
+is_own_order(const Claim *claim)
+{
+	List *within = claim_names(claim, "within");
+	List *columns = without(claim->columns, within);
+	List *order = without(claim_names(claim, "order_by"), within);
+	ListCell *column;
+	ListCell *term;
+
+	forboth(column, columns, term, order)
+		if (strcmp(lfirst(column), lfirst(term)) != 0 || claim_param(claim, "descending") != NULL)
+			return false;
+	return claim_param(claim, "strict") == NULL;
+}
+
+/* Why no rows could violate the claim, or NULL if some could. */
+static const char *
+vacuity(const Claim *claim)
+{
+	const JsonbValue *values = claim_param(claim, "values");
+	List *to = claim_names(claim, "to");
+
+	if (claim->kind == PARTITION_COVERAGE && values != NULL && json_elements(values) == NIL)
+		return "values lists no partition";
+	if (claim->kind == ROW_COUNT_BOUND && claim_param(claim, "max") == NULL &&
+		json_int(claim_param(claim, "min"), 0) == 0)
+		return "Its only bound is a min of 0";
+	if ((OF(claim->kind) & OF_ORDERS) && is_own_order(claim))
+		return "order_by and within already put the columns in order";
+	if ((OF(claim->kind) & OF_MAPPINGS) && without(claim->columns, to) == NIL &&
+		(claim->kind == ONE_TO_MANY_MAPPING || without(to, claim->columns) == NIL))
+		return "It maps the columns to themselves";
+	return NULL;
+}
+
 Claim
 claim_make(const char *kind_name, List *columns, const Jsonb *params)
 {
@@ -225,6 +273,11 @@ claim_make(const char *kind_name, List *columns, const Jsonb *params)
 	Claim claim = {kind, columns, checked_params(kind, json_root(params))};
 
 	require_params_agree(&claim);
+
+	const char *reason = vacuity(&claim);
+
+	if (reason != NULL)
+		require_of_kind(false, kind, psprintf("%s, so it could never fail.", reason));
 	return claim;
 }
 

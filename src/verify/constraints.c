@@ -63,6 +63,31 @@ tally_observation(const ConstraintCheck *check, const Run *run, const Tally *tal
 	return observation;
 }
 
+/* Whether there were rows to check, and the sample took none in any partition. */
+static bool
+is_empty_sample(const List *tallies)
+{
+	int64 total = 0;
+	ListCell *cell;
+
+	foreach(cell, tallies)
+	{
+		if (((Tally *) lfirst(cell))->rows > 0)
+			return false;
+		total += ((Tally *) lfirst(cell))->total;
+	}
+	return total > 0;
+}
+
+static void
+withhold_verdict(Observation *observation)
+{
+	observation->outcome = OUTCOME_UNDETERMINED;
+	observation->assurance = ASSURANCE_UNKNOWN;
+	observation->diagnostics = diagnostics_array(list_make1(
+		diagnostic("empty_sample", "The sample holds no row.", "Take a larger one, or none.")));
+}
+
 void
 constraint_record(ConstraintCheck *check)
 {
@@ -77,6 +102,7 @@ constraint_record(ConstraintCheck *check)
 	Tally no_rows = {.scope = ""};
 	List *tallies = check->tallies != NIL ? check->tallies : list_make1(&no_rows);
 	bool is_leaf = ((Tally *) linitial(tallies))->scope[0] == '\0';
+	bool has_verdict = !is_empty_sample(tallies);
 	ListCell *cell;
 
 	check->constraint_id = rows_int8(opened, 0, 0);
@@ -94,6 +120,8 @@ constraint_record(ConstraintCheck *check)
 	{
 		Observation observation = tally_observation(check, run, lfirst(cell));
 
+		if (!has_verdict)
+			withhold_verdict(&observation);
 		check->observation_id = observation_append(run, &observation);
 	}
 	run_end(run->id, "complete");

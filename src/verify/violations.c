@@ -9,6 +9,7 @@
 #include "common/json.h"
 #include "digest/survey.h"
 #include "verify/counts.h"
+#include "verify/literals.h"
 #include "verify/violations.h"
 
 #define SAMPLE_STEPS 1048576
@@ -96,6 +97,7 @@ run_counts(const Subject *subject, const List *claims)
 
 	foreach(cell, claims)
 	{
+		literals_require_exact(subject, lfirst(cell));
 		count = count_for(&draft, lfirst(cell));
 		terms = lappend(terms, tally_terms(count));
 		by_claim = lappend(by_claim, NIL);

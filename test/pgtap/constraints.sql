@@ -104,8 +104,18 @@ SELECT results_eq($$SELECT profile, outcome::text, snapshot IS NOT NULL FROM inc
 CREATE TABLE big AS SELECT n AS id, n % 4 AS part, nullif(n, 7) AS v FROM generate_series(1, 4000) n;
 SELECT ok(assurance = 'sampled' AND total = 4000 AND covered BETWEEN 200 AND 600, 'a sample is sampled')
 FROM incql.check_constraint('big', 'unique_key', '{id}', sample => 0.1);
-SELECT is(assurance_summary, 'sampled:4/4', 'also where a partition has no row in it')
-FROM incql.check_constraint('big', 'non_null', '{v}', sample => 0.000001, partition_by => '{part}');
+CREATE VIEW few AS SELECT * FROM big WHERE id <= 40;
+SELECT ok(outcome = 'passed' AND assurance_summary = 'sampled:40/40' AND diagnostics @> '[{"code": "no_rows"}]',
+          'also where a partition has no row in it')
+FROM incql.check_constraint('few', 'unique_key', '{id}', sample => 0.5, partition_by => '{id}');
+SELECT is(concat_ws(' ', outcome, covered, total, diagnostics -> 0 ->> 'code'), 'undetermined 0 40 empty_sample',
+          'but a sample of no row at all gives no verdict')
+FROM (VALUES ('{id}'::text[]), (NULL)) AS ways (partition_by),
+     incql.check_constraint('few', 'unique_key', '{id}', sample => 1e-9, partition_by => partition_by);
+SELECT ok(NOT incql.passes('unique_key:public.few(id)', '{sampled,unknown}'), 'and opens no gate');
+SELECT is(outcome::text, 'passed', 'unless there was none to take')
+FROM incql.check_constraint('empty', 'unique_key', '{line}', sample => 1e-9);
+SELECT incql.check_constraint('big', 'non_null', '{v}', sample => 0.5, partition_by => '{part}') \gset
 SELECT is(concat_ws(' ', outcome, assurance, assurance_summary), 'mixed sampled:2/4, verified:2/4',
           'assurance rolls up without flattening')
 FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => '{part}', partitions => '{part=0,part=3}');
@@ -145,6 +155,14 @@ SELECT refuses(format('SELECT incql.%s', call), code, call) FROM (VALUES
     ($$check_constraint('good', 'partition_coverage', '{id}', '{"from": 3, "to": 1, "step": -1}')$$, '22023'),
     ($$check_constraint('good', 'referential_completeness', '{tag}',
                         '{"references": "parent", "referenced_columns": ["id"]}')$$, '42804'),
+    ($$check_constraint('good', 'partition_coverage', '{id}', '{"values": []}')$$, '22023'),
+    ($$check_constraint('good', 'row_count_bound', NULL, '{"min": 0}')$$, '22023'),
+    ($$check_constraint('good', 'sorted_by', '{id,n}', '{"order_by": ["id"]}')$$, '22023'),
+    ($$check_constraint('good', 'sorted_by', '{id}', '{"order_by": ["day", "id", "n"], "within": ["day"]}')$$, '22023'),
+    ($$check_constraint('good', 'monotonic_by', '{id}', '{"order_by": ["n"], "within": ["id"], "descending": true}')$$, '22023'),
+    ($$check_constraint('good', 'one_to_many_mapping', '{id}', '{"to": ["n", "id"]}')$$, '22023'),
+    ($$declare_constraint('good', 'one_to_one_mapping', '{id,n}', '{"to": ["n", "id"]}')$$, '22023'),
+    ($$check_constraints('good', '[]')$$, '22023'),
     ($$check_constraints('good', '[1]')$$, '22023'),
     ($$check_constraints('good', '{}')$$, '22023'),
     ($$declare_constraint('good', 'unique_key', '{id}', quality_observation => $$ || :quality || ')', '22023')
@@ -188,7 +206,7 @@ SELECT incql.check_constraints('shrinking', '[
     {"kind": "non_null", "columns": ["a"]},
     {"kind": "one_to_one_mapping", "columns": ["a"], "params": {"to": ["b"]}},
     {"kind": "sorted_by", "columns": ["a"], "params": {"order_by": ["b"]}},
-    {"kind": "sorted_by", "columns": ["a"], "params": {"order_by": ["a"], "within": ["b"]}},
+    {"kind": "sorted_by", "columns": ["a"], "params": {"order_by": ["a"], "within": ["b"], "descending": true}},
     {"kind": "referential_completeness", "columns": ["a"], "params": {"references": "vanishing"}}]');
 SELECT is(count(*), 5::bigint, 'recorded constraints are checked again') FROM incql.check_constraints('shrinking');
 SELECT incql.declare_profile('mapped', '{"comparison": "keyed", "case_insensitive": true, "column_map": {"a": "z"}}');
@@ -202,5 +220,38 @@ ALTER TABLE shrinking DROP b;
 DROP TABLE vanishing;
 SELECT is(array_agg(kind), '{non_null}', 'what names a lost column or table in its params is passed over')
 FROM incql.check_constraints('shrinking');
+
+SELECT is(found('bad', kind, columns, params), 'failed verified ' || violations, 'not vacuous: ' || params::text)
+FROM (VALUES ('accepted_values', '{tag}'::text[], '{"values": []}'::jsonb, 3),
+             ('sorted_by', '{line}', '{"order_by": ["line"], "descending": true}', 3),
+             ('monotonic_by', '{id}', '{"order_by": ["id"], "strict": true}', 1),
+             ('one_to_one_mapping', '{id}', '{"to": ["id", "line"]}', 4)) AS near (kind, columns, params, violations);
+
+-- A value in the params means what it says, or is refused.
+CREATE DOMAIN day AS date;
+CREATE TABLE typed AS
+SELECT '2026-01-01'::day AS d, timestamp '2026-01-01' AS ts, timestamptz '2026-01-01Z' AS tz, time '12:00' AS t,
+       timetz '12:00Z' AS tt, interval '1 s' AS i, 16777216::real AS r, 0.1::float8 AS f, 1::money AS m,
+       repeat('a', 63)::name AS nm, 'a'::"char" AS c, 1 AS n, 1::numeric(3, 1) AS scaled, 'ab'::varchar(2) AS short,
+       '2026-01-01'::timestamp(0) AS coarse;
+CREATE TABLE literals (name text, lossy text, exact text);
+INSERT INTO literals VALUES
+    ('d', '2026-01-01 12:00', '2026-01-01T00:00:00Z'), ('ts', '2026-01-01 00:00-05', '2026-01-01 00:00Z'),
+    ('tz', '2026-01-01 00:00:00.0000001Z', '2026-01-01 01:00:00.000000000+01'), ('t', '12:00-05', '12:00'),
+    ('tt', '2027-01-01 12:00Z', '12:00Z'), ('i', '1.0000001 s', '1000 ms'), ('r', '16777217', '16777216'),
+    ('f', '0.100000000000000006', '0.10'), ('m', '1.001', '$1.00'), ('nm', repeat('a', 64), repeat('a', 63)),
+    ('c', 'ab', 'a');
+SELECT refuses(format('SELECT found(''typed'', %L, %L, %L)', kind, ARRAY[name], params), '22023', kind || ' ' || lossy)
+FROM literals, LATERAL (VALUES ('range_bound', jsonb_build_object('min', lossy)),
+                               ('accepted_values', jsonb_build_object('values', ARRAY[NULL, lossy])),
+                               ('partition_coverage', jsonb_build_object('values', ARRAY[lossy]))) AS claims (kind, params);
+SELECT refuses($$SELECT found('typed', 'partition_coverage', '{d}', '{"from": "2026-01-01 00:00-05", "to": "2026-01-01"}')$$,
+               '22023', 'so is the end of a series');
+SELECT is(found('typed', 'range_bound', ARRAY[name], jsonb_build_object('min', exact, 'max', exact)),
+          'passed verified 0', exact)
+FROM literals;
+SELECT is(found('typed', 'range_bound', ARRAY[name], jsonb_build_object('min', bound)), 'failed verified 1',
+          bound || ' is not rounded to its column')
+FROM (VALUES ('n', '1.2'), ('scaled', '1.01'), ('short', 'abc'), ('coarse', '2026-01-01 00:00:00.1')) AS bounds (name, bound);
 
 SELECT * FROM finish();
