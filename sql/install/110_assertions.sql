@@ -146,6 +146,8 @@ BEGIN
             DETAIL = 'Rows with that check name report progress, and give no verdict.',
             HINT = 'Give the check another name.';
     END IF;
+    PERFORM incql_internal.warn_if_unqualified(incql_internal.name_list(subjects, 'subjects')
+                                               || incql_internal.name_list(inputs, 'inputs'));
     SELECT name, 'declared', intent, incql_internal.names_without_credentials(subjects), required_checks,
            incql_internal.names_without_credentials(inputs), scope_model, required_profiles, severity,
            incql_internal.names_without_credentials(evidence)

@@ -67,6 +67,9 @@ BEGIN
             DETAIL = format('It reads as the name of a %s.', node.kind),
             HINT = 'Write schema.relation, or schema.relation.column.';
     END IF;
+    IF namespace IS NULL AND node.kind = 'relation' THEN
+        PERFORM incql_internal.warn_if_unqualified(ARRAY[node.name]);
+    END IF;
     RETURN node;
 END
 $$;
@@ -78,6 +81,7 @@ DECLARE
     artifact CONSTANT text := 'term:' || term.name;
 BEGIN
     fields := incql_internal.name_set(fields, 'fields');
+    PERFORM incql_internal.warn_if_unqualified(fields);
     RETURN incql_internal.record_declaration(
         artifact, 'term', jsonb_build_array(fields, description), visibility,
         ARRAY[incql_internal.draft_node(
