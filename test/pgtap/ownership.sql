@@ -15,11 +15,11 @@ SELECT incql.verify('t', 'a.t', 'b.t'), incql.verify_schema('a', 'b'), incql.dec
 SET ROLE another_writer;
 SELECT refuses(statement, '42501', statement)
 FROM unnest(ARRAY[
-    $$SELECT incql.verify('t', 'a.t', 'a.t')$$, $$SELECT incql.submit('t', 'a.t', 'a.t')$$,
-    $$SELECT incql.plan_verification('t', NULL, 'a.t', 'a.t')$$, $$SELECT incql.verify('t', key => '{id}')$$,
+    $$SELECT incql.verify('t', 'b.t', 'a.t')$$, $$SELECT incql.submit('t', 'b.t', 'a.t')$$,
+    $$SELECT incql.plan_verification('t', NULL, 'b.t', 'a.t')$$, $$SELECT incql.verify('t', key => '{id}')$$,
     $$SELECT incql.declare_assertion('t')$$, $$SELECT incql.declare_assertion('d', 'ours')$$,
-    $$SELECT incql.verify('d', 'a.t', 'a.t')$$, $$SELECT incql.declare_assertion_set('s', '{d}')$$,
-    $$SELECT incql.verify_schema('a', 'a', 'b')$$, $$SELECT incql.verify('b.t', 'a.t', 'a.t')$$,
+    $$SELECT incql.verify('d', 'b.t', 'a.t')$$, $$SELECT incql.declare_assertion_set('s', '{d}')$$,
+    $$SELECT incql.verify_schema('b', 'a', 'b')$$, $$SELECT incql.verify('b.t', 'b.t', 'a.t')$$,
     $$SELECT incql.verify_schema('a', 'b', options => '{"ignore_columns": ["id"]}')$$]) AS statement;
 SELECT is((incql.verify('t', 'a.t', 'b.t')).outcome, 'failed', 'any writer runs it as it is defined');
 SELECT is(incql.declare_assertion('d', 'mine'), :d::bigint, 'or repeats the definition');

@@ -137,11 +137,12 @@ def test_submit_follows_the_plan_as_verify_does(db, strategy):
 
 @pytest.mark.parametrize("call", [
     "submit('a', 's', 't', '{id}', '{part}', %s)",
-    "submit_schema('public', 'public', 'a', %s)",
+    "submit_schema('public', 'copy', 'a', %s)",
 ], ids=["table", "schema"])
 @pytest.mark.parametrize("decision, ending", [("approve", "complete"), ("reject", "cancelled")])
 def test_a_submitted_run_rests_until_an_approver_acts(db, call, decision, ending):
     tables(db)
+    db.run("CREATE SCHEMA copy; CREATE TABLE copy.s AS TABLE s; CREATE TABLE copy.t AS TABLE t")
     run = db.value(f"SELECT incql.{call}", json.dumps({"max_seconds": 0, "over_budget": "ask"}))
     assert not db.value("SELECT incql.wait(%s, '0.5 s')", run)
     assert db.value("SELECT starts FROM incql_internal.submissions") <= 1
