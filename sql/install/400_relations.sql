@@ -123,9 +123,23 @@ CREATE FUNCTION incql_internal.needs_trust(relation oid, author text) RETURNS bo
 LANGUAGE sql STABLE STRICT
 RETURN incql_internal.is_hidden_from(relation, author) OR incql_internal.can_run_code(relation);
 
--- Changes when the relation is made anew, emptied or rewritten, or gets other columns.
-CREATE FUNCTION incql_internal.layout(relation oid) RETURNS text
+-- Changes when one of the relations, or any beneath them, is made anew, redefined, emptied or
+-- rewritten, or gets other columns. It begins with the highest OID among them.
+CREATE FUNCTION incql_internal.layout(relations oid[], up_to oid DEFAULT 4294967295) RETURNS text
 LANGUAGE sql STABLE
-RETURN (SELECT (relation, pg_relation_filenode(relation),
-                array_agg((a.attname, a.atttypid) ORDER BY a.attnum))::text
-        FROM pg_attribute a WHERE a.attrelid = relation AND a.attnum > 0);
+BEGIN ATOMIC
+    SELECT concat(max(id), ':', encode(sha256(convert_to(string_agg((
+               id, pg_relation_filenode(id),
+               (SELECT r.ev_action FROM pg_rewrite r WHERE r.ev_class = id AND r.ev_type = '1'),
+               (SELECT (t.ftserver, t.ftoptions)::text FROM pg_foreign_table t WHERE t.ftrelid = id),
+               ARRAY(SELECT (a.attname, a.atttypid)::text FROM pg_attribute a
+                     WHERE a.attrelid = id AND id = top AND a.attnum > 0 ORDER BY a.attnum))::text,
+               '' ORDER BY place, id), 'UTF8')), 'hex'))
+    FROM unnest(relations) WITH ORDINALITY AS given (top, place), incql_internal.relations_beneath(top) AS id
+    WHERE id <= up_to;
+END;
+
+-- Whether the relations are as they were at that layout, but for partitions that have been added.
+CREATE FUNCTION incql_internal.has_only_grown(relations oid[], layout text) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (layout = incql_internal.layout(relations, nullif(split_part(layout, ':', 1), '')::oid)) IS TRUE;

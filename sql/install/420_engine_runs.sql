@@ -60,6 +60,12 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION incql_internal.compared_relations(assertion_id bigint) RETURNS oid[]
+LANGUAGE sql STABLE
+RETURN (SELECT ARRAY[to_regclass(a.definition ->> 'source'), to_regclass(a.definition ->> 'target')]::oid[]
+        FROM incql.assertions a
+        WHERE a.id = assertion_id AND a.kind = 'comparison' AND NOT a.definition ? 'sequences');
+
 CREATE FUNCTION incql_internal.open_engine_run(
     assertion_id bigint, profile text, binding jsonb, set_run bigint DEFAULT NULL,
     watermark timestamptz DEFAULT NULL, stream_position bigint DEFAULT NULL)
@@ -73,11 +79,8 @@ BEGIN
     draft.assertion_id := assertion_id;
     draft.origin := 'engine';
     draft.binding := binding || coalesce((
-        SELECT jsonb_build_object('layout', encode(sha256(convert_to(
-                   incql_internal.layout(to_regclass(a.definition ->> 'source'))
-                   || incql_internal.layout(to_regclass(a.definition ->> 'target')), 'UTF8')), 'hex'))
-        FROM incql.assertions a
-        WHERE a.id = assertion_id AND a.kind = 'comparison' AND NOT a.definition ? 'sequences'), '{}');
+        SELECT jsonb_build_object('layout', incql_internal.layout(relations))
+        FROM incql_internal.compared_relations(assertion_id) relations WHERE relations IS NOT NULL), '{}');
     draft.set_run_id := set_run;
     draft.watermark := watermark;
     draft.stream_position := stream_position;
@@ -123,6 +126,7 @@ CREATE FUNCTION incql_internal.may_add_to_projection(run bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     this incql.runs;
+    last_layout text;
 BEGIN
     SELECT * INTO STRICT this FROM incql.runs r WHERE r.id = run;
     IF NOT (this.binding -> 'options' ? 'recheck_failed'
@@ -130,11 +134,15 @@ BEGIN
                 AND EXISTS (SELECT FROM incql_internal.last_watermark_run(run)))) THEN
         RETURN false;
     END IF;
-    IF this.binding -> 'layout' IS DISTINCT FROM (
-        SELECT r.binding -> 'layout' FROM incql.runs r
-        WHERE (r.assertion_id, r.profile, r.profile_version, r.origin)
-              = (this.assertion_id, this.profile, this.profile_version, this.origin) AND r.id < run
-        ORDER BY r.id DESC LIMIT 1) THEN
+    SELECT r.binding ->> 'layout' INTO last_layout FROM incql.runs r
+    WHERE (r.assertion_id, r.profile, r.profile_version, r.origin)
+          = (this.assertion_id, this.profile, this.profile_version, this.origin) AND r.id < run
+    ORDER BY r.id DESC LIMIT 1;
+    -- An incremental run finds the newer rows of an added partition, and a recheck would not.
+    IF last_layout IS DISTINCT FROM this.binding ->> 'layout' AND NOT (
+        this.binding -> 'options' ? 'incremental'
+        AND incql_internal.has_only_grown(incql_internal.compared_relations(this.assertion_id), last_layout))
+    THEN
         RETURN false;
     END IF;
     RETURN EXISTS (
@@ -169,6 +177,8 @@ CREATE FUNCTION incql_internal.failures_beyond_watermark(run bigint) RETURNS tex
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT array_agg(DISTINCT CASE WHEN finder.binding -> 'layout' = r.binding -> 'layout'
+                                     OR incql_internal.has_only_grown(incql_internal.compared_relations(a.id),
+                                                                      finder.binding ->> 'layout')
                                    THEN substr(state.scope, length(a.name) + 1) ELSE '' END)
     FROM incql.runs r
     JOIN incql.assertions a ON a.id = r.assertion_id

@@ -127,12 +127,12 @@ $$;
 CREATE FUNCTION incql_internal.open_check_run(claim incql.constraints, partition_by text, is_partial boolean)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    division CONSTANT jsonb := jsonb_build_object(
-        'partition_by', partition_by,
-        'layout', encode(sha256(convert_to(incql_internal.layout(claim.subject::regclass), 'UTF8')), 'hex'));
+    relations CONSTANT oid[] := ARRAY[claim.subject::regclass];
 BEGIN
-    IF is_partial AND division <> (
-        SELECT r.binding FROM incql.runs r
+    IF is_partial AND (
+        SELECT r.binding ->> 'partition_by' IS DISTINCT FROM partition_by
+               OR NOT incql_internal.has_only_grown(relations, r.binding ->> 'layout')
+        FROM incql.runs r
         WHERE r.assertion_id = claim.assertion_id AND r.origin = 'engine' AND r.binding ? 'layout'
         ORDER BY r.id DESC LIMIT 1)
     THEN
@@ -142,7 +142,8 @@ BEGIN
                             partition_by),
             HINT = 'Check it once without the argument partitions.';
     END IF;
-    RETURN incql_internal.open_constraint_run(claim, 'engine', division);
+    RETURN incql_internal.open_constraint_run(
+        claim, 'engine', jsonb_build_object('partition_by', partition_by, 'layout', incql_internal.layout(relations)));
 END
 $$;
 

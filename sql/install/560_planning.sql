@@ -61,12 +61,17 @@ BEGIN
 END
 $$;
 
--- A proof of what the source once was must not displace a difference that was found later.
+-- A proof of what the source once was must not outweigh a difference that was found later, whichever
+-- assertion of the same relations found it.
 CREATE FUNCTION incql_internal.failed_since_commitment(assertion_id bigint, commitment text)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (
-    SELECT FROM incql.assertions a, incql.project(a.name) state, incql.observations o, incql.commitments c
-    WHERE a.id = failed_since_commitment.assertion_id AND o.id = ANY (state.observation_ids)
+    SELECT FROM (SELECT other.name, array_agg(other.id) AS revisions
+                 FROM incql.assertions this, incql.assertions other
+                 WHERE this.id = failed_since_commitment.assertion_id AND other.kind = 'comparison'
+                   AND other.subjects @> this.subjects GROUP BY other.name) a,
+                incql.project(a.name) state, incql.observations o, incql.commitments c
+    WHERE o.id = ANY (state.observation_ids) AND o.assertion_id = ANY (a.revisions)
       AND c.name = commitment AND o.outcome IN ('failed', 'mixed') AND o.assurance = 'verified'
       AND o.source_commitment IS DISTINCT FROM commitment AND o.recorded_at > c.committed_at);
 

@@ -26,6 +26,13 @@ extern const char *clip_to_bytes(const char *string, int most);
 /* As strcmp(), but in an order that is the same in every database. */
 extern int compare_utf8(const char *a, const char *b);
 
+/* NULL equals only NULL. */
+static inline bool
+same_text(const char *a, const char *b)
+{
+	return a == b || (a != NULL && b != NULL && strcmp(a, b) == 0);
+}
+
 extern char *hex_string(const void *bytes, int length);
 
 /* SHA-256 of the text's UTF-8 form, in hexadecimal. */

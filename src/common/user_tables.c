@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "common/pinned.h"
 #include "common/query.h"
@@ -88,6 +89,13 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	AtEOXact_GUC(false, nest_level);
 	XactReadOnly = was_read_only;
 	SetUserIdAndSecContext(user, security_context);
+}
+
+TimestampTz
+snapshot_moment(void)
+{
+	return IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp()
+									   : GetCurrentTimestamp();
 }
 
 void

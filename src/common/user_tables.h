@@ -4,6 +4,7 @@
 #ifndef INCQL_USER_TABLES_H
 #define INCQL_USER_TABLES_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
 /*
@@ -12,6 +13,9 @@
  * relations (a list of OIDs) are locked.
  */
 extern void sandbox_run(const List *relations, void (*work)(void *), void *argument);
+
+/* The earliest moment that a snapshot which is asked for now can be of. */
+extern TimestampTz snapshot_moment(void);
 
 /* Raises the server's own error unless the caller may read some column of the relation. */
 extern void require_readable(Oid relation);

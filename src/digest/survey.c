@@ -13,6 +13,7 @@
 #include "common/arguments.h"
 #include "common/bytes.h"
 #include "common/json.h"
+#include "common/user_tables.h"
 #include "digest/aggregate.h"
 #include "digest/shape.h"
 #include "digest/survey.h"
@@ -92,7 +93,8 @@ origin_here(void)
 							 get_database_name(MyDatabaseId)),
 					psprintf("%d@%lld", MyProcPid, (long long) MyStartTimestamp),
 					DatumGetCString(DirectFunctionCall1(
-						pg_snapshot_out, DirectFunctionCall1(pg_current_snapshot, (Datum) 0)))};
+						pg_snapshot_out, DirectFunctionCall1(pg_current_snapshot, (Datum) 0))),
+					snapshot_moment()};
 }
 
 static void
@@ -262,7 +264,7 @@ PG_FUNCTION_INFO_V1(incql_survey_serialize);
 Datum
 incql_survey_serialize(PG_FUNCTION_ARGS)
 {
-	return survey_to_bytea(((SurveyState *) PG_GETARG_POINTER(0))->survey, (Origin){"", "", ""});
+	return survey_to_bytea(((SurveyState *) PG_GETARG_POINTER(0))->survey, (Origin){"", "", "", 0});
 }
 
 PG_FUNCTION_INFO_V1(incql_survey_deserialize);

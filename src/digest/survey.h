@@ -8,6 +8,8 @@
 #ifndef INCQL_SURVEY_H
 #define INCQL_SURVEY_H
 
+#include "datatype/timestamp.h"
+
 #include "nodes/pg_list.h"
 
 #include "common/intern.h"
@@ -29,6 +31,7 @@ typedef struct Origin
 	char *system;  /* its system identifier and database */
 	char *process; /* tells this backend from any other */
 	char *snapshot;
+	TimestampTz moment; /* not sent, as another server's clock is not ours */
 } Origin;
 
 typedef struct Survey

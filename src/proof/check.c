@@ -132,6 +132,8 @@ record_verdict(const Run *run, Observation *o, int64 artifact_id, Oid target,
 ProofStatus
 proof_check(const Run *run, Observation draft, int64 artifact_id, Oid target)
 {
+	draft.event_time = SOME(snapshot_moment());
+
 	Verdict verdict = judge(artifact_id, target, false);
 
 	(void) record_verdict(run, &draft, artifact_id, target, &verdict);
@@ -178,6 +180,7 @@ incql_verify_proof(PG_FUNCTION_ARGS)
 	const char *scope = rows_text(opened, 0, 1);
 	int64 artifact_id = rows_int8(opened, 0, 2);
 	bool isnull;
+	TimestampTz read_at = snapshot_moment();
 	Verdict verdict = judge(artifact_id, target, only_range);
 
 	/* Covering the scope retires an earlier pass, which a bad or missing proof would leave. */
@@ -188,8 +191,9 @@ incql_verify_proof(PG_FUNCTION_ARGS)
 												  .assurance = ASSURANCE_UNKNOWN,
 												  .expected_children = SOME(0)});
 
-	int64 check = record_verdict(run, &(Observation){.scope = scope, .check_name = "proof"},
-								 artifact_id, target, &verdict);
+	int64 check = record_verdict(
+		run, &(Observation){.scope = scope, .check_name = "proof", .event_time = SOME(read_at)},
+		artifact_id, target, &verdict);
 
 	if (verdict.status == PROOF_PROVEN && !rows_bool(opened, 0, 3))
 		record_doubt_of_authority(run, scope);

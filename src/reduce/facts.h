@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
+#include "common/bytes.h"
 #include "common/intern.h"
 #include "types/label.h"
 
@@ -109,13 +110,6 @@ typedef struct Evidence
 	struct ShownContext *last_shown; /* context.c's memory */
 	MemoryContext memory;
 } Evidence;
-
-/* NULL equals only NULL. */
-static inline bool
-same_text(const char *a, const char *b)
-{
-	return a == b || (a != NULL && b != NULL && strcmp(a, b) == 0);
-}
 
 static inline bool
 same_context(const Context *a, const Context *b)

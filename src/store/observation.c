@@ -8,6 +8,7 @@
 #include "common/arguments.h"
 #include "store/batch.h"
 #include "store/claims.h"
+#include "store/dating.h"
 #include "store/observation.h"
 #include "types/scope.h"
 
@@ -65,6 +66,9 @@ observation_append(const Run *run, Observation *o)
 	Batch batch = batch_start();
 
 	observation_prepare(run, o);
+	if (strcmp(run->origin, "reported") != 0 &&
+		(assurance_is_checked(o->assurance) || o->assurance == ASSURANCE_SAMPLED))
+		verdict_date(run, o);
 	batch_add(&batch, run, o);
 
 	int64 id = run->has_ended ? batch_find_retried(&batch) : batch_store(&batch);

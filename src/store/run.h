@@ -6,6 +6,13 @@
 
 #include "common/query.h"
 
+/* So that a run's many verdicts under the same snapshots ask about them once. */
+typedef struct LastReading
+{
+	char *snapshots;
+	TimestampTz read_at;
+} LastReading;
+
 typedef struct Run
 {
 	int64 id;
@@ -31,6 +38,7 @@ typedef struct Run
 	Arg stream_position;
 
 	struct Seen *seen;
+	LastReading *last_reading;
 } Run;
 
 /* Raises an error if there is no such run. */

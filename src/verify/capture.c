@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "common/arrays.h"
 #include "types/diagnostics.h"
 #include "types/label.h"
@@ -10,7 +12,8 @@
 #include "verify/sandbox.h"
 
 static const char *
-record_snapshot(Label basis, List *origins, const char *location, List *diagnostics)
+record_snapshot(Label basis, List *origins, TimestampTz moment, const char *location,
+				List *diagnostics)
 {
 	List *systems = NIL;
 	List *versions = NIL;
@@ -24,11 +27,11 @@ record_snapshot(Label basis, List *origins, const char *location, List *diagnost
 
 	Rows *rows = query_write(
 		"INSERT INTO incql.snapshots (name, kind, capture_basis, authority, captured_at, location,"
-		" version, diagnostics) VALUES ('engine:' || gen_random_uuid(), 'snapshot', $1, nullif($2, "
-		"''),"
-		" clock_timestamp(), $3, nullif($4, ''), $5) RETURNING name",
-		ARGS(arg_text(label_name(basis)), arg_text(strings_join(systems, " ")), arg_text(location),
-			 arg_text(strings_join(versions, " ")), arg_jsonb(diagnostics_array(diagnostics))));
+		" version, diagnostics) VALUES ('engine:' || gen_random_uuid(), 'snapshot', $1,"
+		" nullif($2, ''), $3, $4, nullif($5, ''), $6) RETURNING name",
+		ARGS(arg_text(label_name(basis)), arg_text(strings_join(systems, " ")),
+			 arg_timestamptz(moment), arg_text(location), arg_text(strings_join(versions, " ")),
+			 arg_jsonb(diagnostics_array(diagnostics))));
 
 	return rows_text(rows, 0, 0);
 }
@@ -36,7 +39,7 @@ record_snapshot(Label basis, List *origins, const char *location, List *diagnost
 const char *
 capture_local(Origin here)
 {
-	return record_snapshot(BASIS_INTERNALLY_COMPUTED, list_make1(&here), NULL, NIL);
+	return record_snapshot(BASIS_INTERNALLY_COMPUTED, list_make1(&here), here.moment, NULL, NIL);
 }
 
 static const char *
@@ -44,11 +47,13 @@ capture_foreign(const Capture *capture, const char *relation, Origin here)
 {
 	List *origins =
 		capture->read_here ? lappend(list_copy(capture->origins), &here) : capture->origins;
+	/* A wrapper may keep one remote snapshot for all of our transaction. */
+	TimestampTz moment = GetCurrentTransactionStartTimestamp();
 
 	if (!capture->rows_fetched)
-		return record_snapshot(BASIS_CONNECTOR_ATTESTED, origins, relation, NIL);
+		return record_snapshot(BASIS_CONNECTOR_ATTESTED, origins, moment, relation, NIL);
 	return record_snapshot(
-		ASSURANCE_UNKNOWN, origins, relation,
+		ASSURANCE_UNKNOWN, origins, moment, relation,
 		list_make1(diagnostic("snapshot_unreadable",
 							  "The rows came through a foreign data wrapper, which does "
 							  "not say what snapshot it read.",

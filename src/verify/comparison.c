@@ -415,6 +415,23 @@ check_mode(const Comparison *comparison)
 				errhint("Whole rows are compared without a key, too."));
 }
 
+bool
+comparison_is_with_itself(const Comparison *comparison)
+{
+	const Side *sides = comparison->sides;
+	ListCell *cell;
+
+	foreach(cell, comparison->inputs)
+	{
+		const Input *input = lfirst(cell);
+
+		if (!input->is_ignored && !same_text(input->sql[SOURCE], input->sql[TARGET]))
+			return false;
+	}
+	return sides[SOURCE].relation == sides[TARGET].relation &&
+		   same_text(sides[SOURCE].filter, sides[TARGET].filter);
+}
+
 Comparison *
 comparison_resolve(const Definition *definition, const char *watermark_column)
 {
@@ -441,6 +458,8 @@ comparison_resolve(const Definition *definition, const char *watermark_column)
 	if (comparison->obstacles != NIL)
 		return comparison;
 
+	if (comparison_is_with_itself(comparison))
+		omit(comparison, "same_relation", "The relation is compared with itself.");
 	if (comparison->mode == MODE_SET)
 		omit(comparison, "duplicates_ignored", "How often a row occurs is not compared.");
 	if (comparison->mode == MODE_LATEST)

@@ -94,6 +94,9 @@ typedef struct Comparison
  */
 extern Comparison *comparison_resolve(const Definition *definition, const char *watermark_column);
 
+/* Whether both sides read the same values of the same rows, and so cannot differ. */
+extern bool comparison_is_with_itself(const Comparison *comparison);
+
 /* The OIDs of both relations, for sandbox_run(). */
 extern List *definition_relations(const Definition *definition);
 

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "common/arrays.h"
+#include "common/bytes.h"
 #include "common/json.h"
 #include "types/diagnostics.h"
 #include "verify/capture.h"
@@ -198,9 +199,14 @@ record_absent_table(const Job *job, SideIndex side)
 static void
 record_unsupported(const Job *job, const Jsonb *diagnostics)
 {
-	record_at_root(job, (Observation){.outcome = OUTCOME_UNSUPPORTED,
-									  .assurance = ASSURANCE_UNKNOWN,
-									  .diagnostics = diagnostics});
+	/* So that a waiver holds for as long as the obstacles are the same. */
+	char *obstacles = JsonbToCString(NULL, &((Jsonb *) diagnostics)->root, VARSIZE(diagnostics));
+
+	record_at_root(job,
+				   (Observation){.outcome = OUTCOME_UNSUPPORTED,
+								 .assurance = ASSURANCE_UNKNOWN,
+								 .fingerprint = text_sha256(obstacles, (int) strlen(obstacles)),
+								 .diagnostics = diagnostics});
 }
 
 static void

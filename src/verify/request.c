@@ -243,6 +243,9 @@ request_prepare(const Request *request)
 	PopActiveSnapshot();
 	options_require_consistent(prepared->run_options, definition);
 	resolve(prepared);
+	if (prepared->comparison != NULL && comparison_is_with_itself(prepared->comparison))
+		ereport(WARNING, errmsg("%s is compared with itself", definition->relations[SOURCE]),
+				errhint("Qualify both names with their schemas."));
 
 	if (prepared->profile == NULL)
 		prepared->profile = store_profile(NULL, definition->equality, NULL, NULL);

@@ -254,6 +254,18 @@ scan_skips_rows(Comparison *comparison, Selection selection)
 	return kept != rows_on_both_sides(scan_survey(comparison, selection));
 }
 
+static bool
+has_hashed_rows(const PairScan *scan)
+{
+	ListCell *cell;
+
+	foreach(cell, scan->partitions)
+		for_each_side(side)
+			if (((Partition *) lfirst(cell))->digests[side].rows > 0)
+				return true;
+	return false;
+}
+
 void
 scan_require_rows(const PairScan *scan)
 {
@@ -261,6 +273,10 @@ scan_require_rows(const PairScan *scan)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("every row is past the watermark"), errdetail("Nothing would be compared."),
 				errhint("Choose a later watermark."));
+	if (scan->selection.sample != 0 && rows_on_both_sides(scan) > 0 && !has_hashed_rows(scan))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the sample holds no row"),
+				errdetail("No value would be compared."),
+				errhint("Give a larger sample, or compare all rows."));
 }
 
 static void

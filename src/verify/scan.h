@@ -72,7 +72,7 @@ partition_differs(const Partition *partition)
 /* Whether selection.skip_keys leaves out a row of the selected scopes. */
 extern bool scan_skips_rows(Comparison *comparison, Selection selection);
 
-/* Refuses a watermark that left out every row. One in the wrong unit would pass anything. */
+/* Refuses a watermark or a sample that left out every row, which would pass anything. */
 extern void scan_require_rows(const PairScan *scan);
 
 #endif

@@ -83,7 +83,8 @@ count_rows(const Execution *execution)
 {
 	Selection selection = execution->selection;
 
-	selection.count_only = true;
+	/* Only hashing the keys tells whether a sample holds any row. */
+	selection.count_only = selection.sample == 0;
 	return scan_survey(execution->comparison, selection);
 }
 

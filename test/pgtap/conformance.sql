@@ -130,7 +130,8 @@ SELECT set_eq($$SELECT jsonb_array_elements(coverage -> 'omissions') ->> 'code' 
               '{columns_ignored,some_rows_left_out,profile_not_exact,rows_filtered,rows_sampled}'::text[],
               'each omission is in the plan');
 CREATE VIEW shapes AS SELECT point(1, 2) AS p;
-SELECT incql.verify('shapes', 'shapes', 'shapes') \gset
+CREATE VIEW same_shapes AS TABLE shapes;
+SELECT incql.verify('shapes', 'shapes', 'same_shapes') \gset
 SELECT ok(codes('shapes') = '{compared_as_text}' AND coverage @> '{"omissions": [{"code": "compared_as_text"}]}',
           'so is a kind of value with no encoding of its own') FROM incql.plans ORDER BY id DESC LIMIT 1;
 CREATE VIEW retyped AS SELECT id::text, day, v, note FROM tgt;

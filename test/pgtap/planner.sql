@@ -49,7 +49,7 @@ SELECT results_eq(
 SELECT is(detail, 'Uniqueness is verified only under an earlier snapshot.', 'which the next plan does not trust')
 FROM incql.plan_verification('k') WHERE subject = 'public.tgt' AND action = 'verify_unique';
 SELECT is(assurance::text, 'unknown', 'nor is a key unique under case folding because it is so bytewise')
-FROM incql.plan_verification('folded', NULL, 'src', 'src', '{id}', NULL,
+FROM incql.plan_verification('folded', NULL, 'src', 'tgt', '{id}', NULL,
                              '{"comparison": "keyed", "case_insensitive": true}') WHERE step = 1;
 
 -- The default.
@@ -100,7 +100,8 @@ SELECT is(ran('m'), 'passed verified:64/64 partition_digest', 'a clean run by bu
 
 -- A precondition that fails.
 CREATE TABLE twice AS SELECT * FROM src UNION ALL SELECT * FROM src WHERE id = 5;
-SELECT incql.plan_verification('d', NULL, 'twice', 'twice', '{id}', NULL, '{"comparison": "keyed"}');
+CREATE TABLE twice_too AS TABLE twice;
+SELECT incql.plan_verification('d', NULL, 'twice', 'twice_too', '{id}', NULL, '{"comparison": "keyed"}');
 SELECT is(ran('d'), 'passed verified:1/1 partition_digest', 'the run falls back');
 SELECT is(codes('d'), '{precondition_failed}', 'and says so');
 SELECT is(state('unique_key:public.twice(id)'), 'complete failed verified:1/1', 'the failure is the constraint''s');
@@ -135,6 +136,8 @@ UPDATE src SET note = 'newer' WHERE id = 9;
 SELECT ran('p');
 SELECT matches(why_not('p', 'proof_verification', NULL, 'proven'), '^commitment_outdated',
                'an old proof cannot displace a newer failure');
+SELECT is(concat_ws(' ', outcome, assurance), 'unsupported unknown', 'nor outweigh it under another name')
+FROM incql.verify('p_anew', 'src', 'tgt', '{id}', assurance => 'proven');
 UPDATE src SET note = 'n9' WHERE id = 9;
 
 -- Approval.

@@ -66,4 +66,49 @@ ALTER TABLE tgt ALTER half TYPE boolean USING half = 1;
 SELECT refuses($$SELECT incql.check_constraint('tgt', 'non_null', '{v}', partition_by => '{half}', partitions => '{half=true}')$$,
                '55000', 'until the partitions are spelled otherwise');
 
+-- What lies beneath a relation
+CREATE TABLE flat AS SELECT n AS id, n % 3 AS part FROM generate_series(1, 9) n;
+CREATE TABLE split (LIKE flat) PARTITION BY LIST (part);
+CREATE TABLE split_0 PARTITION OF split FOR VALUES IN (0);
+CREATE TABLE split_rest PARTITION OF split FOR VALUES IN (1, 2);
+CREATE VIEW seen AS TABLE split;
+CREATE FUNCTION leaves_rechecked(change text, options jsonb DEFAULT '{}') RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM split;
+    INSERT INTO split SELECT * FROM flat WHERE id <> 1;
+    PERFORM incql.verify('beneath', 'flat', 'seen', '{id}', '{part}', options - 'incremental');
+    EXECUTE change;
+    PERFORM incql.verify('beneath', options => coalesce(nullif(options, '{}'), '{"recheck_failed": true}'));
+    RETURN (SELECT count(*) FROM incql.observations
+            WHERE check_name = 'rows' AND run_id = (SELECT max(id) FROM incql.runs));
+END
+$$;
+SELECT is(leaves_rechecked('INSERT INTO split VALUES (1, 1)'), 1::bigint, 'a recheck reads what failed');
+SELECT format($$SELECT is(leaves_rechecked(%L), 3::bigint, 'but everything after ' || %1$L)$$, change)
+FROM unnest(ARRAY[
+    'TRUNCATE split', 'TRUNCATE split_0', 'CREATE TABLE split_3 PARTITION OF split FOR VALUES IN (3)',
+    'DROP TABLE split_3', 'CREATE OR REPLACE VIEW seen AS SELECT * FROM split WHERE id > 0']) change \gexec
+\set incremental '{"watermark_column": "id", "watermark": 9, "incremental": true}'
+SELECT is(leaves_rechecked('CREATE TABLE split_4 PARTITION OF split FOR VALUES IN (4)', :'incremental'), 0::bigint,
+          'an added partition leaves a run incremental');
+SELECT is(leaves_rechecked('TRUNCATE split_0', :'incremental'), 3::bigint, 'and an emptied one does not');
+
+-- Checks that could not fail
+SELECT is(concat_ws(' ', outcome, incql.passes('none', '{sampled}')), 'errored f', 'a sample of no row is no pass')
+FROM incql.verify('none', 'flat', 'flat', '{id}', options => '{"sample": 0.000001}');
+SELECT refuses($$SELECT incql.diff('flat', 'split', '{id}', '{"sample": 0.000001}')$$, '22023', 'nor an empty diff');
+SELECT ok(diagnostics @> '[{"code": "same_relation"}]', 'a comparison with itself says so')
+FROM incql.verify('itself', 'flat', 'flat');
+SELECT ok(NOT diagnostics @> '[{"code": "same_relation"}]', 'unless the sides are different rows')
+FROM incql.verify('halves', 'flat', 'flat', options => '{"source_filter": "id < 5"}');
+
+-- A waiver of what cannot be compared
+CREATE TABLE wider AS SELECT *, 1 AS extra FROM flat;
+SELECT incql.verify('wide', 'flat', 'wider') \gset
+SELECT incql.waive('wide', 'ours alone', 'T-2') \gset
+SELECT is((incql.verify('wide')).assurance::text, 'waived', 'outlives a run that meets the same obstacle');
+ALTER TABLE wider DROP part;
+SELECT is((incql.verify('wide')).assurance::text, 'unknown', 'but not one that meets another');
+
 SELECT * FROM finish();

@@ -123,6 +123,18 @@ def test_the_remote_snapshot_is_recorded(db, link):
     assert snapshot.version == remote.value("SELECT pg_current_snapshot()::text")
 
 
+def test_an_old_remote_snapshot_clears_no_later_failure(db, link):
+    remote = link("there")
+    foreign_orders(db, "there")
+    assert verify(db).outcome == "passed"
+    db.run("BEGIN; SELECT count(*) FROM tgt")
+    remote.run("DELETE FROM orders")
+    with db.another() as later:
+        assert verify(later).outcome == "failed"
+    root = verify(db)
+    assert root.outcome == "mixed" and "40001" in str(root.diagnostics)
+
+
 def test_a_wide_table_is_hashed_there_too(db, link):
     remote = link("there")
     wide = ", ".join(f"ADD c{n} int DEFAULT {n}" for n in range(150))

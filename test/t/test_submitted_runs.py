@@ -349,3 +349,10 @@ def test_a_run_resumes_after_a_crash_without_redoing_scopes(cluster, served):
     os.kill(held.pid, signal.SIGKILL)
     after = wait_until(finished, "the run")
     assert (len(before), len(after), after[:3]) == (3, 10, before)
+
+
+def test_a_sample_of_no_row_is_no_pass(served):
+    run = served.value("""SELECT incql.submit('t', 'behind', 'target', '{id}', '{day}',
+                                              '{"sample": 0.000001}')""")
+    assert served.value("SELECT incql.wait(%s, '60 s')", run)
+    assert state(served).outcome == "errored"
