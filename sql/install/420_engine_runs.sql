@@ -51,12 +51,15 @@ BEGIN
         OR incql_internal.needs_trust(to_regclass(definition ->> 'source'), author)
         OR incql_internal.needs_trust(to_regclass(definition ->> 'target'), author);
     is_familiar := incql_internal.has_run(assertion.id);
-    SELECT r.profile || '@' || r.profile_version INTO profile FROM incql.runs r
-    WHERE r.assertion_id = assertion.id AND r.origin = 'engine' ORDER BY r.id DESC LIMIT 1;
-    IF NOT FOUND THEN
-        SELECT p.profile || '@' || p.profile_version INTO profile FROM incql.plans p
-        WHERE p.assertion_id = assertion.id ORDER BY p.id DESC LIMIT 1;
-    END IF;
+    -- A looser profile that a third role has tried must not become everybody's.
+    SELECT used.profile || '@' || used.profile_version INTO profile
+    FROM (SELECT r.profile, r.profile_version, r.recorded_by, true AS is_run, r.id FROM incql.runs r
+          WHERE r.assertion_id = assertion.id AND r.origin = 'engine'
+          UNION ALL
+          SELECT p.profile, p.profile_version, p.recorded_by, false, p.id FROM incql.plans p
+          WHERE p.assertion_id = assertion.id AND p.run_id IS NULL) used
+    ORDER BY used.recorded_by IN (author, incql_internal.caller()) DESC, used.is_run DESC, used.id DESC
+    LIMIT 1;
 END
 $$;
 

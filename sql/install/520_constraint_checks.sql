@@ -175,7 +175,7 @@ RETURN NOT params ? 'side'
            coalesce(params -> 'referenced_columns', to_jsonb(columns))));
 
 -- Those given, or else those that are recorded under the profile. author is set where the
--- referenced relation may be read only on a trusted role's say-so.
+-- relation, or the one that it references, may be read only on a trusted role's say-so.
 CREATE FUNCTION incql_internal.constraints_to_check(relation_name text, given jsonb, reference text)
 RETURNS TABLE (kind text, columns text[], params jsonb, author text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -184,6 +184,7 @@ BEGIN
         RETURN QUERY
         SELECT c.kind, c.columns, c.params,
                CASE WHEN incql_internal.needs_trust(to_regclass(c.params ->> 'references'), c.recorded_by)
+                      OR incql_internal.is_hidden_from(relation_name::regclass, c.recorded_by)
                     THEN c.recorded_by END
         FROM incql_internal.named_profile(reference) p
         JOIN incql_internal.live_constraints c ON (c.profile, c.profile_version) = (p.name, p.version)

@@ -1,5 +1,6 @@
 -- Who may redefine an assertion, or approve a run.
 SELECT no_plan();
+SET client_min_messages = warning;
 
 CREATE SCHEMA a;
 CREATE SCHEMA b;
@@ -22,7 +23,12 @@ FROM unnest(ARRAY[
     $$SELECT incql.verify_schema('b', 'a', 'b')$$, $$SELECT incql.verify('b.t', 'b.t', 'a.t')$$,
     $$SELECT incql.verify_schema('a', 'b', options => '{"ignore_columns": ["id"]}')$$]) AS statement;
 SELECT is((incql.verify('t', 'a.t', 'b.t')).outcome, 'failed', 'any writer runs it as it is defined');
-SELECT is(incql.declare_assertion('d', 'mine'), :d::bigint, 'or repeats the definition');
+SELECT is((incql.verify('t', options => '{"source_filter": "false", "target_filter": "false"}')).outcome, 'passed',
+          'or under a profile of their own');
+SET ROLE a_writer;
+SELECT is((incql.verify('t')).outcome, 'failed', 'which its author''s rerun does not take over');
+SET ROLE another_writer;
+SELECT is(incql.declare_assertion('d', 'mine'), :d::bigint, 'any writer repeats the definition');
 SELECT is((incql.check_constraint('a.t', 'non_null', '{id}')).outcome, 'passed',
           'taking a constraint''s name keeps nobody from checking it');
 

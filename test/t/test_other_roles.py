@@ -119,6 +119,13 @@ def test_nobody_is_led_to_record_what_the_author_cannot_read(db, barrier):
         assert sqlstate(db, f"SELECT incql.{by_name}") == "42501", by_name
 
 
+def test_nor_by_declaring_a_constraint_on_a_hidden_column(db):
+    db.run(f"""BEGIN; {SECRET}; GRANT SELECT (id) ON hr.secret TO a_writer; SET ROLE a_writer;
+               SELECT incql.declare_constraint('hr.secret', 'accepted_values', '{{v}}', %s);
+               RESET ROLE""", '{"values": ["a"]}')
+    assert sqlstate(db, "SELECT incql.check_constraints('hr.secret')") == "42501"
+
+
 def test_nor_once_the_author_is_gone(db):
     db.run(f"""BEGIN; {SECRET}; CREATE ROLE leaver IN ROLE incql_writer; SET ROLE leaver;
                SELECT incql.verify_schema('hr', 'copy'); RESET ROLE; DROP ROLE leaver""")

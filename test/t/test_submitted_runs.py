@@ -355,4 +355,4 @@ def test_a_sample_of_no_row_is_no_pass(served):
     run = served.value("""SELECT incql.submit('t', 'behind', 'target', '{id}', '{day}',
                                               '{"sample": 0.000001}')""")
     assert served.value("SELECT incql.wait(%s, '60 s')", run)
-    assert state(served).outcome == "errored"
+    assert ending(served, run) == "errored"
