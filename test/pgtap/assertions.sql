@@ -64,5 +64,9 @@ SELECT is(state('release', context => '{"revision": 1}'), 'complete mixed verifi
           'a set''s own context reads back');
 SELECT refuses($$SELECT incql.project('release', context => '{"source_snapshot": "s0"}')$$, '22023',
                'and one that it would ignore is refused');
+SELECT incql.declare_assertion_set('revised', '{a}') \gset
+SELECT incql.declare_assertion_set('revised', '{a,b}') \gset
+SELECT is(state('revised', context => '{"revision": 1}'), 'superseded passed verified:2/2',
+          'a set''s earlier revision is superseded');
 
 SELECT * FROM finish();

@@ -127,6 +127,9 @@ SELECT is(assurance_summary, 'verified:4/4', 'but not one that finds more')
 FROM incql.check_constraint('big', 'non_null', '{v}', partition_by => '{part}');
 SELECT is(concat_ws(' ', outcome, assurance), 'passed verified', 'no partitions at all')
 FROM incql.check_constraint('empty', 'non_null', '{id}', partition_by => '{day}');
+SELECT is(assurance_summary, 'verified:3/3', 'an order splits by what it is within')
+FROM incql.check_constraint('good', 'sorted_by', '{id}', '{"order_by": ["line"], "within": ["day"]}',
+                            partition_by => '{day}');
 
 -- Declarations.
 SELECT is(concat_ws(' ', outcome, assurance, source), 'passed attested declared', 'a declaration is attested')
@@ -149,6 +152,9 @@ SELECT refuses(format('SELECT incql.%s', call), code, call) FROM (VALUES
     ($$check_constraint('good', 'non_null', '{n}', sample => 'NaN')$$, '22023'),
     ($$check_constraint('good', 'row_count_bound', NULL, '{"min": 1}', sample => 0.5)$$, '22023'),
     ($$check_constraint('good', 'unique_key', '{id}', partition_by => '{day}')$$, '22023'),
+    ($$check_constraint('good', 'sorted_by', '{id}', '{"order_by": ["line"]}', partition_by => '{day}')$$, '22023'),
+    ($$check_constraint('good', 'row_count_bound', NULL, '{"min": 1}', partition_by => '{day}')$$, '22023'),
+    ($$check_constraint('good', 'one_to_one_mapping', '{id}', '{"to": ["n"]}', partition_by => '{id}')$$, '22023'),
     ($$check_constraint('good', 'non_null', '{n}', partition_by => '{day,id}')$$, '22023'),
     ($$check_constraint('good', 'non_null', '{n}', partition_by => '{id}', partitions => '{id=9}')$$, '22023'),
     ($$check_constraint('good', 'partition_coverage', '{id}', '{"from": 1, "to": 1000000000000}')$$, '54000'),

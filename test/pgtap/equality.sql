@@ -190,4 +190,20 @@ SELECT is((incql.verify('offsets', 'a', 'b', '{id}', options => '{"watermark_col
 SELECT refuses($$SELECT incql.verify('n', 'a', 'b', '{id}', options => '{"watermark_column": "at", "watermark": 1}')$$, '42804',
                'a watermark of the wrong kind');
 
+CREATE TABLE odd AS
+SELECT interval '1 mon 2 days 03:00' AS i, timetz '01:02:03+05:30' AS z, '[0:1]={1,NULL}'::int[] AS a,
+       'empty'::int4range AS r, jsonb '{"a": [1, "x"]}' AS j, '{[1,3)}'::int4multirange AS m;
+SELECT incql.verify('odd', 'odd', 'odd', partition_by => '{i,z,a,r,j,m}') \gset
+SELECT is(scope::text, 'odd/i=1 mon 2 days 03:00:00/z=01:02:03+05:30/a=[0:1]{1,null}/r=empty/j={"a":[1,"x"]}/m={[1,3)}',
+          'how rarer types are spelled in a scope')
+FROM incql.project('odd') WHERE is_leaf;
+SELECT is(compared('SELECT 1 AS id, m FROM odd', $$SELECT 1 AS id, '{[1,2)}'::int4multirange AS m$$), '0 0 1',
+          'multiranges compare');
+SELECT is(compared('SELECT 1 AS id, m FROM odd', 'SELECT 1 AS id, r AS m FROM odd'), 'type_mismatch',
+          'but not with ranges');
+CREATE TYPE axb AS (a int, x text, b int);
+ALTER TYPE axb DROP ATTRIBUTE x;
+SELECT is(compared('SELECT 1 AS id, (1, 2)::ab AS v', 'SELECT 1 AS id, (1, 2)::axb AS v'), '0 0 0',
+          'a dropped attribute is no part of a composite');
+
 SELECT * FROM finish();

@@ -79,6 +79,13 @@ SELECT bag_eq('TABLE received', 'TABLE labelled', 'binary COPY brings labels bac
 SELECT bag_eq('TABLE as_text', 'SELECT n, assurance::text FROM labelled', 'on the wire they are words');
 SELECT throws_ok(format('COPY as_outcome FROM %L (FORMAT binary)', :'file'), '22P02', NULL,
                  'binary input is checked');
+CREATE TABLE rarer (lifecycle incql.lifecycle, finality incql.finality, basis incql.capture_basis);
+INSERT INTO rarer VALUES ('superseded', 'revoked', 'user_declared');
+COPY rarer TO :'file' (FORMAT binary) \g /dev/null
+COPY rarer FROM :'file' (FORMAT binary) \g /dev/null
+SELECT is(array_agg(r::text), array_fill('(superseded,revoked,user_declared)'::text, '{2}'),
+          'the other labels come back too')
+FROM rarer r;
 
 SET ROLE a_stranger;
 SELECT ok('failed'::incql.outcome = 'FAILED', 'the types need no role');

@@ -44,6 +44,8 @@ SELECT is(codes('t'), '{spans_contexts}', 'and the root says that it spans conte
 SELECT ok(covered = 5 AND total IS NULL, 'a total that leaves out a leaf is unknown')
 FROM incql.project('t') WHERE depth = 0;
 SELECT is(state('t', :'monday'), 'complete mixed verified:2/2', 'as_of reads the past');
+SELECT is_empty($$SELECT FROM incql.project('t', context => '{"source_snapshot": null}') WHERE outcome = 'passed'$$,
+                'a null in a context matches no named snapshot');
 SELECT is(state('t/2', context => :'first_context'), 'superseded failed verified:1/1', 'so does a context');
 SELECT is(state('t/1', context => :'first_context'), 'complete passed verified:1/1', 'not all of it replaced');
 SELECT is(state('t', context => '{"source_snapshot": "never"}'), 'pending - missing:1/1', 'an unused context');

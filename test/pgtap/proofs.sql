@@ -42,6 +42,9 @@ SELECT is(checked(incql.verify_proof('z', 'copy', jsonb_set(:'whole', '{statemen
 SELECT is(checked(incql.verify_proof('b', 'copy', :'whole', incql.commit_relation('source', '{v}'))),
           'missing skipped unknown proof_missing', 'a proof of another commitment does not count');
 SELECT is(offer('public.source'), 'proof_missing', 'only the newest commitment is offered');
+SELECT refuses(format('SELECT incql.record_proof(%L)', jsonb_set(:'part', '{statement,supported_scope,from}', bound)),
+               '22023', 'a bound is a list of text')
+FROM unnest('{3,[3]}'::jsonb[]) bound;
 
 -- Columns and scopes.
 CREATE VIEW narrow AS SELECT id, v FROM copy;
