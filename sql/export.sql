@@ -16,7 +16,7 @@ SELECT scope, outcome, assurance_summary FROM incql.replay_bundle(:'bundle');
 
 SELECT status, format FROM incql.import_artifact(:'bundle');
 SELECT outcome, assurance_summary FROM incql.current_state WHERE depth = 0 AND assertion LIKE 'orders@%';
-SELECT s.scope, s.assurance_summary FROM incql.bundles b, incql.replay_bundle(b.content) s;
+SELECT s.scope, s.assurance_summary FROM incql.bundles b, incql.replay_bundle(b.content::text) s;
 
 DROP TABLE source_orders, target_orders;
 DROP EXTENSION pg_incql_evidence;

@@ -125,9 +125,22 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.capture_lineage(schema_name text, visibility text)
+-- As it stands, or else as SQL reads it. A regnamespace could not name a schema that has been dropped.
+CREATE FUNCTION incql_internal.schema_meant(given text) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce((
+    SELECT name
+    FROM incql_internal.identifiers(given) AS parts,
+         LATERAL (VALUES (1, given), (2, CASE WHEN cardinality(parts) = 1 THEN parts[1] END)) tries (place, name)
+    WHERE EXISTS (SELECT FROM pg_namespace n WHERE n.nspname = name)
+       OR EXISTS (SELECT FROM incql_internal.live_artifacts a
+                  WHERE starts_with(a.name, 'view:') AND a.details ->> 'schema' = tries.name)
+    ORDER BY place LIMIT 1), given);
+
+CREATE FUNCTION incql_internal.capture_lineage(given text, visibility text)
 RETURNS SETOF incql.captured_view LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    schema_name CONSTANT text := incql_internal.schema_meant(given);
     schema_id CONSTANT oid := (SELECT oid FROM pg_namespace WHERE nspname = schema_name);
     names CONSTANT text[] := ARRAY(
         SELECT (incql_internal.node('relation', format('%I.%I', schema_name, relname))).name
@@ -143,7 +156,7 @@ BEGIN
         RAISE EXCEPTION 'schema "%" does not exist', schema_name USING
             ERRCODE = 'invalid_schema_name',
             DETAIL = 'Nor is any view of such a schema in the graph.',
-            HINT = 'Give the name as pg_namespace has it, without quotes.';
+            HINT = 'Give the name as pg_namespace has it, or as SQL quotes it.';
     ELSIF NOT has_schema_privilege(incql_internal.caller(), schema_id, 'USAGE') THEN
         RAISE EXCEPTION 'permission denied for schema %', schema_name USING
             ERRCODE = 'insufficient_privilege',

@@ -8,6 +8,34 @@ BEGIN
 END
 $$;
 
+-- The document as a bundle, or NULL if it is for the readers of the other formats.
+CREATE FUNCTION incql_internal.as_bundle(document text, format text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_named CONSTANT boolean := lower(format) = 'bundle';
+    -- Outside UTF-8 databases a byte order mark is three characters.
+    mark CONSTANT text := substring(substr(document, 1, 3) FROM '^(?:\uFEFF|\u00EF\u00BB\u00BF)?');
+    parsed jsonb;
+    detail text;
+    place text;
+BEGIN
+    IF document IS NULL OR NOT coalesce(is_named, strpos(document, '"incql-bundle"') > 0) THEN
+        RETURN NULL;
+    END IF;
+    PERFORM incql_internal.limit_bundle(document);
+    BEGIN
+        parsed := substr(document, length(mark) + 1)::jsonb;
+    EXCEPTION WHEN data_exception THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, place = PG_EXCEPTION_CONTEXT;
+        IF is_named THEN
+            PERFORM incql_internal.refuse_bundle(
+                format('It is not JSON, at %s. %s', substring(place FROM 'line \d+'), detail));
+        END IF;
+    END;
+    RETURN CASE WHEN is_named OR parsed ->> 'type' = 'incql-bundle' THEN parsed END;
+END
+$$;
+
 -- A section that is absent, unavailable or unsupported has none.
 CREATE FUNCTION incql_internal.bundle_rows(bundle jsonb, section text) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN coalesce(bundle #> ARRAY['sections', section, 'rows'], '[]');
@@ -169,13 +197,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.replay_bundle(bundle jsonb, as_of timestamptz)
+CREATE FUNCTION incql_internal.replay_bundle(document text, as_of timestamptz)
 RETURNS SETOF incql.projection
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET timezone = 'UTC' AS $$
 DECLARE
+    bundle CONSTANT jsonb := incql_internal.as_bundle(document, 'bundle');
     replayed incql.projection[];
 BEGIN
-    PERFORM incql_internal.require(bundle, 'bundle');
+    PERFORM incql_internal.require(document, 'bundle');
     replayed := incql_internal.check_bundle(bundle);
     IF as_of IS NULL THEN
         RETURN QUERY SELECT * FROM unnest(replayed);
@@ -185,7 +214,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql.replay_bundle(bundle jsonb, as_of timestamptz DEFAULT NULL)
+CREATE FUNCTION incql.replay_bundle(bundle text, as_of timestamptz DEFAULT NULL)
 RETURNS SETOF incql.projection LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_as_owner';
 COMMENT ON FUNCTION incql.replay_bundle IS
     'What a bundle claims, reduced again from its records. The labels are its own, and unchecked here.';

@@ -14,7 +14,7 @@ CREATE TABLE incql.bundles (
 CALL incql_internal.keep_records('incql.bundles');
 COMMENT ON TABLE incql.bundles IS 'Imported evidence bundles, with their claims as they were made.';
 COMMENT ON COLUMN incql.bundles.content IS
-    'The bundle, for incql.replay_bundle(). One that was not redacted is whole only in restricted_details.';
+    'Cast it to text for incql.replay_bundle(). If it was not redacted, it is whole only in restricted_details.';
 
 CREATE FUNCTION incql_internal.readable_bundle(bundle jsonb) RETURNS jsonb LANGUAGE sql STABLE
 RETURN CASE WHEN (bundle -> 'redacted')::boolean THEN bundle ELSE bundle || jsonb_build_object(
@@ -305,34 +305,6 @@ BEGIN
         PERFORM incql_internal.restate_bundle(stored, replayed);
     END IF;
     RETURN recorded;
-END
-$$;
-
--- The document as a bundle, or NULL if it is for the readers of the other formats.
-CREATE FUNCTION incql_internal.as_bundle(document text, format text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    is_named CONSTANT boolean := lower(format) = 'bundle';
-    -- Outside UTF-8 databases a byte order mark is three characters.
-    mark CONSTANT text := substring(substr(document, 1, 3) FROM '^(?:\uFEFF|\u00EF\u00BB\u00BF)?');
-    parsed jsonb;
-    detail text;
-    place text;
-BEGIN
-    IF document IS NULL OR NOT coalesce(is_named, strpos(document, '"incql-bundle"') > 0) THEN
-        RETURN NULL;
-    END IF;
-    PERFORM incql_internal.limit_bundle(document);
-    BEGIN
-        parsed := substr(document, length(mark) + 1)::jsonb;
-    EXCEPTION WHEN data_exception THEN
-        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, place = PG_EXCEPTION_CONTEXT;
-        IF is_named THEN
-            PERFORM incql_internal.refuse_bundle(
-                format('It is not JSON, at %s. %s', substring(place FROM 'line \d+'), detail));
-        END IF;
-    END;
-    RETURN CASE WHEN is_named OR parsed ->> 'type' = 'incql-bundle' THEN parsed END;
 END
 $$;
 

@@ -69,4 +69,9 @@ SELECT incql.declare_assertion_set('revised', '{a,b}') \gset
 SELECT is(state('revised', context => '{"revision": 1}'), 'superseded passed verified:2/2',
           'a set''s earlier revision is superseded');
 
+SELECT results_eq($$SELECT scope, outcome FROM incql.replay_bundle(incql.export('bundle', 'b'))$$,
+                  $$SELECT scope, outcome FROM incql.project('b')$$, 'a bundle is replayed as it was exported');
+SELECT refuses(format('SELECT incql.replay_bundle(%L)', document), code, 'but not ' || quote_nullable(document))
+FROM (VALUES ('{"type": ', 'IQ095'), ('', 'IQ095'), ('[]', 'IQ095'), (NULL, '22004')) AS refused (document, code);
+
 SELECT * FROM finish();

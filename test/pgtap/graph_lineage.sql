@@ -184,4 +184,12 @@ FROM unnest('{pg_catalog,information_schema,incql,incql_internal}'::text[]) name
 SELECT isnt_empty($$SELECT 1 FROM incql.where_does_field_come_from('information_schema.columns.column_name')
                     WHERE source_name = 'pg_catalog.pg_attribute.attname' AND edge_kind = 'value_lineage'$$,
                   'with the lineage that one expects');
+
+CREATE SCHEMA "B I" CREATE VIEW v AS SELECT 1 AS x;
+CREATE SCHEMA "Twin" CREATE VIEW v AS SELECT 1 AS x;
+CREATE SCHEMA twin CREATE VIEW v AS SELECT 1 AS x;
+SELECT is((SELECT relation FROM incql.capture_lineage(given)), expected, 'a schema named as ' || given)
+FROM (VALUES ('B I', '"B I".v'), ('"B I"', '"B I".v'), ('Twin', '"Twin".v'), ('TWIN', 'twin.v')) AS names (given, expected);
+DROP SCHEMA "B I" CASCADE;
+SELECT is(status, 'dropped', 'also once it is gone') FROM incql.capture_lineage('"B I"');
 SELECT finish();

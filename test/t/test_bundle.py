@@ -12,7 +12,7 @@ from histories import History, call, seeds
 from support import PROJECT
 from test_dump_and_restore import populate
 
-REPLAYED = """SELECT s::text FROM incql.bundles b, incql.replay_bundle(b.content, %s) s
+REPLAYED = """SELECT s::text FROM incql.bundles b, incql.replay_bundle(b.content::text, %s) s
               ORDER BY s.scope"""
 PROJECTED = """SELECT s::text FROM incql.assertions a, incql.project(a.name, %s) s
                WHERE a.revision = 1 AND a.kind <> 'set' ORDER BY s.scope"""
@@ -148,7 +148,7 @@ def test_sections_and_restricted_content(db, new_database):
 def test_version_1_stays_readable(db):
     bring(db, (PROJECT / "test" / "fixtures" / "bundle-1.json").read_text())
     assert db.run("SELECT s.scope, s.outcome, s.assurance_summary FROM incql.bundles b, "
-                  "incql.replay_bundle(b.content) s WHERE s.assertion = 'reported'") == [
+                  "incql.replay_bundle(b.content::text) s WHERE s.assertion = 'reported'") == [
         ("reported", "mixed", "verified:1/2, waived:1/2"),
         ("reported/day=1", "passed", "verified:1/1"), ("reported/day=2", "failed", "waived:1/1")]
 

@@ -269,4 +269,4 @@ def test_a_reader_on_a_standby(new_cluster):
             assert "waived" in call(db, "export", format), format
         for format in "html", "markdown", "junit":
             assert "test orders purged" in call(db, "report", "orders", format)
-        assert len(db.run("SELECT 1 FROM incql.replay_bundle(incql.export('bundle')::jsonb)")) == 4
+        assert len(db.run("SELECT 1 FROM incql.replay_bundle(incql.export('bundle'))")) == 4
