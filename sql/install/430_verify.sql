@@ -8,6 +8,10 @@ COMMENT ON FUNCTION incql.verify IS
     'The name alone runs it again.';
 GRANT EXECUTE ON FUNCTION incql.verify TO incql_writer;
 
+CREATE PROCEDURE incql_internal.require_own_transaction()
+LANGUAGE c AS 'MODULE_PATHNAME', 'incql_require_own_transaction';
+GRANT EXECUTE ON PROCEDURE incql_internal.require_own_transaction TO incql_writer;
+
 -- A procedure that commits can have no SET clause, so every name in it is qualified.
 CREATE PROCEDURE incql.verify_and_gate(
     assertion text, source regclass DEFAULT NULL, target regclass DEFAULT NULL,
@@ -16,6 +20,7 @@ CREATE PROCEDURE incql.verify_and_gate(
     accept incql.assurance[] DEFAULT '{verified,proven}', max_age interval DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
+    CALL incql_internal.require_own_transaction();
     PERFORM incql.verify(assertion, source, target, key, partition_by, options, assurance, profile);
     COMMIT;
     PERFORM incql.gate(assertion, accept, max_age, profile);

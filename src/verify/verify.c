@@ -3,6 +3,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "nodes/parsenodes.h"
+
 #include "common/arguments.h"
 #include "reduce/project.h"
 #include "store/run.h"
@@ -76,4 +79,19 @@ Datum
 incql_verify_schema(PG_FUNCTION_ARGS)
 {
 	return run_and_project(engine_open_schema(fcinfo));
+}
+
+/* A procedure, because only a CALL is told whether its caller may commit. */
+PG_FUNCTION_INFO_V1(incql_require_own_transaction);
+Datum
+incql_require_own_transaction(PG_FUNCTION_ARGS)
+{
+	if (castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+			errmsg("incql.verify_and_gate() cannot run inside a transaction block or a function"),
+			errdetail("It commits the evidence before it gates. Nothing was checked."),
+			errhint("Call it by itself with autocommit on, or call incql.verify(), commit, and "
+					"call incql.gate()."));
+	PG_RETURN_VOID();
 }

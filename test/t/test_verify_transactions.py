@@ -23,6 +23,22 @@ def test_the_procedure_commits_before_it_gates(db):
     assert db.value("SELECT outcome FROM incql.project('job')") == "passed"
 
 
+def test_the_procedure_does_no_work_where_it_cannot_commit(db):
+    db.run(TABLES)
+    call = "CALL incql.verify_and_gate('job', 'src', 'tgt')"
+    for statement in (f"BEGIN; {call}",
+                      f"DO $$BEGIN {call}; EXCEPTION WHEN no_data_found THEN END$$"):
+        with pytest.raises(psycopg2.Error) as refusal:
+            db.run(statement)
+        assert refusal.value.pgcode == "2D000"
+        assert "incql.gate()" in refusal.value.diag.message_hint
+        db.run("ROLLBACK")
+    assert db.value("SELECT pg_sequence_last_value(pg_get_serial_sequence('incql.runs', 'id'))"
+                    ) is None
+    db.run(f"DO $$BEGIN {call}; END$$")
+    assert db.value("SELECT incql.passes('job')")
+
+
 def test_both_sides_are_read_under_one_snapshot(db):
     # The source's scan commits a change to both tables, from another session.
     db.run(
