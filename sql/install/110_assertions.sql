@@ -80,6 +80,31 @@ RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND 
     WHEN (draft).kind IN ('comparison', 'set')
         THEN (draft).definition - 'omissions' = (latest).definition - 'omissions' END, false);
 
+CREATE FUNCTION incql_internal.how_to_run(assertion incql.assertions) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (assertion).kind = 'constraint' THEN 'Check it with incql.check_constraint().'
+            WHEN (assertion).kind = 'contract' THEN 'Check it with incql.verify_contract().'
+            WHEN (assertion).kind = 'proof' THEN 'Check it with incql.verify_proof().'
+            WHEN (assertion).kind = 'imported' THEN 'Check it where it came from, and import a newer bundle.'
+            WHEN (assertion).kind = 'declared' THEN 'Give a source and a target.'
+            WHEN (assertion).definition ? 'sequences' THEN 'Run its set with incql.verify().'
+            ELSE 'Run it with incql.verify() and its name alone.' END;
+
+-- A new revision hides the evidence, so a check must not take over another kind's name in passing.
+-- The names of constraints and contracts are not chosen, and so are theirs alone.
+CREATE FUNCTION incql_internal.require_same_kind(draft incql.assertions, latest incql.assertions)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF draft.kind NOT IN (latest.kind, 'constraint', 'contract')
+       AND (latest.kind IN ('constraint', 'contract') OR 'declared' NOT IN (draft.kind, latest.kind)) THEN
+        RAISE EXCEPTION '"%" is a %, and cannot be redefined as another kind', latest.name, latest.kind USING
+            ERRCODE = 'wrong_object_type',
+            DETAIL = 'Its evidence would no longer count.',
+            HINT = incql_internal.how_to_run(latest) || ' For another check, choose another name.';
+    END IF;
+END
+$$;
+
 -- Stores a draft as the next revision, unless it says the same as the current one.
 -- restricted is the definition with its SQL text, where it has any.
 CREATE FUNCTION incql_internal.revise_assertion(draft incql.assertions, restricted jsonb DEFAULT NULL)
@@ -118,6 +143,7 @@ BEGIN
             RETURN latest.id;
         ELSIF latest.id IS NOT NULL AND NOT incql_internal.merely_follows(draft, latest) THEN
             PERFORM incql_internal.require_own_assertion(draft.name);
+            PERFORM incql_internal.require_same_kind(draft, latest);
         END IF;
         INSERT INTO incql.assertions
             (name, revision, kind, intent, subjects, inputs, scope_model, required_checks,

@@ -42,7 +42,7 @@ BEGIN
         RAISE EXCEPTION 'assertion "%" does not say which relations to compare', name USING
             ERRCODE = 'invalid_parameter_value',
             DETAIL = 'Its current revision was not made by incql.verify().',
-            HINT = 'Give a source and a target.';
+            HINT = incql_internal.how_to_run(assertion);
     END IF;
     assertion_id := assertion.id;
     definition := incql_internal.unredacted(assertion.definition, assertion.restricted_id);

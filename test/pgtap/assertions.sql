@@ -74,4 +74,29 @@ SELECT results_eq($$SELECT scope, outcome FROM incql.replay_bundle(incql.export(
 SELECT refuses(format('SELECT incql.replay_bundle(%L)', document), code, 'but not ' || quote_nullable(document))
 FROM (VALUES ('{"type": ', 'IQ095'), ('', 'IQ095'), ('[]', 'IQ095'), (NULL, '22004')) AS refused (document, code);
 
+-- One kind does not replace another.
+CREATE SCHEMA one CREATE TABLE t (v int);
+CREATE SCHEMA two CREATE TABLE t (v int);
+SELECT scope AS claim FROM incql.check_constraint('one.t', 'non_null', '{v}') \gset
+SELECT incql.verify('pair', 'one.t', 'two.t'), incql.declare_assertion_set('both', ARRAY['pair', :'claim']) \gset
+SELECT refuses('SELECT incql.' || format(call, :'claim'), '42809', call) FROM unnest(ARRAY[
+    $$verify(%L, 'one.t', 'two.t')$$, $$plan_verification(%L, NULL, 'one.t', 'two.t')$$,
+    $$verify_schema('one', 'two', %L)$$, $$declare_assertion(%L)$$,
+    $$verify('both', 'one.t', 'two.t')$$, $$verify_schema('one', 'two', 'pair')$$]) AS call;
+CREATE FUNCTION hint_of(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    hint text;
+BEGIN
+    EXECUTE statement;
+    RETURN NULL;
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN hint;
+END
+$$;
+SELECT alike(hint_of('SELECT incql.' || format(call, :'claim')), '%incql.check_constraint()%', call || ' says how to check it')
+FROM unnest(ARRAY[$$verify(%L)$$, $$verify('both')$$, $$verify(%L, 'one.t', 'two.t')$$]) AS call;
+SELECT incql.declare_assertion('both') \gset
+SELECT is((incql.verify('both', 'one.t', 'two.t')).outcome::text, 'passed', 'a declaration frees a name on purpose');
+
 SELECT * FROM finish();
