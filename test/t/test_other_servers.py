@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import pathlib
 import re
 import shutil
@@ -279,6 +280,8 @@ def mariadb(db):
     daemon = shutil.which("mariadbd", path="/usr/sbin:/usr/bin")
     if not daemon or not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
         pytest.skip("MariaDB or mysql_fdw is absent for this server")
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("AddressSanitizer ends a process that uses RTLD_DEEPBIND, as mysql_fdw does")
     directory = scratch_directory()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
