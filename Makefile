@@ -4,7 +4,7 @@ PG_CONFIG ?= pg_config
 
 # These set the machine up first, so they must work before the server's headers are installed.
 SCRIPT_TARGETS = demo psql test test-all test-upgrade test-install test-sanitize fuzz coverage \
-	soak lint bench dist deb
+	soak lint bench dist deb reference freeze
 
 ifneq ($(filter $(SCRIPT_TARGETS),$(MAKECMDGOALS)),)
 

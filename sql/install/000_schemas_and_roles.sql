@@ -70,7 +70,8 @@ END
 $$;
 
 CREATE SCHEMA incql_internal;
-COMMENT ON SCHEMA incql_internal IS 'Internals of pg_incql_evidence. They may change in any release.';
+COMMENT ON SCHEMA incql_internal IS
+    'Internals of pg_incql_evidence. All but the tables that are dumped may change in any release.';
 
 CREATE FUNCTION incql_internal.caller() RETURNS text
 LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'incql_caller';

@@ -85,6 +85,12 @@ class Session:
     def column(self, sql, *arguments):
         return [row[0] for row in self.run(sql, *arguments)]
 
+    def output_of(self, *command):
+        """What a client program prints, run against this database of the shared server."""
+        env = {**os.environ, "PGDATABASE": self.dbname, "PGCLIENTENCODING": "UTF8"}
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8",
+                              env=env).stdout
+
 
 class Cluster:
     """A server on a private socket. With standby_of, it streams from that cluster."""

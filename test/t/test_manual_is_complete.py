@@ -1,38 +1,50 @@
 """Whatever a user can reach has a COMMENT and a place in the manual, and nothing else has."""
 
+import json
 import re
+
+import pytest
 
 from support import PROJECT
 
-PUBLIC_OBJECTS = """
-    SELECT 'incql.' || proname AS name, obj_description(oid, 'pg_proc') AS comment
-    FROM pg_proc WHERE pronamespace = 'incql'::regnamespace
-    UNION ALL
-    SELECT 'incql.' || relname, obj_description(oid, 'pg_class')
-    FROM pg_class WHERE relnamespace = 'incql'::regnamespace AND relkind IN ('r', 'v')
-    UNION ALL
-    SELECT 'incql.' || typname, obj_description(t.oid, 'pg_type')
-    FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid
-    WHERE typnamespace = 'incql'::regnamespace AND typcategory <> 'A'
-      AND coalesce(c.relkind, 'c') = 'c'
-    UNION ALL
-    SELECT name, short_desc FROM pg_settings WHERE name LIKE 'incql.%'"""
+REFERENCE = PROJECT / "docs/reference.md"
 
 
 def text_of(*patterns):
-    return "\n".join(path.read_text() for pattern in patterns for path in PROJECT.glob(pattern))
+    """Less the reference, which names everything by construction."""
+    return "\n".join(path.read_text() for pattern in patterns for path in PROJECT.glob(pattern)
+                     if path != REFERENCE)
 
 
-def test_every_public_object_has_a_comment(db):
-    assert [row.name for row in db.run(PUBLIC_OBJECTS) if not row.comment] == []
+@pytest.fixture
+def public_objects(db):
+    found = json.loads(db.output_of("psql", "-XqAt", "-f", PROJECT / "scripts/surface.sql"))
+    return [public for public in found if public["kind"] not in ("operator", "cast")]
 
 
-def test_the_manual_names_exactly_the_public_objects(db):
-    db.run("LOAD 'pg_incql_evidence'")
+def test_every_public_object_has_a_comment(public_objects):
+    assert [public["name"] for public in public_objects if not public["comment"]] == []
+
+
+def test_the_reference_is_up_to_date(db):
+    assert REFERENCE.read_text() == db.output_of(PROJECT / "scripts/surface.py", "reference"), (
+        "run make reference")
+
+
+def test_the_manual_names_exactly_the_public_objects(public_objects):
     named = set(re.findall(r"(?<![\w/.-])incql\.[a-z_]+\b", text_of("README.md", "docs/*.md")))
-    existing = {row.name for row in db.run(PUBLIC_OBJECTS)}
+    existing = {public["name"] for public in public_objects}
     assert sorted(existing - named) == []
     assert sorted(set(re.findall(r"(incql\.\w+)\(", text_of("docs/*.md"))) - existing) == []
+
+
+def test_signatures_in_the_manual_name_the_real_arguments(public_objects):
+    arguments = {public["name"]: [part.split()[0] for part in public["parts"]]
+                 for public in public_objects}
+    signatures = re.findall(r"^\| `(incql\.\w+)\(([a-z_?, ]+)\)`", text_of("docs/*.md"), re.M)
+    assert len(signatures) > 30
+    assert [name for name, listed in signatures
+            if listed.replace("?", "").split(", ") != arguments[name]] == []
 
 
 def test_the_manual_lists_exactly_the_error_codes():
