@@ -53,13 +53,23 @@ BEGIN
 END
 $$;
 
--- An assertion belongs to the role that first declared it. Anyone else who could redefine it could
--- open its gate, with a check that cannot fail.
+-- The role that first declared it. A table of two schemas goes with their set, whoever's rerun found it.
+CREATE FUNCTION incql_internal.assertion_owner(name text) RETURNS text
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT coalesce((SELECT first.recorded_by
+                     FROM incql.assertions s JOIN incql.assertions first ON (first.name, first.revision) = (s.name, 1)
+                     WHERE a.definition ? 'in_schema' AND a.name = ANY (s.members) AND s.definition IS NOT NULL
+                       AND s.name IN (SELECT left(a.name, n) FROM generate_series(1, length(a.name)) n)
+                     ORDER BY s.id LIMIT 1), a.recorded_by)
+    FROM incql.assertions a WHERE a.name = assertion_owner.name AND a.revision = 1;
+END;
+
+-- Anyone else who could redefine an assertion could open its gate, with a check that cannot fail.
 CREATE FUNCTION incql_internal.require_own_assertion(name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner CONSTANT text := (SELECT a.recorded_by FROM incql.assertions a
-                            WHERE a.name = require_own_assertion.name AND a.revision = 1);
+    owner CONSTANT text := incql_internal.assertion_owner(name);
 BEGIN
     IF NOT (incql_internal.caller_has_role(owner) OR incql_internal.caller_has_role('incql_approver')) THEN
         RAISE EXCEPTION 'permission denied to redefine assertion "%"', name USING
@@ -76,9 +86,20 @@ CREATE FUNCTION incql_internal.merely_follows(draft incql.assertions, latest inc
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND CASE
     WHEN (draft).kind = 'contract' THEN true
+    WHEN (draft).required_checks <> (latest).required_checks THEN false
     WHEN (draft).definition ? 'in_schema' THEN (draft).definition - 'key' = (latest).definition - 'key'
     WHEN (draft).kind IN ('comparison', 'set')
         THEN (draft).definition - 'omissions' = (latest).definition - 'omissions' END, false);
+
+-- Who chose what a revision says: the author of the last one that did not merely follow.
+CREATE FUNCTION incql_internal.chosen_by(assertion incql.assertions) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT a.recorded_by
+                 FROM incql.assertions a JOIN incql.assertions earlier
+                   ON (earlier.name, earlier.revision) = (a.name, a.revision - 1)
+                 WHERE a.name = (assertion).name AND a.revision <= (assertion).revision
+                   AND NOT incql_internal.merely_follows(a, earlier)
+                 ORDER BY a.revision DESC LIMIT 1), incql_internal.assertion_owner((assertion).name));
 
 CREATE FUNCTION incql_internal.how_to_run(assertion incql.assertions) RETURNS text
 LANGUAGE sql STABLE

@@ -54,7 +54,15 @@ END;
 CREATE FUNCTION incql_internal.require_own_run(run bigint) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'incql_require_own_run';
 
-CREATE FUNCTION incql_internal.open_run(draft incql.runs) RETURNS bigint
+CREATE FUNCTION incql_internal.lock_if_loading(assertion_id bigint, relation oid) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'incql_lock_if_loading';
+
+CREATE FUNCTION incql_internal.await_loaders(assertion_id bigint, run bigint) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'incql_await_loaders';
+
+-- relations are those that the engine will read. A loader locks before its run has an id, and the
+-- others wait after theirs has one, so that none with a higher id slips past.
+CREATE FUNCTION incql_internal.open_run(draft incql.runs, relations oid[] DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     required CONSTANT text[] :=
@@ -72,6 +80,10 @@ BEGIN
     PERFORM incql_internal.mention_snapshot(draft.target_snapshot, 'snapshot');
     PERFORM incql_internal.mention_snapshot(draft.source_commitment, 'commitment');
     PERFORM incql_internal.mention_snapshot(draft.target_commitment, 'commitment');
+    IF relations IS NOT NULL THEN
+        PERFORM incql_internal.lock_if_loading(draft.assertion_id, beneath)
+        FROM unnest(relations) AS top, incql_internal.relations_beneath(top) AS beneath;
+    END IF;
     INSERT INTO incql.runs
         (assertion_id, set_run_id, origin, profile, profile_version, digest_algorithm,
          source_profile, target_profile, source_snapshot, target_snapshot, source_commitment,
@@ -82,6 +94,9 @@ BEGIN
             draft.target_commitment, draft.watermark, draft.stream_position, draft.adapter,
             coalesce(draft.binding, '{}'))
     RETURNING id INTO run_id;
+    IF relations IS NOT NULL THEN
+        PERFORM incql_internal.await_loaders(draft.assertion_id, run_id);
+    END IF;
     RETURN run_id;
 END
 $$;

@@ -1,4 +1,4 @@
--- src/reduce/fact_row.c reads the columns up to expires_at by their position.
+-- src/reduce/fact_row.c reads the columns up to origin by their position.
 CREATE TABLE incql.observations (
     id                     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     recorded_at            timestamptz NOT NULL DEFAULT clock_timestamp(),

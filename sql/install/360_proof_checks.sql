@@ -252,7 +252,7 @@ BEGIN
     END IF;
     SELECT assertion.id, 'engine', chosen.commitment, chosen.commitment
     INTO run.assertion_id, run.origin, run.source_commitment, run.source_snapshot;
-    run_id := incql_internal.open_run(run);
+    run_id := incql_internal.open_run(run, ARRAY[target::regclass]::oid[]);
 END
 $$;
 

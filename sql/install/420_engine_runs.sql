@@ -37,6 +37,7 @@ CREATE FUNCTION incql_internal.comparison_to_rerun(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     assertion CONSTANT incql.assertions := incql_internal.current_assertion(name);
+    followed CONSTANT text[] := ARRAY[incql_internal.chosen_by(assertion), incql_internal.caller()];
 BEGIN
     IF assertion.kind <> 'comparison' OR assertion.definition ? 'sequences' THEN
         RAISE EXCEPTION 'assertion "%" does not say which relations to compare', name USING
@@ -58,7 +59,8 @@ BEGIN
           UNION ALL
           SELECT p.profile, p.profile_version, p.recorded_by, false, p.id FROM incql.plans p
           WHERE p.assertion_id = assertion.id AND p.run_id IS NULL) used
-    ORDER BY used.recorded_by IN (author, incql_internal.caller()) DESC, used.is_run DESC, used.id DESC
+    ORDER BY used.recorded_by = ANY (followed) DESC, used.is_run DESC,
+             CASE WHEN used.recorded_by = ANY (followed) THEN -used.id ELSE used.id END
     LIMIT 1;
 END
 $$;
@@ -74,6 +76,7 @@ CREATE FUNCTION incql_internal.open_engine_run(
     watermark timestamptz DEFAULT NULL, stream_position bigint DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    relations CONSTANT oid[] := incql_internal.compared_relations(assertion_id);
     draft incql.runs;
 BEGIN
     SELECT p.name, p.version, p.digest_algorithm
@@ -81,13 +84,14 @@ BEGIN
     FROM incql_internal.named_profile(profile) p;
     draft.assertion_id := assertion_id;
     draft.origin := 'engine';
-    draft.binding := binding || coalesce((
-        SELECT jsonb_build_object('layout', incql_internal.layout(relations))
-        FROM incql_internal.compared_relations(assertion_id) relations WHERE relations IS NOT NULL), '{}');
+    draft.binding := binding || CASE WHEN relations IS NULL THEN '{}'
+                                     ELSE jsonb_build_object('layout', incql_internal.layout(relations)) END;
     draft.set_run_id := set_run;
     draft.watermark := watermark;
     draft.stream_position := stream_position;
-    RETURN incql_internal.open_run(draft);
+    RETURN incql_internal.open_run(draft, coalesce(relations, ARRAY(
+        SELECT to_regclass(subject)::oid FROM incql.assertions a, unnest(a.subjects) AS subject
+        WHERE a.id = assertion_id AND a.kind = 'contract')));
 END
 $$;
 

@@ -207,12 +207,15 @@ RETURNS TABLE (set_id bigint, members text[], schemas jsonb, needs_trust boolean
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT a.id, a.members, jsonb_set(whole, '{options}', whole -> 'options' || run_options),
-           NOT incql_internal.has_run(a.id) AND (a.restricted_id IS NOT NULL OR EXISTS (
-               SELECT FROM incql_internal.schema_tables(name, whole ->> 'source', whole ->> 'target', '{}') t,
+           (a.restricted_id IS NOT NULL AND NOT is_familiar) OR EXISTS (
+               SELECT FROM incql_internal.schema_tables(name, whole ->> 'source', whole ->> 'target',
+                                                        whole -> 'options', whole ->> 'profile') t,
                            unnest(ARRAY[t.source_table, t.target_table]) AS relation
-               WHERE incql_internal.needs_trust(to_regclass(relation), a.recorded_by))),
-           a.recorded_by
-    FROM incql_internal.find_assertion(name) a,
+               WHERE NOT (is_familiar AND t.assertion = ANY (a.members))
+                 AND incql_internal.needs_trust(to_regclass(relation), author)),
+           author
+    FROM incql_internal.find_assertion(name) a, incql_internal.has_run(a.id) AS is_familiar,
+         incql_internal.chosen_by(a) AS author,
          incql_internal.unredacted(a.definition, a.restricted_id) AS whole;
 END;
 

@@ -94,14 +94,14 @@ END
 $$;
 
 CREATE FUNCTION incql_internal.open_constraint_run(
-    claim incql.constraints, origin text, binding jsonb DEFAULT NULL)
+    claim incql.constraints, origin text, binding jsonb DEFAULT NULL, relations oid[] DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     draft incql.runs;
 BEGIN
     SELECT claim.assertion_id, origin, claim.profile, claim.profile_version, binding
     INTO draft.assertion_id, draft.origin, draft.profile, draft.profile_version, draft.binding;
-    RETURN incql_internal.open_run(draft);
+    RETURN incql_internal.open_run(draft, relations);
 END
 $$;
 

@@ -127,7 +127,8 @@ $$;
 CREATE FUNCTION incql_internal.open_check_run(claim incql.constraints, partition_by text, is_partial boolean)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relations CONSTANT oid[] := ARRAY[claim.subject::regclass];
+    relations CONSTANT oid[] := array_remove(
+        ARRAY[claim.subject::regclass, to_regclass(claim.params ->> 'references')], NULL);
 BEGIN
     IF is_partial AND (
         SELECT r.binding ->> 'partition_by' IS DISTINCT FROM partition_by
@@ -138,12 +139,13 @@ BEGIN
     THEN
         RAISE EXCEPTION 'these partitions of "%" cannot be checked by themselves', claim.name USING
             ERRCODE = 'object_not_in_prerequisite_state',
-            DETAIL = format('The last check was not by %I, or the relation has been altered or truncated since.',
+            DETAIL = format('The last check was not by %I, or a relation has been altered or truncated since.',
                             partition_by),
             HINT = 'Check it once without the argument partitions.';
     END IF;
     RETURN incql_internal.open_constraint_run(
-        claim, 'engine', jsonb_build_object('partition_by', partition_by, 'layout', incql_internal.layout(relations)));
+        claim, 'engine', jsonb_build_object('partition_by', partition_by, 'layout', incql_internal.layout(relations)),
+        relations);
 END
 $$;
 

@@ -142,6 +142,7 @@ RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     binding incql_internal.node;
+    draft incql_internal.binding_records;
     artifact_id bigint;
 BEGIN
     PERFORM incql_internal.require_name(namespace, 'namespace');
@@ -162,6 +163,8 @@ BEGIN
                                                                             ELSE '' END));
 
     LOCK TABLE incql_internal.binding_records IN EXCLUSIVE MODE;
+    SELECT namespace, prefix, relation INTO draft.namespace, draft.prefix, draft.relation;
+    PERFORM incql_internal.require_may_rebind(draft);
     artifact_id := incql_internal.record_declaration(
         binding.name, 'binding', jsonb_build_array(relation), visibility,
         ARRAY[incql_internal.draft_node(

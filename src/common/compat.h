@@ -29,6 +29,12 @@
 	index_beginscan(table, index, snapshot, keys, 0)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define holds_lock(tag, mode) LockHeldByMe(tag, mode)
+#endif
+
 /* What a grouped column stands for, or NIL for any other range table entry. */
 #if PG_VERSION_NUM >= 180000
 #define grouped_expressions(entry) ((entry)->groupexprs)

@@ -13,6 +13,7 @@ typedef enum LockKind
 	LOCK_RUN_WRITER = 18769,  /* a run, and an id below any that the holder will give to a row */
 	LOCK_RUNNER = 18770,	  /* the high and low halves of a submitted run's id */
 	LOCK_RUNNER_SLOT = 18771, /* of no database: 0, and the slot's number */
+	LOCK_LOADER = 18772,	  /* the high and low halves of an assertion's id */
 } LockKind;
 
 static inline LOCKTAG

@@ -98,6 +98,20 @@ snapshot_moment(void)
 									   : GetCurrentTimestamp();
 }
 
+TimestampTz
+remote_snapshot_moment(void)
+{
+	return GetCurrentTransactionStartTimestamp();
+}
+
+bool
+has_foreign_rows(Oid relation)
+{
+	return query_write("SELECT FROM incql_internal.foreign_tables_beneath($1)",
+					   ARGS(arg_oid(relation)))
+			   ->count > 0;
+}
+
 void
 require_readable(Oid relation)
 {

@@ -17,6 +17,11 @@ extern void sandbox_run(const List *relations, void (*work)(void *), void *argum
 /* The earliest moment that a snapshot which is asked for now can be of. */
 extern TimestampTz snapshot_moment(void);
 
+/* The same of a foreign server's, which a wrapper may keep for all of our transaction. */
+extern TimestampTz remote_snapshot_moment(void);
+
+extern bool has_foreign_rows(Oid relation);
+
 /* Raises the server's own error unless the caller may read some column of the relation. */
 extern void require_readable(Oid relation);
 

@@ -7,13 +7,11 @@
 #include "common/bytes.h"
 #include "common/json.h"
 #include "exchange/clause_checks.h"
+#include "reduce/project.h"
 #include "types/diagnostics.h"
 #include "verify/capture.h"
 #include "verify/record.h"
 #include "verify/sandbox.h"
-
-/* Two columns of a query each, which may have 1,664. */
-#define MOST_PER_SCAN 500
 
 /* The columns of incql_internal.open_contract_run(). */
 enum
@@ -150,9 +148,8 @@ check_dataset(const List *clauses)
 	{
 		BoundClause *clause = lfirst(cell);
 
-		if (is_open(clause) && list_length(sharing) < MOST_PER_SCAN &&
-			(strcmp(clause->kind, "non_null") == 0 || strcmp(clause->kind, "range_bound") == 0 ||
-			 strcmp(clause->kind, "accepted_values") == 0))
+		if (is_open(clause) && list_length(sharing) < MOST_PER_SCAN && clause->claim != NULL &&
+			kind_shares_scan(clause->kind))
 			sharing = lappend(sharing, clause);
 	}
 
@@ -204,7 +201,8 @@ declare_children(const Checkup *checkup, const char *scope, int children, const 
 static Observation
 constraint_verdict(const Checkup *checkup, ConstraintCheck *check)
 {
-	Tally tally = check->tallies != NIL ? *(Tally *) linitial(check->tallies) : (Tally){0};
+	ViolationTally tally =
+		check->tallies != NIL ? *(ViolationTally *) linitial(check->tallies) : (ViolationTally){0};
 	JsonBuilder details = {0};
 
 	check->snapshot = checkup->snapshot;
@@ -305,7 +303,6 @@ incql_verify_contract(PG_FUNCTION_ARGS)
 	const List *unread = rows_texts(
 		query_write("SELECT incql_internal.unread_fields($1)", ARGS(arg_text(contract))), 0, 0);
 	Checkup checkup = {.run = run_load(rows_int8(leaves, 0, LEAF_RUN))};
-	bool isnull;
 
 	read_clauses(leaves, &checkup);
 	require_trusted_bindings(contract, checkup.relations);
@@ -313,9 +310,5 @@ incql_verify_contract(PG_FUNCTION_ARGS)
 	checkup.snapshot = capture_relations(checkup.relations, checkup.here);
 	record_all(&checkup, rows_int8(leaves, 0, LEAF_SERVICE_LEVELS), unread);
 	run_end(checkup.run->id, "complete");
-
-	const Rows *root = query_write("SELECT p FROM incql.project($1) p WHERE p.depth = 0",
-								   ARGS(arg_text(checkup.run->assertion)));
-
-	return PointerGetDatum(PG_DETOAST_DATUM_COPY(rows_datum(root, 0, 0, &isnull)));
+	return project_root(checkup.run->assertion);
 }

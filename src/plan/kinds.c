@@ -305,9 +305,9 @@ claim_names(const Claim *claim, const char *name)
 }
 
 bool
-claim_shares_scan(const Claim *claim)
+kind_shares_scan(const char *kind)
 {
-	return OF(claim->kind) &
+	return OF(kind_named(kind)) &
 		   (OF(NON_NULL) | OF(ACCEPTED_VALUES) | OF(RANGE_BOUND) | OF(ROW_COUNT_BOUND));
 }
 

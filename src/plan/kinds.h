@@ -44,7 +44,7 @@ extern JsonbValue *claim_param(const Claim *claim, const char *name);
 extern List *claim_names(const Claim *claim, const char *name);
 
 /* Whether it can be counted in one plain pass, and so share a scan. */
-extern bool claim_shares_scan(const Claim *claim);
+extern bool kind_shares_scan(const char *kind);
 
 /* Whether a violation among some of the rows is a violation of the whole. */
 extern bool claim_can_be_sampled(const Claim *claim);

@@ -129,10 +129,16 @@ record_verdict(const Run *run, Observation *o, int64 artifact_id, Oid target,
 					 0, 0);
 }
 
+static TimestampTz
+reading_moment(Oid target)
+{
+	return has_foreign_rows(target) ? remote_snapshot_moment() : snapshot_moment();
+}
+
 ProofStatus
 proof_check(const Run *run, Observation draft, int64 artifact_id, Oid target)
 {
-	draft.event_time = SOME(snapshot_moment());
+	draft.event_time = SOME(reading_moment(target));
 
 	Verdict verdict = judge(artifact_id, target, false);
 
@@ -180,7 +186,7 @@ incql_verify_proof(PG_FUNCTION_ARGS)
 	const char *scope = rows_text(opened, 0, 1);
 	int64 artifact_id = rows_int8(opened, 0, 2);
 	bool isnull;
-	TimestampTz read_at = snapshot_moment();
+	TimestampTz read_at = reading_moment(target);
 	Verdict verdict = judge(artifact_id, target, only_range);
 
 	/* Covering the scope retires an earlier pass, which a bad or missing proof would leave. */

@@ -55,6 +55,8 @@ static const struct
 	{"waived_observations", AS_INT8_ARRAY},
 	{"waived_checks", AS_VARLENA},
 	{"expires_at", AS_INT8},
+	{"recorded_by", AS_VARLENA},
+	{"origin", AS_VARLENA},
 };
 
 #define FIXED_COLUMNS 10
@@ -241,6 +243,19 @@ read_waiver(ColumnCursor cursor)
 	return waiver;
 }
 
+static bool
+is_from_engine(ColumnCursor cursor)
+{
+	(void) next_varlena(&cursor, TYPALIGN_DOUBLE);
+	(void) next_varlena(&cursor, TYPALIGN_INT);
+	(void) next_int8(&cursor);
+	(void) next_varlena(&cursor, TYPALIGN_INT);
+
+	const struct varlena *origin = next_varlena(&cursor, TYPALIGN_INT);
+
+	return origin != NULL && text_is(origin, "engine", strlen("engine"));
+}
+
 Fact *
 fact_from_row(FactDecoder *decoder, const FactRow *row, Fact *next)
 {
@@ -295,6 +310,7 @@ fact_from_row(FactDecoder *decoder, const FactRow *row, Fact *next)
 	fact->assurance = fixed->assurance;
 	fact->finality = fixed->finality;
 	fact->declares = expected_children != ABSENT || fact->check == decoder->population_check;
+	fact->is_own_failure = fact_is_checked_failure(fact) && is_from_engine(cursor);
 	fact->was_revoked = false;
 	fact->out_by = 0;
 	return fact;

@@ -61,7 +61,8 @@ typedef struct Fact
 	uint8 outcome;
 	uint8 assurance;
 	uint8 finality;
-	bool declares; /* that its run covers the scope */
+	bool declares;		 /* that its run covers the scope */
+	bool is_own_failure; /* a checked one of the engine's, so dated by its snapshot */
 
 	/* Set by history_read(). */
 	bool was_revoked;

@@ -52,6 +52,12 @@ has_earlier_watermark(const Fact *a, const Fact *b)
 		   (x->position != ABSENT && x->position < y->position);
 }
 
+bool
+was_read_before(TimestampTz event_time, const Fact *failure)
+{
+	return failure->is_own_failure && event_time < failure->event_time;
+}
+
 static int
 newest_first(const ListCell *a, const ListCell *b)
 {

@@ -25,6 +25,9 @@ extern bool newer_without_finality(const Fact *a, const Fact *b);
 /* Whether a's watermark or position is before b's, where both have one. */
 extern bool has_earlier_watermark(const Fact *a, const Fact *b);
 
+/* Whether rows that were read at this time may lack what the failure was found in. */
+extern bool was_read_before(TimestampTz event_time, const Fact *failure);
+
 extern int compare_fact_ids(const ListCell *a, const ListCell *b);
 
 #endif

@@ -17,6 +17,7 @@ typedef struct RunVerdict
 	int64 children_seen;
 	TimestampTz lowest_watermark; /* among its facts, or ABSENT */
 	int64 lowest_position;
+	TimestampTz earliest_event;
 } RunVerdict;
 
 typedef struct Inquiry
@@ -76,6 +77,7 @@ own_checks(const History *history, RunVerdict *verdict, bool *all_checked)
 		*all_checked &= fact_is_checked_verdict(fact);
 		lower_to(&verdict->lowest_watermark, fact->context->watermark);
 		lower_to(&verdict->lowest_position, fact->context->position);
+		lower_to(&verdict->earliest_event, fact->event_time);
 	}
 	return checks;
 }
@@ -85,8 +87,11 @@ new_verdict(const ScopeNode *node, int64 run)
 {
 	RunVerdict *verdict = MemoryContextAlloc(node->memory, sizeof(RunVerdict));
 
-	*verdict = (RunVerdict){
-		.run = run, .complete = true, .lowest_watermark = ABSENT, .lowest_position = ABSENT};
+	*verdict = (RunVerdict){.run = run,
+							.complete = true,
+							.lowest_watermark = ABSENT,
+							.lowest_position = ABSENT,
+							.earliest_event = ABSENT};
 	return verdict;
 }
 
@@ -104,6 +109,7 @@ add_child(RunVerdict *verdict, const RunVerdict *child)
 			verdict->checks_everywhere = foreach_delete_current(verdict->checks_everywhere, cell);
 	lower_to(&verdict->lowest_watermark, child->lowest_watermark);
 	lower_to(&verdict->lowest_position, child->lowest_position);
+	lower_to(&verdict->earliest_event, child->earliest_event);
 }
 
 /* Completes a verdict that has the children's. */
@@ -179,7 +185,8 @@ is_behind(const RunVerdict *verdict, const Fact *failure)
 {
 	Context lowest = {.watermark = verdict->lowest_watermark, .position = verdict->lowest_position};
 
-	return has_earlier_watermark(&(Fact){.context = &lowest}, failure);
+	return has_earlier_watermark(&(Fact){.context = &lowest}, failure) ||
+		   was_read_before(verdict->earliest_event, failure);
 }
 
 static Release

@@ -16,11 +16,19 @@ had_effect_on(const Fact *newer, const Fact *fact)
 }
 
 static bool
+repeats(const Fact *newer, const Fact *failure)
+{
+	return newer->fingerprint != NULL && same_text(newer->fingerprint, failure->fingerprint) &&
+		   newer->outcome == failure->outcome;
+}
+
+static bool
 displaces_failure(const Fact *newer, const Fact *failure)
 {
 	return fact_is_checked_verdict(newer) &&
 		   (!newer->declares || failure->declares || fact_is_checked_failure(newer)) &&
-		   newer_without_finality(newer, failure) && !has_earlier_watermark(newer, failure);
+		   newer_without_finality(newer, failure) && !has_earlier_watermark(newer, failure) &&
+		   (!was_read_before(newer->event_time, failure) || repeats(newer, failure));
 }
 
 static bool

@@ -6,10 +6,7 @@
 
 #include "store/observation.h"
 
-/*
- * Gives a verdict that has no event time that of its oldest snapshot. Raises a serialization
- * failure if it would displace a failure that was found under a later one.
- */
+/* Gives a verdict that has no event time that of its oldest snapshot. */
 extern void verdict_date(const Run *run, Observation *verdict);
 
 #endif

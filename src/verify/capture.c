@@ -3,8 +3,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-
 #include "common/arrays.h"
 #include "types/diagnostics.h"
 #include "types/label.h"
@@ -47,8 +45,7 @@ capture_foreign(const Capture *capture, const char *relation, Origin here)
 {
 	List *origins =
 		capture->read_here ? lappend(list_copy(capture->origins), &here) : capture->origins;
-	/* A wrapper may keep one remote snapshot for all of our transaction. */
-	TimestampTz moment = GetCurrentTransactionStartTimestamp();
+	TimestampTz moment = remote_snapshot_moment();
 
 	if (!capture->rows_fetched)
 		return record_snapshot(BASIS_CONNECTOR_ATTESTED, origins, moment, relation, NIL);
@@ -66,9 +63,7 @@ capture_relations(const List *relations, Origin here)
 	ListCell *cell;
 
 	foreach(cell, relations)
-		if (query_write("SELECT FROM incql_internal.foreign_tables_beneath($1)",
-						ARGS(arg_oid(lfirst_oid(cell))))
-				->count > 0)
+		if (has_foreign_rows(lfirst_oid(cell)))
 			return capture_foreign(&(Capture){.read_here = true, .rows_fetched = true},
 								   qualified_name(lfirst_oid(cell)), here);
 	return capture_local(here);

@@ -22,9 +22,6 @@
 #include "verify/request.h"
 #include "verify/sandbox.h"
 
-/* Two columns of a query each, which may have 1,664. */
-#define MOST_PER_SCAN 500
-
 typedef struct Checkup
 {
 	Subject subject;
@@ -35,7 +32,7 @@ typedef struct Checkup
 } Checkup;
 
 static Observation
-tally_observation(const ConstraintCheck *check, const Run *run, const Tally *tally)
+tally_observation(const ConstraintCheck *check, const Run *run, const ViolationTally *tally)
 {
 	JsonBuilder details = {0};
 	Observation observation = {.scope = psprintf("%s%s", run->assertion, tally->scope),
@@ -72,9 +69,9 @@ is_empty_sample(const List *tallies)
 
 	foreach(cell, tallies)
 	{
-		if (((Tally *) lfirst(cell))->rows > 0)
+		if (((ViolationTally *) lfirst(cell))->rows > 0)
 			return false;
-		total += ((Tally *) lfirst(cell))->total;
+		total += ((ViolationTally *) lfirst(cell))->total;
 	}
 	return total > 0;
 }
@@ -88,8 +85,8 @@ withhold_verdict(Observation *observation)
 		diagnostic("empty_sample", "The sample holds no row.", "Take a larger one, or none.")));
 }
 
-void
-constraint_record(ConstraintCheck *check)
+static void
+open_run(ConstraintCheck *check)
 {
 	const Claim *claim = check->claim;
 	Rows *opened = query_write(
@@ -98,14 +95,24 @@ constraint_record(ConstraintCheck *check)
 		ARGS(arg_oid(relation_named(check->subject->name, false)), arg_text(claim_kind_name(claim)),
 			 arg_texts(claim->columns), arg_jsonb(claim->params), arg_text(check->profile),
 			 arg_text(check->subject->partition_by), arg_bool(check->subject->only != NIL)));
-	Run *run = run_load(rows_int8(opened, 0, 1));
-	Tally no_rows = {.scope = ""};
+
+	check->constraint_id = rows_int8(opened, 0, 0);
+	check->run_id = rows_int8(opened, 0, 1);
+}
+
+void
+constraint_record(ConstraintCheck *check)
+{
+	if (check->run_id == 0)
+		open_run(check);
+
+	Run *run = run_load(check->run_id);
+	ViolationTally no_rows = {.scope = ""};
 	List *tallies = check->tallies != NIL ? check->tallies : list_make1(&no_rows);
-	bool is_leaf = ((Tally *) linitial(tallies))->scope[0] == '\0';
+	bool is_leaf = ((ViolationTally *) linitial(tallies))->scope[0] == '\0';
 	bool has_verdict = !is_empty_sample(tallies);
 	ListCell *cell;
 
-	check->constraint_id = rows_int8(opened, 0, 0);
 	if (check->subject->only == NIL)
 		(void) observation_append(
 			run, &(Observation){.scope = run->assertion,
@@ -136,8 +143,7 @@ subject_argument(FunctionCallInfo fcinfo)
 	char *name = qualified_name(relation);
 	char kind = get_rel_relkind(relation);
 
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
-		kind != RELKIND_MATVIEW && kind != RELKIND_FOREIGN_TABLE)
+	if (!relkind_has_rows(kind))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("%s has no rows to constrain", name), errdetail_relkind_not_supported(kind),
 				errhint("Name a table, a view, a materialized view or a foreign table."));
@@ -267,7 +273,7 @@ count_all(void *argument)
 	checkup->here = origin_here();
 	foreach(cell, checkup->checks)
 	{
-		if (claim_shares_scan(((ConstraintCheck *) lfirst(cell))->claim))
+		if (kind_shares_scan(claim_kind_name(((ConstraintCheck *) lfirst(cell))->claim)))
 			sharing = lappend(sharing, lfirst(cell));
 		else
 			count_together(&checkup->subject, list_make1(lfirst(cell)));
@@ -297,6 +303,9 @@ checkup_run(Checkup *checkup)
 
 	if (checkup->checks == NIL)
 		return NIL;
+	/* Before the snapshot, since opening a run waits for loaders. */
+	foreach(cell, checkup->checks)
+		open_run(lfirst(cell));
 	sandbox_run(checkup->relations, count_all, checkup);
 
 	const char *snapshot = capture_relations(checkup->relations, checkup->here);

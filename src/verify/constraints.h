@@ -18,6 +18,7 @@ typedef struct ConstraintCheck
 
 	/* Set by constraint_record(). */
 	int64 constraint_id;
+	int64 run_id;
 	int64 observation_id; /* the last verdict's */
 } ConstraintCheck;
 

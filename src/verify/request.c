@@ -115,6 +115,12 @@ recall(const Request *request, bool has_equality, Prepared *prepared)
 		require_trusted_author(rows_text(rows, 0, 3),
 							   psprintf("assertion \"%s\"", request->assertion));
 
+	/* Such a table's key may follow the catalogs for anyone, and this one comes from the caller. */
+	if (stored.in_schema && request->has_key)
+		(void) query_write(
+			"SELECT incql_internal.require_own_assertion($1) WHERE $2 <> $3",
+			ARGS(arg_text(request->assertion), arg_texts(definition->key), arg_texts(stored.key)));
+
 	for_each_side(side)
 		definition->relations[side] = stored.relations[side];
 	definition->in_schema = stored.in_schema;

@@ -16,7 +16,7 @@ typedef struct Execution
 	DifferenceCallback callback; /* or NULL */
 	void *argument;
 
-	Tally *repeats[SIDES]; /* what verify_unique found, if it ran */
+	ViolationTally *repeats[SIDES]; /* what verify_unique found, if it ran */
 } Execution;
 
 /* What the strategy compares: the job's definition, or that by aggregates. */

@@ -76,9 +76,9 @@ keep_tallies(TupleTableSlot *row, void *argument)
 	foreach(cell, by_claim)
 	{
 		int first = 2 + 2 * foreach_current_index(cell);
-		Tally *tally = palloc(sizeof(Tally));
+		ViolationTally *tally = palloc(sizeof(ViolationTally));
 
-		*tally = (Tally){
+		*tally = (ViolationTally){
 			scope, rows, rows, DatumGetInt64(row->tts_values[first]),
 			row->tts_isnull[first + 1] ? "" : TextDatumGetCString(row->tts_values[first + 1])};
 		lfirst(cell) = lappend(lfirst(cell), tally);
@@ -123,13 +123,13 @@ with_totals(const List *sampled, const List *totals)
 
 	foreach(cell, totals)
 	{
-		const Tally *total = lfirst(cell);
-		const Tally *found = next < list_length(sampled) ? list_nth(sampled, next) : NULL;
-		Tally *tally = palloc(sizeof(Tally));
+		const ViolationTally *total = lfirst(cell);
+		const ViolationTally *found = next < list_length(sampled) ? list_nth(sampled, next) : NULL;
+		ViolationTally *tally = palloc(sizeof(ViolationTally));
 
-		*tally = (Tally){.scope = total->scope, .witness = ""};
+		*tally = (ViolationTally){.scope = total->scope, .witness = ""};
 		if (found != NULL && strcmp(found->scope, total->scope) == 0)
-			*tally = *(Tally *) list_nth(sampled, next++);
+			*tally = *(ViolationTally *) list_nth(sampled, next++);
 		tally->total = Max(total->rows, tally->rows);
 		tallies = lappend(tallies, tally);
 	}
@@ -142,7 +142,7 @@ with_totals(const List *sampled, const List *totals)
 }
 
 static void
-hold_to_row_count(const Claim *claim, Tally *tally)
+hold_to_row_count(const Claim *claim, ViolationTally *tally)
 {
 	int64 short_by = json_int(claim_param(claim, "min"), 0) - tally->rows;
 	int64 over_by = tally->rows - json_int(claim_param(claim, "max"), PG_INT64_MAX);
@@ -175,7 +175,7 @@ violations_count(const Subject *subject, const List *claims)
 	return by_claim;
 }
 
-Tally *
+ViolationTally *
 violations_of_key(const Comparison *comparison, SideIndex side)
 {
 	Statement rows = deparse_rows(comparison, side, &(Selection){0});

@@ -7,6 +7,9 @@
 #include "plan/kinds.h"
 #include "verify/deparse.h"
 
+/* Claims that may share a scan. They take two columns each of a query, which may have 1,664. */
+#define MOST_PER_SCAN 500
+
 /* The rows that constraints are held against. */
 typedef struct Subject
 {
@@ -17,14 +20,14 @@ typedef struct Subject
 	double sample;		   /* a fraction; 1 for all */
 } Subject;
 
-typedef struct Tally
+typedef struct ViolationTally
 {
 	char *scope; /* below the root */
 	int64 rows;	 /* that were looked at */
 	int64 total;
 	int64 violations;
 	char *witness; /* a digest of the values that violate */
-} Tally;
+} ViolationTally;
 
 /*
  * For each claim, a list of tallies: one per partition, or one for the root. There is one claim, or
@@ -33,6 +36,6 @@ typedef struct Tally
 extern List *violations_count(const Subject *subject, const List *claims);
 
 /* The repeats of a comparison's key on one side, under the comparison's own equality. */
-extern Tally *violations_of_key(const Comparison *comparison, SideIndex side);
+extern ViolationTally *violations_of_key(const Comparison *comparison, SideIndex side);
 
 #endif

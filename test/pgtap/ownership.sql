@@ -21,6 +21,8 @@ FROM unnest(ARRAY[
     $$SELECT incql.declare_assertion('t')$$, $$SELECT incql.declare_assertion('d', 'ours')$$,
     $$SELECT incql.verify('d', 'b.t', 'a.t')$$, $$SELECT incql.declare_assertion_set('s', '{d}')$$,
     $$SELECT incql.verify_schema('b', 'a', 'b')$$, $$SELECT incql.verify('b.t', 'b.t', 'a.t')$$,
+    $$SELECT incql.verify('t', options => '{"comparison": "aggregate"}')$$,
+    $$SELECT incql.verify('b.t', key => '{id}')$$,
     $$SELECT incql.verify_schema('a', 'b', options => '{"ignore_columns": ["id"]}')$$]) AS statement;
 SELECT is((incql.verify('t', 'a.t', 'b.t')).outcome, 'failed', 'any writer runs it as it is defined');
 SELECT is((incql.verify('t', options => '{"source_filter": "false", "target_filter": "false"}')).outcome, 'passed',
@@ -39,6 +41,31 @@ CREATE TABLE b.u (id integer);
 GRANT SELECT ON a.u, b.u TO PUBLIC;
 SET ROLE another_writer;
 SELECT is((incql.verify('b')).assurance_summary, 'verified:2/2', 'a rerun of schemas follows new tables and keys');
+SELECT refuses($$SELECT incql.verify('b.u', 'b.u', 'a.u')$$, '42501', 'a new table belongs to the set''s owner');
+SELECT is((incql.verify('b.t', options => '{"source_filter": "false", "target_filter": "false"}')).outcome, 'passed',
+          'whoever made a revision by following runs it under a profile of their own');
+SET ROLE a_writer;
+SELECT is((incql.verify('b.t')).outcome, 'failed', 'which the owner''s rerun does not take over either');
+
+RESET ROLE;
+SELECT incql.verify('b') \gset
+CREATE TABLE a.v (id integer);
+CREATE TABLE b.v (id integer);
+GRANT SELECT ON a.v, b.v TO PUBLIC;
+SELECT is((incql.verify('b')).leaves, 3::bigint, 'a superuser''s rerun takes in what the owner may read');
+CREATE TABLE a.secret (id integer);
+SELECT refuses($$SELECT incql.verify('b')$$, '42501', 'and no other new table, though it has run the set before');
+
+SET ROLE a_writer;
+SELECT incql.import_artifact('{"apiVersion": "v3.1.0", "kind": "DataContract", "id": "c", "version": "1", "status": "active",
+    "servers": [{"server": "w", "type": "postgres", "host": "dw.example", "database": "shop", "schema": "b"}],
+    "schema": [{"name": "t", "properties": [{"name": "id", "required": true}]}]}'),
+       incql.declare_binding('postgres://dw.example:5432', prefix => 'shop.') \gset
+SET ROLE another_writer;
+SELECT refuses($$SELECT incql.declare_binding('contract:c', 't', 'a.t')$$, '42501',
+               'a contract is not turned to another table');
+SET ROLE a_writer;
+SELECT lives_ok($$SELECT incql.declare_binding('contract:c', 't', 'a.t')$$, 'except by those whose it is');
 
 SET ROLE an_approver;
 SELECT isnt(incql.declare_assertion('d', 'approved'), :d::bigint, 'an approver may redefine');

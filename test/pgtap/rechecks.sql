@@ -111,4 +111,14 @@ SELECT is((incql.verify('wide')).assurance::text, 'waived', 'outlives a run that
 ALTER TABLE wider DROP part;
 SELECT is((incql.verify('wide')).assurance::text, 'unknown', 'but not one that meets another');
 
+CREATE TABLE parents AS SELECT generate_series(0, 1) AS id;
+CREATE TABLE children AS TABLE parents;
+SELECT is((incql.check_constraint('children', 'foreign_key_relationship', '{id}', '{"references": "parents"}',
+                                  partition_by => '{id}')).outcome, 'passed', 'a foreign key holds in each partition');
+TRUNCATE parents;
+INSERT INTO parents VALUES (0);
+SELECT refuses($$SELECT incql.check_constraint('children', 'foreign_key_relationship', '{id}', '{"references": "parents"}',
+                                               partition_by => '{id}', partitions => '{id=0}')$$,
+               '55000', 'one partition adds nothing to passes against a table that has been emptied');
+
 SELECT * FROM finish();

@@ -40,6 +40,14 @@ def has_earlier_mark(o, other):
     return any(None not in pair and pair[0] < pair[1] for pair in pairs)
 
 
+def was_read_before(o, failure):
+    return failure.origin == "engine" and o.event_time < failure.event_time
+
+
+def repeats(o, failure):
+    return o.fingerprint and (o.fingerprint, o.outcome) == (failure.fingerprint, failure.outcome)
+
+
 def combine(outcomes, is_complete):
     found = set(outcomes) - {"undetermined"}
     if len(found) != 1:
@@ -103,7 +111,8 @@ class Model:
             return False
         if is_checked_failure(old):
             return (is_checked_verdict(new) and a[:3] + a[4:] > b[:3] + b[4:]
-                    and not has_earlier_mark(new, old))
+                    and not has_earlier_mark(new, old)
+                    and (not was_read_before(new, old) or repeats(new, old)))
         return (new.assurance in CHECKED or old.assurance in (new.assurance, "unknown")
                 or context(new) != context(old))
 
@@ -142,7 +151,8 @@ class Model:
         scopes = with_ancestors(o.scope for o in self.evidence if o.run_id == run)
         leaves = scopes - set(map(parent, scopes))
         return (self.is_live(declaration) and self.is_whole(run, top, scopes)
-                and not any(has_earlier_mark(o, failure) for scope in scopes
+                and not any(has_earlier_mark(o, failure) or was_read_before(o, failure)
+                            for scope in scopes
                             if within(scope, top) for o in self.results(run, scope))
                 and failure.scope not in leaves
                 and all(failure.check_name in [o.check_name for o in self.results(run, leaf)]

@@ -132,8 +132,8 @@ def test_an_old_remote_snapshot_clears_no_later_failure(db, link):
     remote.run("DELETE FROM orders")
     with db.another() as later:
         assert verify(later).outcome == "failed"
-    root = verify(db)
-    assert root.outcome == "mixed" and "40001" in str(root.diagnostics)
+    assert verify(db).outcome == "mixed"
+    assert not db.value("SELECT incql.passes('t')")
 
 
 def test_a_wide_table_is_hashed_there_too(db, link):
@@ -374,3 +374,13 @@ def test_mariadb(db, mariadb):
     server.kill()
     server.wait()
     assert "execution_error" in codes(verify(db, ["id"], options, ["day"]))
+
+
+def test_a_recheck_does_not_add_to_another_database_s_passes(db, link):
+    link("first").run(FAULTS)
+    second = link("second")
+    second.run("DELETE FROM orders WHERE id = 1")
+    foreign_orders(db, "first")
+    assert verify(db, ["id"], partition_by=["day"]).failed_leaves == 2
+    db.run("ALTER SERVER first OPTIONS (SET dbname %s)", second.dbname)
+    assert verify(db, ["id"], {"recheck_failed": True}, ["day"]).failed_leaves == 1

@@ -1,7 +1,6 @@
 """verify() beside other sessions, and across commits."""
 
 import collections
-import contextlib
 
 import psycopg2
 import pytest
@@ -72,30 +71,6 @@ def test_tables_that_look_empty_to_an_old_snapshot_do_not_pass(db, change):
     assert db.row("SELECT (SELECT count(*) FROM src) AS s, count(*) FROM tgt") == (0, 0)
     root = verify(db)
     assert (root.outcome, root.diagnostics[0]["sqlstate"]) == ("errored", "40001")
-
-
-@pytest.mark.parametrize("check", [
-    "verify('t', 'src', 'tgt', '{id}')",
-    "check_constraint('tgt', 'non_null', '{id}')",
-    "verify_proof('t', 'tgt', (TABLE proof))"])
-def test_an_old_snapshot_clears_no_later_failure(db, check):
-    db.run(TABLES + "; CREATE TABLE proof AS"
-           " SELECT incql.prove_range(incql.commit_relation('src', '{id}'))")
-    outcome = f"SELECT outcome FROM incql.{check}"
-    assert db.value(outcome) == "passed"
-    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-    with db.another() as other:
-        other.run("UPDATE tgt SET id = NULL WHERE id = 1")
-        assert other.value(outcome) == "failed"
-    with contextlib.suppress(psycopg2.errors.SerializationFailure):
-        assert db.value(outcome) == "errored"
-    db.run("COMMIT")
-    assert db.value("SELECT bool_or(incql.passes(name)) FROM incql.assertions") is False
-
-    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
-    assert db.value(outcome) == "failed"
-    db.run("UPDATE tgt SET id = 1 WHERE id IS NULL")
-    assert db.value(outcome) == "passed", "a transaction may repair its own failure"
 
 
 def test_evidence_is_as_old_as_its_snapshot(db):
