@@ -14,11 +14,17 @@ typedef struct IdEntry
 	char status;
 } IdEntry;
 
+static inline uint32
+hash_id(int64 id)
+{
+	return murmurhash32((uint32) ((uint64) id ^ ((uint64) id >> 32)));
+}
+
 #define SH_PREFIX id_map
 #define SH_ELEMENT_TYPE IdEntry
 #define SH_KEY_TYPE int64
 #define SH_KEY id
-#define SH_HASH_KEY(table, key) murmurhash32((uint32) ((uint64) (key) ^ ((uint64) (key) >> 32)))
+#define SH_HASH_KEY(table, key) hash_id(key)
 #define SH_EQUAL(table, a, b) ((a) == (b))
 #define SH_SCOPE static inline pg_attribute_unused()
 #define SH_DECLARE
@@ -40,6 +46,12 @@ ids_enter(IdMap *map, int64 id)
 	if (!found)
 		entry->value = 0;
 	return &entry->value;
+}
+
+void
+ids_prefetch(IdMap *map, int64 id)
+{
+	__builtin_prefetch(&map->data[hash_id(id) & map->sizemask]);
 }
 
 Datum

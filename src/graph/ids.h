@@ -12,6 +12,9 @@ extern IdMap *ids_create(int expected);
 /* The pointer is good until the next call. */
 extern Datum *ids_enter(IdMap *map, int64 id);
 
+/* Starts to bring the id's entry into the cache, for a call that will follow. */
+extern void ids_prefetch(IdMap *map, int64 id);
+
 /* Zero when absent. */
 extern Datum ids_get(IdMap *map, int64 id);
 

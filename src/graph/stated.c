@@ -326,6 +326,8 @@ read_statement(Walk *walk, const Step *step, Cursor *cursor, Shown *shown)
 	TupleTableSlot *row = cursor->row;
 
 	CHECK_FOR_INTERRUPTS();
+	slot_getsomeattrs(row, RECORD_EDGE_ID + 1);
+	ids_prefetch(walk->edges_taken, DatumGetInt64(row->tts_values[RECORD_EDGE_ID]));
 	slot_getsomeattrs(row, RECORD_COLUMNS);
 
 	End near = near_end(walk, step, cursor);
