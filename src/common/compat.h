@@ -12,15 +12,6 @@
 #include "varatt.h"
 #endif
 
-/* The next datum of a sort, copied into the current memory context. */
-#if PG_VERSION_NUM >= 160000
-#define tuplesort_copy_datum(sort, value, isnull)                                                  \
-	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
-#else
-#define tuplesort_copy_datum(sort, value, isnull)                                                  \
-	tuplesort_getdatum(sort, true, value, isnull, NULL)
-#endif
-
 #if PG_VERSION_NUM >= 180000
 #define begin_index_scan(table, index, snapshot, keys)                                             \
 	index_beginscan(table, index, snapshot, NULL, keys, 0)

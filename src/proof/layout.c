@@ -195,8 +195,9 @@ read_leaf(TupleTableSlot *row, void *argument)
 void
 layout_each_leaf(const Layout *layout, Oid relation, LeafCallback callback, void *argument)
 {
+	/* The second column keeps the sort within work_mem, for the reason in common/byte_sort.c. */
 	query_as_caller(
-		psprintf("SELECT incql_internal.row_leaf(ROW(%s), ROW(%s)) FROM %s t ORDER BY 1",
+		psprintf("SELECT incql_internal.row_leaf(ROW(%s), ROW(%s)), true FROM %s t ORDER BY 1",
 				 column_list(layout->key), column_list(layout->columns), qualified_name(relation)),
 		NO_ARGS, read_leaf, &(LeafReader){callback, argument});
 }

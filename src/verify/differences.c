@@ -13,7 +13,6 @@
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
-#include "common/compat.h"
 #include "common/json.h"
 #include "verify/differences.h"
 #include "verify/fetch.h"
@@ -21,7 +20,7 @@
 
 typedef struct Cursor
 {
-	Tuplesortstate *sort;
+	ByteSort *sort;
 	Record *record;				/* NULL at the end */
 	Tuplestorestate *unmatched; /* of the current key, which may have any number of rows */
 	TupleTableSlot *slot;
@@ -40,18 +39,18 @@ typedef struct Merge
 } Merge;
 
 static Record *
-next_record(Tuplesortstate *sort)
+next_record(ByteSort *sort)
 {
-	Datum bytes;
-	bool isnull;
-
 	CHECK_FOR_INTERRUPTS();
-	if (!tuplesort_copy_datum(sort, &bytes, &isnull))
+
+	bytea *bytes = byte_sort_next(sort);
+
+	if (bytes == NULL)
 		return NULL;
 
 	Record *record = palloc(sizeof(Record));
 
-	*record = record_read(bytes);
+	*record = record_read(PointerGetDatum(bytes));
 	return record;
 }
 
@@ -298,7 +297,7 @@ differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bo
 	merge.pair_memory = AllocSetContextCreate(merge.memory, "incql pair", ALLOCSET_DEFAULT_SIZES);
 	for_each_side(side)
 	{
-		tuplesort_performsort(fetch.sorts[side]);
+		byte_sort_perform(fetch.sorts[side]);
 		merge.cursors[side] =
 			(Cursor){.sort = fetch.sorts[side],
 					 .record = next_record(fetch.sorts[side]),
@@ -310,7 +309,7 @@ differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bo
 	{
 		ExecDropSingleTupleTableSlot(merge.cursors[side].slot);
 		tuplestore_end(merge.cursors[side].unmatched);
-		tuplesort_end(merge.cursors[side].sort);
+		byte_sort_end(merge.cursors[side].sort);
 	}
 	MemoryContextDelete(merge.pair_memory);
 }

@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -47,7 +46,7 @@ typedef struct Fetcher
 	InternTable *by_scope;	   /* to Wanted */
 	InternTable *by_partition; /* encoded values, to Wanted or to &unwanted */
 	TupleDesc display;		   /* or NULL */
-	Tuplesortstate *sort;
+	ByteSort *sort;
 	StringInfoData record;
 	MemoryContext row_memory;
 } Fetcher;
@@ -102,7 +101,7 @@ sort_row(Fetcher *fetcher, TupleTableSlot *row, int place)
 	}
 	appendBinaryStringInfo(record, (char *) &trailer, sizeof(trailer));
 	SET_VARSIZE(record->data, record->len);
-	tuplesort_putdatum(fetcher->sort, PointerGetDatum(record->data), false);
+	byte_sort_put(fetcher->sort, PointerGetDatum(record->data));
 }
 
 static Wanted *
@@ -158,7 +157,7 @@ display_descriptor(const Comparison *comparison, SideIndex side)
 	return BlessTupleDesc(descriptor);
 }
 
-static Tuplesortstate *
+static ByteSort *
 fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTable *by_scope,
 		   Content content)
 {
@@ -177,8 +176,7 @@ fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTab
 		.by_scope = by_scope,
 		.by_partition = intern_create(),
 		.display = content == WITH_DISPLAY ? display_descriptor(comparison, side) : NULL,
-		.sort = tuplesort_begin_datum(BYTEAOID, ByteaLessOperator, InvalidOid, false, work_mem,
-									  NULL, TUPLESORT_NONE),
+		.sort = byte_sort_begin(),
 		.row_memory =
 			AllocSetContextCreate(CurrentMemoryContext, "incql row", ALLOCSET_DEFAULT_SIZES)};
 	Statement statement = deparse_rows(comparison, side, selection);
@@ -283,7 +281,7 @@ fetch_rows(PairScan *scan, List *partitions, bool for_display)
 		if (rest_is_equal(partitions, wanted))
 			return fetch;
 		for_each_side(side)
-			tuplesort_end(fetch.sorts[side]);
+			byte_sort_end(fetch.sorts[side]);
 	}
 
 	selection.locators = NULL;

@@ -4,8 +4,7 @@
 #ifndef INCQL_FETCH_H
 #define INCQL_FETCH_H
 
-#include "utils/tuplesort.h"
-
+#include "common/byte_sort.h"
 #include "digest/field.h"
 #include "verify/scan.h"
 
@@ -22,7 +21,7 @@ typedef struct Record
 
 typedef struct Fetch
 {
-	Tuplesortstate *sorts[SIDES];
+	ByteSort *sorts[SIDES];
 } Fetch;
 
 /*

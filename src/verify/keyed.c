@@ -5,7 +5,6 @@
 
 #include "miscadmin.h"
 
-#include "common/compat.h"
 #include "verify/fetch.h"
 #include "verify/keyed.h"
 
@@ -14,7 +13,7 @@
 
 typedef struct KeyCursor
 {
-	Tuplesortstate *sort;
+	ByteSort *sort;
 	Record record; /* its bytes are 0 at the end */
 	bool met_repeat;
 } KeyCursor;
@@ -23,12 +22,10 @@ static void
 advance(KeyCursor *cursor)
 {
 	Record previous = cursor->record;
-	Datum bytes;
-	bool isnull;
+	bytea *bytes = byte_sort_next(cursor->sort);
 
 	CHECK_FOR_INTERRUPTS();
-	cursor->record =
-		tuplesort_copy_datum(cursor->sort, &bytes, &isnull) ? record_read(bytes) : (Record){0};
+	cursor->record = bytes != NULL ? record_read(PointerGetDatum(bytes)) : (Record){0};
 	if (previous.bytes == 0)
 		return;
 	cursor->met_repeat |=
@@ -60,7 +57,7 @@ keyed_compare(PairScan *scan)
 	scan->locators = palloc(sizeof(uint64) * MOST_LOCATORS);
 	for_each_side(side)
 	{
-		tuplesort_performsort(cursors[side].sort);
+		byte_sort_perform(cursors[side].sort);
 		advance(&cursors[side]);
 	}
 	while (source->bytes != 0 || target->bytes != 0)
@@ -78,7 +75,7 @@ keyed_compare(PairScan *scan)
 	}
 	for_each_side(side)
 	{
-		tuplesort_end(cursors[side].sort);
+		byte_sort_end(cursors[side].sort);
 		if (cursors[side].met_repeat)
 			repeating = lappend(repeating, (void *) side_names[side]);
 	}
