@@ -12,6 +12,8 @@ run_suite() {
 	start_staged_server "max_prepared_transactions = 4"
 	psql -Xq -v ON_ERROR_STOP=1 -c 'CREATE DATABASE pgtap_template'
 	psql -Xq -v ON_ERROR_STOP=1 -d pgtap_template -f test/pgtap/setup.psql
+	psql -Xq -v ON_ERROR_STOP=1 -c 'CREATE DATABASE store_template TEMPLATE template0'
+	psql -Xq -v ON_ERROR_STOP=1 -d store_template -c 'CREATE EXTENSION pg_incql_evidence'
 
 	if (($# == 0)); then
 		build installcheck || {

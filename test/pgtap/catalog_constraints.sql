@@ -57,6 +57,8 @@ CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
 CREATE FOREIGN TABLE far (id int NOT NULL) SERVER nowhere;
 SELECT is(said('far', 'non_null'), '{"{id} undetermined unknown foreign_table"}', 'a foreign table');
 
+SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') AS has_icu \gset
+\if :has_icu
 CREATE EXTENSION citext;
 CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE TABLE names (a citext UNIQUE, b text COLLATE caseless UNIQUE, c interval UNIQUE, d varchar UNIQUE);
@@ -70,6 +72,9 @@ SELECT is(said('named', 'foreign_key_relationship'), ARRAY[
     'a foreign key under a looser equality does not attest the exact one');
 SELECT is(array_agg(violations ORDER BY columns), '{1,1,1,0}', 'which its rows may break')
 FROM incql.check_constraints('named');
+\else
+SELECT skip('this server has no ICU');
+\endif
 
 CREATE TABLE split (x int REFERENCES t) PARTITION BY LIST (x);
 CREATE TABLE split_1 PARTITION OF split DEFAULT;

@@ -16,10 +16,10 @@ def new_database():
     """Makes databases with the extension on the shared server, and returns a session in each."""
     sessions = []
 
-    def create(options="", extension=True):
+    def create(options="", extension=True, template="template0"):
         name = f"t_{os.getpid()}_{next(database_numbers)}"
         with Session() as admin:
-            admin.run(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+            admin.run(f"CREATE DATABASE {name} TEMPLATE {template} {options}")
         sessions.append(Session(dbname=name))
         if extension:
             sessions[-1].run("CREATE EXTENSION pg_incql_evidence")
@@ -34,7 +34,8 @@ def new_database():
 
 @pytest.fixture
 def db(new_database):
-    return new_database()
+    """A copy of a fresh store, which is five times as quick to make."""
+    return new_database(extension=False, template="store_template")
 
 
 @pytest.fixture
