@@ -86,7 +86,8 @@ CREATE FUNCTION incql_internal.merely_follows(draft incql.assertions, latest inc
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND CASE
     WHEN (draft).kind = 'contract' THEN true
-    WHEN (draft).required_checks <> (latest).required_checks THEN false
+    WHEN (draft).required_checks <> (latest).required_checks
+         AND NOT ((draft).definition ? 'in_schema' AND 'rows' = ANY ((draft).required_checks)) THEN false
     WHEN (draft).definition ? 'in_schema' THEN (draft).definition - 'key' = (latest).definition - 'key'
     WHEN (draft).kind IN ('comparison', 'set')
         THEN (draft).definition - 'omissions' = (latest).definition - 'omissions' END, false);

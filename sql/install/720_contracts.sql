@@ -40,19 +40,22 @@ END;
 
 -- A binding of a contract's own names outranks those of its servers, so it could turn the contract
 -- to a table that keeps it. Declaring a binding calls this.
-CREATE FUNCTION incql_internal.require_may_rebind(binding incql_internal.binding_records) RETURNS void
+CREATE FUNCTION incql_internal.require_may_rebind(wanted incql_internal.binding_records) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM FROM incql_internal.live_artifacts contract,
          LATERAL (SELECT DISTINCT c.dataset FROM incql.contract_clauses c
                   WHERE c.artifact_id = contract.id) datasets,
          incql_internal.dataset_bindings(contract, datasets.dataset, true) b
-    WHERE contract.name = binding.namespace AND contract.family = 'contracts'
-      AND incql_internal.bound_name(binding, datasets.dataset) <> b.relation
+    WHERE contract.name = wanted.namespace AND contract.family = 'contracts'
+      AND incql_internal.bound_name(wanted, datasets.dataset) IS NOT NULL
+      AND NOT EXISTS (SELECT FROM incql_internal.live_bindings same
+                      WHERE (same.namespace, (same.binding).prefix, (same.binding).relation)
+                            IS NOT DISTINCT FROM (wanted.namespace, wanted.prefix, wanted.relation))
       AND NOT (incql_internal.caller_has_role(b.author) OR incql_internal.caller_has_role(contract.recorded_by)
                OR incql_internal.caller_has_role('incql_approver'));
     IF FOUND THEN
-        RAISE EXCEPTION 'permission denied to bind "%" to another relation', binding.prefix USING
+        RAISE EXCEPTION 'permission denied to bind "%" again', wanted.prefix USING
             ERRCODE = 'insufficient_privilege',
             DETAIL = 'Another role''s binding already says which relation it is.',
             HINT = 'Ask that role, the contract''s importer, or a member of incql_approver.';

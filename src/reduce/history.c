@@ -52,10 +52,15 @@ has_earlier_watermark(const Fact *a, const Fact *b)
 		   (x->position != ABSENT && x->position < y->position);
 }
 
+/*
+ * A failure's event time may be its transaction's start, long before it read, so only its recording
+ * bounds that. Equal event times are of one transaction, which may recheck its own repair.
+ */
 bool
 was_read_before(TimestampTz event_time, const Fact *failure)
 {
-	return failure->is_own_failure && event_time < failure->event_time;
+	return failure->is_own_failure && event_time < failure->recorded_at &&
+		   event_time != failure->event_time;
 }
 
 static int

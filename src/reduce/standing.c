@@ -15,11 +15,12 @@ had_effect_on(const Fact *newer, const Fact *fact)
 	return newer->check == fact->check && (newer->out_by == 0 || fact->id < newer->out_by);
 }
 
+/* Such that whatever displaces the repeat would displace the failure too. */
 static bool
 repeats(const Fact *newer, const Fact *failure)
 {
 	return newer->fingerprint != NULL && same_text(newer->fingerprint, failure->fingerprint) &&
-		   newer->outcome == failure->outcome;
+		   newer->outcome == failure->outcome && newer->recorded_at >= failure->recorded_at;
 }
 
 static bool

@@ -32,14 +32,15 @@ loader_tag(int64 assertion_id)
 					(uint32) assertion_id);
 }
 
-/* A stronger lock than these keeps readers out by itself. */
+/* The locks of a write, a concurrent refresh, and a partition that is being attached. */
 static bool
 may_have_written(Oid relation)
 {
 	LOCKTAG tag;
 
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
-	return holds_lock(&tag, RowExclusiveLock) || holds_lock(&tag, ExclusiveLock);
+	return holds_lock(&tag, RowExclusiveLock) || holds_lock(&tag, ExclusiveLock) ||
+		   holds_lock(&tag, AccessExclusiveLock);
 }
 
 PG_FUNCTION_INFO_V1(incql_lock_if_loading);

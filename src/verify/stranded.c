@@ -21,9 +21,13 @@ typedef struct Errand
 
 StaticAssertDecl(sizeof(Errand) <= BGW_EXTRALEN, "an errand must fit in bgw_extra");
 
-/* A revision or profile that the caller has not committed has no earlier pass to take back. */
+/*
+ * A revision or profile that the caller has not committed has no earlier pass to take back. The run
+ * must not wait for loaders: the caller may be one, and is waiting for us.
+ */
 static const char *const open_run_if_committed =
-	"SELECT incql_internal.open_engine_run(a.id, p.name || '@' || p.version, '{\"options\": {}}')"
+	"SELECT incql_internal.open_engine_run(a.id, p.name || '@' || p.version, '{\"options\": {}}',"
+	" reads_rows => false)"
 	" FROM incql.assertions a, incql.profiles p WHERE a.id = $1 AND p.id = $2";
 
 PGDLLEXPORT void incql_stranded_main(Datum argument);

@@ -46,6 +46,9 @@ SELECT is((incql.verify('b.t', options => '{"source_filter": "false", "target_fi
           'whoever made a revision by following runs it under a profile of their own');
 SET ROLE a_writer;
 SELECT is((incql.verify('b.t')).outcome, 'failed', 'which the owner''s rerun does not take over either');
+SELECT incql.verify('b.u', options => '{"comparison": "aggregate"}') \gset
+SET ROLE another_writer;
+SELECT lives_ok($$SELECT incql.verify('b')$$, 'any writer''s rerun of the set goes back to comparing rows');
 
 RESET ROLE;
 SELECT incql.verify('b') \gset
@@ -64,8 +67,12 @@ SELECT incql.import_artifact('{"apiVersion": "v3.1.0", "kind": "DataContract", "
 SET ROLE another_writer;
 SELECT refuses($$SELECT incql.declare_binding('contract:c', 't', 'a.t')$$, '42501',
                'a contract is not turned to another table');
+SELECT refuses($$SELECT incql.declare_binding('contract:c', 't', 'b.t')$$, '42501', 'nor its binding taken over');
 SET ROLE a_writer;
 SELECT lives_ok($$SELECT incql.declare_binding('contract:c', 't', 'a.t')$$, 'except by those whose it is');
+SET ROLE another_writer;
+SELECT lives_ok($$SELECT incql.declare_binding('contract:c', 't', 'a.t')$$, 'any writer repeats a binding');
+SELECT refuses($$SELECT incql.declare_binding('contract:c', 't', 'b.t')$$, '42501', 'which does not make it theirs');
 
 SET ROLE an_approver;
 SELECT isnt(incql.declare_assertion('d', 'approved'), :d::bigint, 'an approver may redefine');

@@ -41,11 +41,12 @@ def has_earlier_mark(o, other):
 
 
 def was_read_before(o, failure):
-    return failure.origin == "engine" and o.event_time < failure.event_time
+    return failure.origin == "engine" and failure.event_time != o.event_time < failure.recorded_at
 
 
 def repeats(o, failure):
-    return o.fingerprint and (o.fingerprint, o.outcome) == (failure.fingerprint, failure.outcome)
+    return (o.fingerprint and (o.fingerprint, o.outcome) == (failure.fingerprint, failure.outcome)
+            and o.recorded_at >= failure.recorded_at)
 
 
 def combine(outcomes, is_complete):

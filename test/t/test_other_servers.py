@@ -257,6 +257,18 @@ def test_a_lost_connection_is_errored_and_keeps_earlier_evidence(db, link):
     assert db.value("SELECT outcome FROM incql.verify('t')") == "passed"
 
 
+def test_a_loader_s_lost_connection_is_recorded_without_waiting_for_it(db, link):
+    remote = link("there")
+    foreign_orders(db, "there")
+    verify(db, ["id"])
+    remote.run(DIES_MIDWAY)
+    db.run("SET statement_timeout = '30s'; BEGIN; UPDATE src SET id = id WHERE id = 1")
+    with contextlib.suppress(psycopg2.errors.ConnectionFailure):
+        db.run("SELECT incql.verify('t')")
+    db.run("COMMIT")
+    assert db.value("SELECT status FROM incql.run_history ORDER BY id DESC LIMIT 1") == "errored"
+
+
 def test_a_server_that_cannot_be_reached_is_errored(db, link):
     link("there")
     foreign_orders(db, "there")

@@ -83,7 +83,44 @@ def test_checks_that_write_nothing_do_not_wait_for_each_other(db, outcome):
     assert any_gate_opens(db), "the failure was in rows that the later run saw repaired"
 
 
-def test_a_remote_snapshot_clears_no_later_failure(db):
+def test_a_repeat_of_a_failure_takes_its_place(db):
+    db.run(f"{TABLES}; {BREAK}; SELECT incql.verify('t', 'src', 'tgt', '{{id}}')")
+    with db.another() as early:
+        early.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        db.run("SELECT incql.verify('t')")
+        early.run("SELECT incql.verify('t'); COMMIT")
+    assert db.value("""SELECT count(*) FROM incql.project('t') s, incql.observations o
+                       WHERE o.id = ANY (s.observation_ids) AND o.outcome = 'failed'""") == 1
+
+
+def test_attaching_a_partition_is_a_load(db):
+    db.run("""CREATE TABLE src (id integer); CREATE TABLE staged AS SELECT 1 AS id;
+              CREATE TABLE tgt (id integer) PARTITION BY LIST (id);
+              SELECT incql.verify('t', 'src', 'tgt'); SET lock_timeout = '200ms'""")
+    with db.another() as loader:
+        loader.run("BEGIN; ALTER TABLE tgt ATTACH PARTITION staged DEFAULT")
+        assert loader.value("SELECT outcome FROM incql.verify('t')") == "failed"
+        with pytest.raises(psycopg2.errors.LockNotAvailable):
+            db.run("SELECT incql.verify('t')")
+
+
+@each_check
+def test_a_transaction_that_began_first_may_read_last(db, outcome):
+    db.run(TABLES)
+    assert db.value(outcome) == "passed"
+    with db.another() as first, db.another() as second:
+        first.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        second.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        db.run(BREAK)
+        assert first.value(outcome) == "failed"
+        assert second.value(outcome) == "passed"
+        first.run("COMMIT")
+        second.run("COMMIT")
+    assert any_gate_opens(db) is False
+
+
+@pytest.mark.parametrize("finders", [["db"], ["early"], ["db", "early"]], ids=" and ".join)
+def test_a_remote_snapshot_clears_no_later_failure(db, finders):
     db.run(TABLES)
     db.run("""CREATE EXTENSION postgres_fdw;
         CREATE SERVER s FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host %s, port %s, dbname %s);
@@ -96,11 +133,14 @@ def test_a_remote_snapshot_clears_no_later_failure(db):
     gates = "SELECT incql.passes('p') AS p, incql.passes('t') AS t"
     db.run(checks)
     assert db.row(gates) == (True, True)
-    db.run("BEGIN; TABLE far")
-    with db.another() as other:
-        other.run(BREAK)
-        other.run(checks)
-    db.run(f"{checks}; COMMIT")
+    with db.another() as early, db.another() as stale:
+        early.run("BEGIN")
+        stale.run("BEGIN; TABLE far")
+        db.run(BREAK)
+        for finder in finders:
+            {"db": db, "early": early}[finder].run(checks)
+        early.run("COMMIT")
+        stale.run(f"{checks}; COMMIT")
     assert db.row(gates) == (False, False)
     db.run(REPAIR)
     db.run(checks)
@@ -111,7 +151,7 @@ def test_a_remote_snapshot_clears_no_later_failure(db):
     ("SELECT", BREAK, ["passed", "failed"]),
     ("SELECT", "INSERT INTO tgt VALUES (11, 2)", ["failed"]),
     (BREAK, "DELETE FROM tgt WHERE id = 3", ["failed", "failed"]),
-    (BREAK, "SELECT", ["failed"])], ids=["changed", "new partition", "worse", "the same"])
+    (BREAK, "SELECT", ["failed", "failed"])], ids=["changed", "new partition", "worse", "the same"])
 def test_a_queued_run_that_reads_last_keeps_its_failure(new_cluster, before, after, standing):
     with new_cluster("shared_preload_libraries = 'pg_incql_evidence'").connect() as db:
         db.run(f"CREATE EXTENSION pg_incql_evidence; {TABLES}; {before}; BEGIN")
