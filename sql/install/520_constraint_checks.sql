@@ -123,18 +123,33 @@ BEGIN
 END
 $$;
 
--- A check of some partitions adds to the one before, so both must divide the rows alike.
-CREATE FUNCTION incql_internal.open_check_run(claim incql.constraints, partition_by text, is_partial boolean)
+CREATE FUNCTION incql_internal.constrained_relations(claim incql.constraints) RETURNS oid[]
+LANGUAGE sql STABLE
+RETURN array_remove(ARRAY[(claim).subject::regclass, to_regclass((claim).params ->> 'references')], NULL)::oid[];
+
+CREATE FUNCTION incql_internal.open_check_run(claim incql.constraints, partition_by text)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relations CONSTANT oid[] := array_remove(
-        ARRAY[claim.subject::regclass, to_regclass(claim.params ->> 'references')], NULL);
+    relations CONSTANT oid[] := incql_internal.constrained_relations(claim);
 BEGIN
-    IF is_partial AND (
-        SELECT r.binding ->> 'partition_by' IS DISTINCT FROM partition_by
-               OR NOT incql_internal.has_only_grown(relations, r.binding ->> 'layout')
+    RETURN incql_internal.open_constraint_run(
+        claim, 'engine', jsonb_build_object('partition_by', partition_by, 'layout', incql_internal.layout(relations)),
+        relations);
+END
+$$;
+
+-- A check of some partitions adds to the one before, so both must divide the same rows alike.
+-- Call this after the read, which may have waited for a TRUNCATE.
+CREATE FUNCTION incql_internal.require_may_add_partitions(constraint_id bigint, run bigint, partition_by text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    claim CONSTANT incql.constraints := (SELECT c FROM incql.constraints c WHERE c.id = constraint_id);
+BEGIN
+    IF (SELECT r.binding ->> 'partition_by' IS DISTINCT FROM partition_by
+               OR NOT incql_internal.has_only_grown(incql_internal.constrained_relations(claim),
+                                                    r.binding ->> 'layout')
         FROM incql.runs r
-        WHERE r.assertion_id = claim.assertion_id AND r.origin = 'engine' AND r.binding ? 'layout'
+        WHERE r.assertion_id = claim.assertion_id AND r.origin = 'engine' AND r.binding ? 'layout' AND r.id < run
         ORDER BY r.id DESC LIMIT 1)
     THEN
         RAISE EXCEPTION 'these partitions of "%" cannot be checked by themselves', claim.name USING
@@ -143,9 +158,6 @@ BEGIN
                             partition_by),
             HINT = 'Check it once without the argument partitions.';
     END IF;
-    RETURN incql_internal.open_constraint_run(
-        claim, 'engine', jsonb_build_object('partition_by', partition_by, 'layout', incql_internal.layout(relations)),
-        relations);
 END
 $$;
 

@@ -89,12 +89,12 @@ static void
 open_run(ConstraintCheck *check)
 {
 	const Claim *claim = check->claim;
-	Rows *opened = query_write(
-		"SELECT c.id, incql_internal.open_check_run(c, $6, $7)"
-		" FROM incql_internal.keep_local_constraint($1, $2, $3, $4, $5) c",
-		ARGS(arg_oid(relation_named(check->subject->name, false)), arg_text(claim_kind_name(claim)),
-			 arg_texts(claim->columns), arg_jsonb(claim->params), arg_text(check->profile),
-			 arg_text(check->subject->partition_by), arg_bool(check->subject->only != NIL)));
+	Rows *opened = query_write("SELECT c.id, incql_internal.open_check_run(c, $6)"
+							   " FROM incql_internal.keep_local_constraint($1, $2, $3, $4, $5) c",
+							   ARGS(arg_oid(relation_named(check->subject->name, false)),
+									arg_text(claim_kind_name(claim)), arg_texts(claim->columns),
+									arg_jsonb(claim->params), arg_text(check->profile),
+									arg_text(check->subject->partition_by)));
 
 	check->constraint_id = rows_int8(opened, 0, 0);
 	check->run_id = rows_int8(opened, 0, 1);
@@ -105,6 +105,10 @@ constraint_record(ConstraintCheck *check)
 {
 	if (check->run_id == 0)
 		open_run(check);
+	if (check->subject->only != NIL)
+		(void) query_write("SELECT incql_internal.require_may_add_partitions($1, $2, $3)",
+						   ARGS(arg_int8(check->constraint_id), arg_int8(check->run_id),
+								arg_text(check->subject->partition_by)));
 
 	Run *run = run_load(check->run_id);
 	ViolationTally no_rows = {.scope = ""};

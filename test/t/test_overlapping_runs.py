@@ -30,6 +30,10 @@ def any_gate_opens(db):
     return db.value("SELECT bool_or(incql.passes(name)) FROM incql.assertions")
 
 
+def is_anyone_waiting(db):
+    return db.value("SELECT bool_or(NOT granted) FROM incql_internal.locks WHERE is_here")
+
+
 @each_check
 def test_an_old_snapshot_clears_no_later_failure(db, outcome):
     db.run(TABLES)
@@ -59,8 +63,7 @@ def test_a_check_waits_for_a_load_that_was_checked_in_its_transaction(db, outcom
         assert loader.value(outcome) == "failed"
         other.run(f"BEGIN ISOLATION LEVEL {isolation}")
         result = pool.submit(other.value, outcome)
-        wait_until(lambda: result.done() or db.value(
-            "SELECT bool_or(NOT granted) FROM incql_internal.locks WHERE is_here"), "a wait")
+        wait_until(lambda: result.done() or is_anyone_waiting(db), "a wait")
         loader.run("COMMIT")
         if isolation == "READ COMMITTED":
             assert result.result() == "failed"
@@ -91,6 +94,21 @@ def test_a_repeat_of_a_failure_takes_its_place(db):
         early.run("SELECT incql.verify('t'); COMMIT")
     assert db.value("""SELECT count(*) FROM incql.project('t') s, incql.observations o
                        WHERE o.id = ANY (s.observation_ids) AND o.outcome = 'failed'""") == 1
+
+
+def test_one_partition_adds_nothing_to_a_table_truncated_while_it_waited(db):
+    check = """SELECT outcome FROM incql.check_constraint(
+                   'tgt', 'non_null', '{id}', partition_by => '{part}', partitions => %s)"""
+    db.run("""CREATE TABLE tgt (id integer, part integer);
+              INSERT INTO tgt VALUES (1, 0), (2, 1)""")
+    assert db.value(check, None) == "passed"
+    with ThreadPoolExecutor() as pool, db.another() as other, db.another() as loader:
+        loader.run("BEGIN; TRUNCATE tgt; INSERT INTO tgt VALUES (1, 0), (NULL, 1)")
+        result = pool.submit(other.value, check, ["part=0"])
+        wait_until(lambda: result.done() or is_anyone_waiting(db), "a wait")
+        loader.run("COMMIT")
+        with pytest.raises(psycopg2.errors.ObjectNotInPrerequisiteState):
+            result.result()
 
 
 def test_attaching_a_partition_is_a_load(db):
