@@ -54,6 +54,7 @@ END
 $$;
 
 -- The role that first declared it. A table of two schemas goes with their set, whoever's rerun found it.
+-- The set's name begins the table's, so trying each prefix finds it by the index.
 CREATE FUNCTION incql_internal.assertion_owner(name text) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC

@@ -71,9 +71,10 @@ RETURN (SELECT ARRAY[to_regclass(a.definition ->> 'source'), to_regclass(a.defin
         FROM incql.assertions a
         WHERE a.id = assertion_id AND a.kind = 'comparison' AND NOT a.definition ? 'sequences');
 
+-- to_read is as open_run() takes it: NULL for a run that must wait for nobody.
 CREATE FUNCTION incql_internal.open_engine_run(
     assertion_id bigint, profile text, binding jsonb, set_run bigint DEFAULT NULL,
-    watermark timestamptz DEFAULT NULL, stream_position bigint DEFAULT NULL, reads_rows boolean DEFAULT true)
+    watermark timestamptz DEFAULT NULL, stream_position bigint DEFAULT NULL, to_read oid[] DEFAULT '{}')
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     relations CONSTANT oid[] := incql_internal.compared_relations(assertion_id);
@@ -89,12 +90,7 @@ BEGIN
     draft.set_run_id := set_run;
     draft.watermark := watermark;
     draft.stream_position := stream_position;
-    IF NOT reads_rows THEN
-        RETURN incql_internal.open_run(draft);
-    END IF;
-    RETURN incql_internal.open_run(draft, coalesce(relations, ARRAY(
-        SELECT to_regclass(subject)::oid FROM incql.assertions a, unnest(a.subjects) AS subject
-        WHERE a.id = assertion_id AND a.kind = 'contract')));
+    RETURN incql_internal.open_run(draft, to_read);
 END
 $$;
 

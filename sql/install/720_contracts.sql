@@ -244,6 +244,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     contract CONSTANT incql_internal.live_artifacts := incql_internal.contract_named(id);
     queries jsonb;
+    revision_id bigint;
     dataset record;
 BEGIN
     IF run_sql AND NOT (incql_internal.caller_has_role(contract.recorded_by)
@@ -273,8 +274,11 @@ BEGIN
             HINT = format('Call incql.declare_binding(%L, %L, ''schema.table'').', contract.name, dataset.name);
     END IF;
 
-    run := incql_internal.open_engine_run(incql_internal.declare_contract(contract), 'exact',
-                                          jsonb_build_object('run_sql', run_sql));
+    revision_id := incql_internal.declare_contract(contract);
+    run := incql_internal.open_engine_run(
+        revision_id, 'exact', jsonb_build_object('run_sql', run_sql),
+        to_read => ARRAY(SELECT to_regclass(subject)::oid FROM incql.assertions a, unnest(a.subjects) AS subject
+                         WHERE a.id = revision_id));
     service_levels := (SELECT count(*) FROM incql.contract_clauses c
                        WHERE c.artifact_id = contract.id AND c.kind = 'service_level');
     RETURN QUERY

@@ -5,6 +5,7 @@
 #ifndef INCQL_LOCKS_H
 #define INCQL_LOCKS_H
 
+#include "miscadmin.h"
 #include "storage/lock.h"
 
 /* The view incql_internal.locks names these numbers. */
@@ -23,6 +24,13 @@ lock_tag(Oid database, LockKind kind, uint32 first, uint32 second)
 
 	SET_LOCKTAG_ADVISORY(tag, database, first, second, kind);
 	return tag;
+}
+
+/* For the kinds whose key is the two halves of an id. */
+static inline LOCKTAG
+id_lock_tag(LockKind kind, int64 id)
+{
+	return lock_tag(MyDatabaseId, kind, (uint32) (id >> 32), (uint32) id);
 }
 
 #endif

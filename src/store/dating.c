@@ -15,12 +15,13 @@ static const char *const select_captured_at =
 void
 verdict_date(const Run *run, Observation *verdict)
 {
+	if (verdict->event_time.present)
+		return;
+
 	LastReading *last = run->last_reading;
 	char *snapshots = psprintf("%s %s", verdict->source_snapshot ? verdict->source_snapshot : "",
 							   verdict->target_snapshot ? verdict->target_snapshot : "");
 
-	if (verdict->event_time.present)
-		return;
 	if (last->snapshots == NULL || strcmp(last->snapshots, snapshots) != 0)
 	{
 		Rows *rows = query_write(select_captured_at, ARGS(arg_text(verdict->source_snapshot),

@@ -25,13 +25,6 @@ static const char *const select_unseen_failure =
 	" AND EXISTS (SELECT FROM incql.observations o WHERE o.run_id = r.id"
 	" AND o.outcome = 'failed' AND o.assurance = 'verified' OFFSET 0) LIMIT 1";
 
-static LOCKTAG
-loader_tag(int64 assertion_id)
-{
-	return lock_tag(MyDatabaseId, LOCK_LOADER, (uint32) (assertion_id >> 32),
-					(uint32) assertion_id);
-}
-
 /* The locks of a write, a concurrent refresh, and a partition that is being attached. */
 static bool
 may_have_written(Oid relation)
@@ -47,7 +40,7 @@ PG_FUNCTION_INFO_V1(incql_lock_if_loading);
 Datum
 incql_lock_if_loading(PG_FUNCTION_ARGS)
 {
-	LOCKTAG tag = loader_tag(PG_GETARG_INT64(0));
+	LOCKTAG tag = id_lock_tag(LOCK_LOADER, PG_GETARG_INT64(0));
 
 	if (may_have_written(PG_GETARG_OID(1)))
 		(void) LockAcquire(&tag, ExclusiveLock, false, false);
@@ -78,7 +71,7 @@ PG_FUNCTION_INFO_V1(incql_await_loaders);
 Datum
 incql_await_loaders(PG_FUNCTION_ARGS)
 {
-	LOCKTAG tag = loader_tag(PG_GETARG_INT64(0));
+	LOCKTAG tag = id_lock_tag(LOCK_LOADER, PG_GETARG_INT64(0));
 
 	(void) LockAcquire(&tag, ShareLock, false, false);
 	(void) LockRelease(&tag, ShareLock, false);

@@ -329,7 +329,8 @@ request_open(const Prepared *prepared, int64 set_run)
 		return twin;
 
 	Rows *rows = query_write(
-		"SELECT incql_internal.open_engine_run($1, $2, $3, $4, $5, $6)",
+		"SELECT incql_internal.open_engine_run($1, $2, $3, $4, $5, $6,"
+		" incql_internal.compared_relations($1))",
 		ARGS(arg_int8(prepared->assertion_id), arg_text(prepared->profile), arg_jsonb(bound),
 			 arg_id(set_run),
 			 arg_datum(TIMESTAMPTZOID, watermark.value, watermark.type != TIMESTAMPTZOID),

@@ -27,7 +27,7 @@ StaticAssertDecl(sizeof(Errand) <= BGW_EXTRALEN, "an errand must fit in bgw_extr
  */
 static const char *const open_run_if_committed =
 	"SELECT incql_internal.open_engine_run(a.id, p.name || '@' || p.version, '{\"options\": {}}',"
-	" reads_rows => false)"
+	" to_read => NULL)"
 	" FROM incql.assertions a, incql.profiles p WHERE a.id = $1 AND p.id = $2";
 
 PGDLLEXPORT void incql_stranded_main(Datum argument);

@@ -67,9 +67,7 @@ try_session_lock(const LOCKTAG *tag)
 static bool
 take_locks(Runner *runner)
 {
-	uint64 run = runner->order.run;
-
-	runner->claim = lock_tag(MyDatabaseId, LOCK_RUNNER, (uint32) (run >> 32), (uint32) run);
+	runner->claim = id_lock_tag(LOCK_RUNNER, runner->order.run);
 	for (int slot = 0; slot < max_concurrent_runs; slot++)
 	{
 		runner->slot = lock_tag(InvalidOid, LOCK_RUNNER_SLOT, 0, slot);
