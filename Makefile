@@ -17,8 +17,11 @@ else
 
 MODULE_big = $(EXTENSION)
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-DATA = $(wildcard sql/updates/*.sql)
-DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+CREATE_SQL = $(EXTENSION)--$(EXTVERSION).sql
+PREVIOUS = $(patsubst sql/updates/from-%,%,$(wildcard sql/updates/from-*))
+UPDATE_SQL = $(PREVIOUS:%=$(EXTENSION)--%--$(EXTVERSION).sql)
+DATA = $(wildcard sql/updates/$(EXTENSION)--*.sql)
+DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
@@ -42,8 +45,16 @@ endif
 # C99 lets a variable be declared where it gets its value.
 override CFLAGS := $(filter-out -Wdeclaration-after-statement,$(CFLAGS))
 
-$(DATA_built): $(sort $(wildcard sql/install/*.sql)) sql/install
+$(CREATE_SQL): $(sort $(wildcard sql/install/*.sql)) sql/install
 	cat $(filter %.sql,$^) > $@
+
+# sql/updates/README.md explains the parts.
+BY_HAND = $(sort $(wildcard sql/updates/from-$(PREVIOUS)/*.sql))
+$(UPDATE_SQL): $(CREATE_SQL) $(wildcard sql/updates/*) $(BY_HAND)
+	cat sql/updates/prologue.sql $(filter %.before.sql,$^) > $@
+	awk -f sql/updates/replay.awk test/released/$(PREVIOUS)/$(EXTENSION)--$(PREVIOUS).sql $< >> $@
+	cat /dev/null $(filter %.after.sql,$^) >> $@
+.DELETE_ON_ERROR:
 
 # Objects built for one server, or with other flags, must not be linked for another.
 BUILD_TARGET = $(includedir_server) $(VERSION) $(EXTVERSION) $(CC) $(CFLAGS)

@@ -75,6 +75,7 @@ borrow_pgtap() {
 stage_extension() {
 	local root
 	PG_CONFIG=$(command -v "$PG_CONFIG")
+	export PG_CONFIG
 	root=$INCQL_SCRATCH/install$(postgres_major)
 	INCQL_BINDIR=$root$("$PG_CONFIG" --bindir)
 	export INCQL_BINDIR PATH=$INCQL_BINDIR:$PATH

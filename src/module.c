@@ -8,6 +8,8 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "checks/kinds.h"
+#include "common/user_tables.h"
 #include "graph/identity.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
@@ -34,6 +36,8 @@ _PG_init(void)
 	DefineCustomBoolVariable("incql.hide_restricted",
 							 "Shows an auditor the evidence graph as a reader sees it.", NULL,
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
+	check_kinds_init();
+	sandbox_init();
 	intake_init();
 	launcher_init();
 	signature_define_settings();

@@ -6,7 +6,8 @@ SELECT CASE WHEN l.locktype = 'relation' THEN 'relation'
             WHEN l.objsubid = 18769 THEN 'run_writer'
             WHEN l.objsubid = 18770 THEN 'runner'
             WHEN l.objsubid = 18771 THEN 'runner_slot'
-            WHEN l.objsubid = 18772 THEN 'loader' END AS kind,
+            WHEN l.objsubid = 18772 THEN 'loader'
+            WHEN l.objsubid = 18773 THEN 'turn' END AS kind,
        l.classid::bigint AS first_key, l.objid::bigint AS second_key, l.relation, l.mode, l.granted, l.pid,
        l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database()) AS is_here
 FROM pg_locks l;

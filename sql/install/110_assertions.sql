@@ -58,8 +58,9 @@ $$;
 CREATE FUNCTION incql_internal.assertion_owner(name text) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT coalesce((SELECT first.recorded_by
-                     FROM incql.assertions s JOIN incql.assertions first ON (first.name, first.revision) = (s.name, 1)
+    SELECT coalesce((SELECT (SELECT first.recorded_by FROM incql.assertions first
+                             WHERE first.name = s.name AND first.revision = 1)
+                     FROM incql.assertions s
                      WHERE a.definition ? 'in_schema' AND a.name = ANY (s.members) AND s.definition IS NOT NULL
                        AND s.name IN (SELECT left(a.name, n) FROM generate_series(1, length(a.name)) n)
                      ORDER BY s.id LIMIT 1), a.recorded_by)
@@ -105,12 +106,8 @@ RETURN coalesce((SELECT a.recorded_by
 
 CREATE FUNCTION incql_internal.how_to_run(assertion incql.assertions) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN (assertion).kind = 'constraint' THEN 'Check it with incql.check_constraint().'
-            WHEN (assertion).kind = 'contract' THEN 'Check it with incql.verify_contract().'
-            WHEN (assertion).kind = 'proof' THEN 'Check it with incql.verify_proof().'
-            WHEN (assertion).kind = 'imported' THEN 'Check it where it came from, and import a newer bundle.'
+RETURN CASE WHEN (assertion).kind = 'imported' THEN 'Check it where it came from, and import a newer bundle.'
             WHEN (assertion).kind = 'declared' THEN 'Give a source and a target.'
-            WHEN (assertion).definition ? 'sequences' THEN 'Run its set with incql.verify().'
             ELSE 'Run it with incql.verify() and its name alone.' END;
 
 -- A new revision hides the evidence, so a check must not take over another kind's name in passing.

@@ -41,6 +41,23 @@ CALL incql_internal.keep_records('incql.run_endings');
 COMMENT ON TABLE incql.run_endings IS
     'How and when each run ended: complete, errored or cancelled. It says nothing of the verdict.';
 
+CREATE TABLE incql.read_points (
+    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    recorded_by text NOT NULL DEFAULT incql_internal.caller(),
+    run_id      bigint NOT NULL,
+    extent      text NOT NULL,
+    relation    text COLLATE "C" NOT NULL,
+    snapshot    text COLLATE "C",
+    layout      jsonb NOT NULL
+);
+CREATE INDEX ON incql.read_points (run_id, id);
+CALL incql_internal.keep_records('incql.read_points');
+COMMENT ON TABLE incql.read_points IS 'What each relation looked like when one of the engine''s runs read it.';
+COMMENT ON COLUMN incql.read_points.extent IS 'The scopes that the run covered, as confirmed under its locks.';
+COMMENT ON COLUMN incql.read_points.snapshot IS 'NULL if the run went on in batches, each of which cites its own.';
+COMMENT ON COLUMN incql.read_points.layout IS 'Hashes of the relation''s identity, definition and storage.';
+
 -- The latest run that sought evidence. Its profile is the revision's current one.
 CREATE FUNCTION incql_internal.latest_run(assertion_id bigint, as_of timestamptz DEFAULT NULL)
 RETURNS SETOF incql.runs LANGUAGE sql STABLE PARALLEL SAFE ROWS 1
@@ -54,15 +71,7 @@ END;
 CREATE FUNCTION incql_internal.require_own_run(run bigint) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'incql_require_own_run';
 
-CREATE FUNCTION incql_internal.lock_if_loading(assertion_id bigint, relation oid) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'incql_lock_if_loading';
-
-CREATE FUNCTION incql_internal.await_loaders(assertion_id bigint, run bigint) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'incql_await_loaders';
-
--- relations are those that the engine will read. A loader locks before its run has an id, and the
--- others wait after theirs has one, so that none with a higher id slips past.
-CREATE FUNCTION incql_internal.open_run(draft incql.runs, relations oid[] DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION incql_internal.open_run(draft incql.runs) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     required CONSTANT text[] :=
@@ -80,10 +89,6 @@ BEGIN
     PERFORM incql_internal.mention_snapshot(draft.target_snapshot, 'snapshot');
     PERFORM incql_internal.mention_snapshot(draft.source_commitment, 'commitment');
     PERFORM incql_internal.mention_snapshot(draft.target_commitment, 'commitment');
-    IF relations IS NOT NULL THEN
-        PERFORM incql_internal.lock_if_loading(draft.assertion_id, beneath)
-        FROM unnest(relations) AS top, incql_internal.relations_beneath(top) AS beneath;
-    END IF;
     INSERT INTO incql.runs
         (assertion_id, set_run_id, origin, profile, profile_version, digest_algorithm,
          source_profile, target_profile, source_snapshot, target_snapshot, source_commitment,
@@ -94,9 +99,6 @@ BEGIN
             draft.target_commitment, draft.watermark, draft.stream_position, draft.adapter,
             coalesce(draft.binding, '{}'))
     RETURNING id INTO run_id;
-    IF relations IS NOT NULL THEN
-        PERFORM incql_internal.await_loaders(draft.assertion_id, run_id);
-    END IF;
     RETURN run_id;
 END
 $$;

@@ -1,4 +1,4 @@
--- src/reduce/fact_row.c reads the columns up to origin by their position.
+-- src/reduce/fact_row.c reads the columns up to origin, and extent, by their position.
 CREATE TABLE incql.observations (
     id                     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     recorded_at            timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -40,11 +40,13 @@ CREATE TABLE incql.observations (
     reason                 text,
     waiver_source          text,
     idempotency_key        text COLLATE "C",
-    restricted_id          bigint
+    restricted_id          bigint,
+    extent                 text
 ) USING heap;
 CREATE INDEX observations_by_scope ON incql.observations (assertion_id, scope);
 CREATE INDEX ON incql.observations (run_id, id);
 CREATE INDEX ON incql.observations (supersedes) WHERE supersedes IS NOT NULL;
+CREATE INDEX observations_failed ON incql.observations (assertion_id) WHERE outcome IN ('failed', 'mixed');
 CREATE UNIQUE INDEX ON incql.observations (run_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
 CALL incql_internal.keep_records('incql.observations');
 COMMENT ON TABLE incql.observations IS
@@ -56,6 +58,8 @@ COMMENT ON COLUMN incql.observations.expected_children IS
 COMMENT ON COLUMN incql.observations.fingerprint IS
     'Identifies a discrepancy, so that its waiver survives a rerun that finds it again.';
 COMMENT ON COLUMN incql.observations.details IS 'Measurements, such as counts and digests.';
+COMMENT ON COLUMN incql.observations.extent IS
+    'The scopes that the engine''s run covered: all, failed_scopes, newer_scopes or named_scopes.';
 COMMENT ON COLUMN incql.observations.waived_checks IS 'Required checks whose absence a waiver accepts.';
 
 CREATE FUNCTION incql.observe(

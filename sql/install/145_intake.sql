@@ -7,7 +7,8 @@ CREATE TYPE incql_internal.claim AS (
     covered bigint, total bigint, supersedes bigint, fingerprint text, diagnostics jsonb,
     recorded_by text, origin text, basis text, evidence text[], digest_algorithm text,
     source_commitment text, target_commitment text, details jsonb, sample_reference text,
-    quality_observation_id bigint, execution_id bigint, idempotency_key text, restricted_id bigint
+    quality_observation_id bigint, execution_id bigint, idempotency_key text, restricted_id bigint,
+    extent text
 );
 
 -- The stored observations that have these claims' keys. A retry's times may differ.

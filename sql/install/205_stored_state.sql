@@ -80,7 +80,7 @@ UNION ALL
 SELECT a.name, 'unbuilt', NULL
 FROM incql.assertions a LEFT JOIN incql_internal.stored_assertions s ON s.name = a.name
 WHERE a.revision = 1
-  AND (s.rule_version IS DISTINCT FROM 1
+  AND (s.rule_version IS DISTINCT FROM 2
        OR NOT s.has_profile AND NOT s.is_set AND EXISTS (
            SELECT FROM incql_internal.latest_run(s.assertion_id) r,
                        incql_internal.find_profile(r.profile, r.profile_version)));

@@ -63,7 +63,7 @@ GRANT SELECT ON incql.assertion_status, incql.failing_scopes, incql.open_waivers
     TO incql_reader;
 
 -- A column means the same in each of these views, unless a view is named with it.
-DO $$
+DO $replay$
 DECLARE
     described record;
 BEGIN
@@ -128,4 +128,4 @@ BEGIN
                        described.meaning);
     END LOOP;
 END
-$$;
+$replay$;

@@ -1,4 +1,4 @@
--- Checking proofs. src/proof/check.c runs the verifier between these steps, with the caller's rights.
+-- Checking proofs. src/checks/proof.c runs the verifier between these steps, with the caller's rights.
 
 CREATE VIEW incql_internal.proofs AS
 SELECT a.id, a.name, a.restricted_id, a.commitment_id, c.commitment, c.relation, c.capture_basis,
@@ -193,18 +193,26 @@ BEGIN
 END
 $$;
 
+-- A proof's run keeps the profile, or it would hide what has failed.
+CREATE FUNCTION incql_internal.standing_profile(assertion_id bigint) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT r.profile || '@' || r.profile_version FROM incql_internal.latest_run(assertion_id) r),
+                'exact');
+
 -- The root is the scope only of an assertion that says just what the statement says. A commitment
 -- is vouched for by its authority, or by a member of incql_verifier who names it.
-CREATE FUNCTION incql_internal.open_proof_run(
+CREATE FUNCTION incql_internal.proof_to_run(
     name text, target text, proof text, commitment text, source text, only_range boolean,
-    from_key text[], to_key text[], OUT run_id bigint, OUT scope text, OUT artifact_id bigint,
-    OUT is_vouched_for boolean)
+    from_key text[], to_key text[], OUT assertion_id bigint, OUT profile text, OUT source_commitment text,
+    OUT binding jsonb)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     assertion incql.assertions;
     draft incql.assertions;
-    run incql.runs;
     chosen incql_internal.proofs;
+    scope text := '';
+    artifact_id bigint;
+    is_vouched_for boolean;
 BEGIN
     SELECT * INTO assertion FROM incql_internal.find_assertion(name);
     chosen := incql_internal.choose_proof(
@@ -215,7 +223,6 @@ BEGIN
     is_vouched_for := chosen.authority_trusted
         OR (commitment IS NOT NULL AND chosen.authority_status <> 'retired'
             AND incql_internal.caller_has_role('incql_verifier'));
-    scope := name;
 
     IF assertion.kind <> 'proof' THEN
         PERFORM incql_internal.require_proof_fits(assertion, chosen, target);
@@ -234,7 +241,7 @@ BEGIN
         assertion.id := incql_internal.revise_assertion(draft);
     END IF;
     IF only_range OR assertion.kind <> 'proof' THEN
-        scope := name || CASE
+        scope := CASE
             WHEN artifact_id IS NULL THEN '/keys=..'
             WHEN chosen.verifier = incql_internal.range_scheme() THEN '/keys=' || incql.scope_name(
                 incql_internal.bound_text(chosen.supported_scope -> 'from') || '..'
@@ -243,16 +250,43 @@ BEGIN
                 jsonb_build_array(chosen.verifier, chosen.claim, chosen.supported_scope)) END;
     END IF;
 
-    -- The profile stays the same, or the run would hide what has failed.
-    SELECT r.profile, r.profile_version INTO run.profile, run.profile_version
-    FROM incql_internal.latest_run(assertion.id) r;
-    IF NOT FOUND THEN
-        SELECT p.name, p.version INTO run.profile, run.profile_version
-        FROM incql_internal.named_profile('exact') p;
+    assertion_id := assertion.id;
+    profile := incql_internal.standing_profile(assertion.id);
+    source_commitment := chosen.commitment;
+    binding := jsonb_build_object('target', target, 'only_range', only_range, 'proofs', jsonb_build_array(
+        jsonb_build_object('scope', scope, 'artifact', artifact_id, 'is_vouched_for', is_vouched_for)));
+END
+$$;
+
+-- By name, an assertion is held against its source's newest commitment. One that is proven by ranges
+-- has the last proof of each checked again. A verifier's earlier word counts only for a verifier.
+CREATE FUNCTION incql_internal.proofs_to_rerun(
+    name text, OUT assertion_id bigint, OUT profile text, OUT source_commitment text, OUT binding jsonb)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    assertion CONSTANT incql.assertions := incql_internal.current_assertion(name);
+BEGIN
+    IF assertion.definition -> 'only_range' = 'true' THEN
+        SELECT assertion.id, incql_internal.standing_profile(assertion.id),
+               jsonb_build_object('target', assertion.subjects[2], 'only_range', true, 'proofs', jsonb_agg(last))
+        INTO assertion_id, profile, binding
+        FROM (SELECT DISTINCT ON (o.scope) substr(o.scope, length(name) + 1) AS scope, k.artifact_id AS artifact
+              FROM incql.observations o JOIN incql.proof_checks k ON k.observation_id = o.id
+              WHERE o.assertion_id = assertion.id ORDER BY o.scope, o.id DESC) last;
+    ELSE
+        SELECT * INTO assertion_id, profile, source_commitment, binding
+        FROM incql_internal.proof_to_run(name, assertion.subjects[2], NULL, NULL, NULL, false, NULL, NULL);
     END IF;
-    SELECT assertion.id, 'engine', chosen.commitment, chosen.commitment
-    INTO run.assertion_id, run.origin, run.source_commitment, run.source_snapshot;
-    run_id := incql_internal.open_run(run, ARRAY[target::regclass]::oid[]);
+    SELECT jsonb_set(binding, '{proofs}', jsonb_agg(trial || jsonb_build_object(
+               'is_vouched_for', p.authority_trusted OR (
+                   p.authority_status <> 'retired' AND incql_internal.caller_has_role('incql_verifier')
+                   AND EXISTS (SELECT FROM incql.runs r
+                               WHERE r.assertion_id = proofs_to_rerun.assertion_id AND r.origin = 'engine'
+                                 AND r.binding -> 'proofs' @> jsonb_build_array(
+                                     jsonb_build_object('artifact', p.id, 'is_vouched_for', true)))))))
+    INTO binding
+    FROM jsonb_array_elements(binding -> 'proofs') AS trial
+    LEFT JOIN incql_internal.proofs p ON p.id = (trial ->> 'artifact')::bigint;
 END
 $$;
 

@@ -6,14 +6,29 @@ LANGUAGE sql
 RETURN EXISTS (SELECT FROM incql_internal.locks l JOIN pg_foreign_table t ON t.ftrelid = l.relation
                WHERE l.pid = pg_backend_pid() AND l.mode <> 'AccessShareLock');
 
--- Rough, and too high for a view that filters. Without statistics it goes by the size on disk.
-CREATE FUNCTION incql_internal.estimated_rows(relation oid) RETURNS bigint
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT coalesce(sum(greatest(c.reltuples, coalesce(pg_relation_size(c.oid), 0) / 200)), 0)::bigint
+-- As the server's planner does, this scales the last count to the table's present size. A view counts
+-- as all the tables beneath it.
+CREATE FUNCTION incql_internal.relation_size(
+    relation oid, OUT row_count bigint, OUT bytes bigint, OUT is_known boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    guessed_width CONSTANT integer := 100;
+    page CONSTANT bigint := current_setting('block_size')::bigint;
+BEGIN
+    SELECT coalesce(sum(CASE WHEN c.reltuples > 0 AND c.relpages > 0
+                             THEN c.reltuples::float8 * size / (c.relpages * page)
+                             ELSE greatest(c.reltuples, size / guessed_width) END), 0)::bigint,
+           coalesce(sum(size), 0)::bigint, coalesce(every(c.reltuples >= 0), false)
+    INTO row_count, bytes, is_known
     FROM incql_internal.relations_beneath(relation) AS beneath
-    JOIN pg_class c ON c.oid = beneath AND c.relkind IN ('r', 'm', 'f');
-END;
+    JOIN pg_class c ON c.oid = beneath AND c.relkind IN ('r', 'm', 'f'),
+    coalesce(CASE c.relkind WHEN 'f' THEN c.relpages * page ELSE pg_relation_size(c.oid) END, 0) AS size;
+END
+$$;
+
+-- Equal for names that the option fold_names pairs, in any locale.
+CREATE FUNCTION incql_internal.fold_name(name text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'incql_fold_name';
 
 -- The primary key, or else the narrowest unique index over columns that cannot be NULL.
 CREATE FUNCTION incql_internal.catalog_key(relation oid) RETURNS text[]
@@ -89,9 +104,8 @@ CREATE FUNCTION incql_internal.needs_trust(relation oid, author text) RETURNS bo
 LANGUAGE sql STABLE STRICT
 RETURN incql_internal.is_hidden_from(relation, author) OR incql_internal.can_run_code(relation);
 
--- Changes when one of the relations, or any beneath them, is made anew, redefined, emptied or
--- rewritten, or gets other columns. It begins with the highest OID among them.
-CREATE FUNCTION incql_internal.layout(relations oid[], up_to oid DEFAULT 4294967295) RETURNS text
+-- The layout as 0.1.0 recorded it in a run's binding. It begins with the highest OID that it covers.
+CREATE FUNCTION incql_internal.layout_of_0_1_0(relations oid[], up_to oid) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT concat(max(id), ':', encode(sha256(convert_to(string_agg((
@@ -106,7 +120,12 @@ BEGIN ATOMIC
     WHERE id <= up_to;
 END;
 
--- Whether the relations are as they were at that layout, but for partitions that have been added.
-CREATE FUNCTION incql_internal.has_only_grown(relations oid[], layout text) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN (layout = incql_internal.layout(relations, nullif(split_part(layout, ':', 1), '')::oid)) IS TRUE;
+-- Whether the relations are as such a run saw them, and whether they are but for added partitions.
+CREATE FUNCTION incql_internal.layout_since_0_1_0(run bigint, names text[])
+RETURNS TABLE (is_same boolean, has_only_grown boolean) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT layout = incql_internal.layout_of_0_1_0(relations, 4294967295),
+           layout = incql_internal.layout_of_0_1_0(relations, nullif(split_part(layout, ':', 1), '')::oid)
+    FROM (SELECT binding ->> 'layout', ARRAY(SELECT to_regclass(unnest(names))::oid)
+          FROM incql.runs WHERE id = run AND binding ? 'layout') AS recorded (layout, relations);
+END;

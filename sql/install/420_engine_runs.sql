@@ -1,4 +1,4 @@
--- The records behind the engine's runs. The engine itself is in src/verify.
+-- The records behind the engine's runs. The driver is in src/run.
 
 -- What a user has declared of the assertion carries over, so that a rerun cannot weaken the gate.
 CREATE FUNCTION incql_internal.declare_comparison(
@@ -29,29 +29,69 @@ CREATE FUNCTION incql_internal.has_run(assertion_id bigint) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM incql.runs r
                WHERE r.assertion_id = has_run.assertion_id AND r.origin = 'engine'
-                 AND r.recorded_by = incql_internal.caller());
+                 AND r.recorded_by = incql_internal.caller()
+                 -- Reading the catalog for a constraint is not running it.
+                 AND NOT EXISTS (SELECT FROM incql.observations o WHERE o.run_id = r.id AND o.basis = 'catalog'
+                                   AND o.check_name = 'constraint'));
+
+-- The name of the CheckKind that runs an assertion; NULL if the engine does not.
+CREATE FUNCTION incql_internal.check_kind(assertion incql.assertions) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (assertion).kind = 'comparison' AND (assertion).definition ? 'sequences' THEN 'sequences'
+            WHEN (assertion).kind IN ('comparison', 'constraint', 'contract', 'proof') THEN (assertion).kind END;
+
+-- The same by name, or "set". A contract can be run by its name before it has an assertion.
+CREATE FUNCTION incql_internal.kind_to_run(name text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    assertion incql.assertions;
+BEGIN
+    IF starts_with(name, 'contract:') AND NOT EXISTS (SELECT FROM incql_internal.find_assertion(name)) THEN
+        RETURN 'contract';
+    END IF;
+    assertion := incql_internal.current_assertion(name);
+    IF assertion.kind <> 'set' AND incql_internal.check_kind(assertion) IS NULL THEN
+        PERFORM incql_internal.refuse_to_compare(assertion);
+    END IF;
+    RETURN coalesce(incql_internal.check_kind(assertion), 'set');
+END
+$$;
+
+CREATE FUNCTION incql_internal.refuse_to_compare(assertion incql.assertions) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE EXCEPTION 'assertion "%" does not say which relations to compare', assertion.name USING
+        ERRCODE = 'invalid_parameter_value',
+        DETAIL = 'Its current revision was not made by incql.verify().',
+        HINT = incql_internal.how_to_run(assertion);
+END
+$$;
+
+-- The role on whose say-so a run by name alone would run SQL or read hidden rows. There is none if
+-- the caller has run this revision before.
+CREATE FUNCTION incql_internal.author_to_trust(name text) RETURNS SETOF text
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT a.recorded_by FROM incql_internal.find_assertion(name) a
+    WHERE NOT incql_internal.has_run(a.id)
+      AND (a.restricted_id IS NOT NULL OR a.definition ? 'sequences' OR EXISTS (
+               SELECT FROM unnest(CASE a.kind WHEN 'proof' THEN a.subjects[2:] ELSE a.subjects || a.inputs END)
+                           AS relation
+               WHERE incql_internal.needs_trust(to_regclass(relation), a.recorded_by)));
+END;
 
 CREATE FUNCTION incql_internal.comparison_to_rerun(
-    name text, OUT assertion_id bigint, OUT definition jsonb, OUT needs_trust boolean,
-    OUT author text, OUT is_familiar boolean, OUT profile text)
+    name text, OUT assertion_id bigint, OUT definition jsonb, OUT profile text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     assertion CONSTANT incql.assertions := incql_internal.current_assertion(name);
     followed CONSTANT text[] := ARRAY[incql_internal.chosen_by(assertion), incql_internal.caller()];
 BEGIN
-    IF assertion.kind <> 'comparison' OR assertion.definition ? 'sequences' THEN
-        RAISE EXCEPTION 'assertion "%" does not say which relations to compare', name USING
-            ERRCODE = 'invalid_parameter_value',
-            DETAIL = 'Its current revision was not made by incql.verify().',
-            HINT = incql_internal.how_to_run(assertion);
+    IF incql_internal.check_kind(assertion) IS DISTINCT FROM 'comparison' THEN
+        PERFORM incql_internal.refuse_to_compare(assertion);
     END IF;
     assertion_id := assertion.id;
     definition := incql_internal.unredacted(assertion.definition, assertion.restricted_id);
-    author := assertion.recorded_by;
-    needs_trust := assertion.restricted_id IS NOT NULL
-        OR incql_internal.needs_trust(to_regclass(definition ->> 'source'), author)
-        OR incql_internal.needs_trust(to_regclass(definition ->> 'target'), author);
-    is_familiar := incql_internal.has_run(assertion.id);
     -- A looser profile that a third role has tried must not become everybody's.
     SELECT used.profile || '@' || used.profile_version INTO profile
     FROM (SELECT r.profile, r.profile_version, r.recorded_by, true AS is_run, r.id FROM incql.runs r
@@ -65,145 +105,88 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.compared_relations(assertion_id bigint) RETURNS oid[]
-LANGUAGE sql STABLE
-RETURN (SELECT ARRAY[to_regclass(a.definition ->> 'source'), to_regclass(a.definition ->> 'target')]::oid[]
-        FROM incql.assertions a
-        WHERE a.id = assertion_id AND a.kind = 'comparison' AND NOT a.definition ? 'sequences');
-
--- to_read is as open_run() takes it: NULL for a run that must wait for nobody.
 CREATE FUNCTION incql_internal.open_engine_run(
-    assertion_id bigint, profile text, binding jsonb, set_run bigint DEFAULT NULL,
-    watermark timestamptz DEFAULT NULL, stream_position bigint DEFAULT NULL, to_read oid[] DEFAULT '{}')
+    assertion_id bigint, profile text, binding jsonb, extent text, set_run bigint, watermark timestamptz,
+    stream_position bigint, commitment text)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relations CONSTANT oid[] := incql_internal.compared_relations(assertion_id);
     draft incql.runs;
 BEGIN
-    SELECT p.name, p.version, p.digest_algorithm
+    -- Constraints and proofs compare no digests of the profile's.
+    SELECT p.name, p.version, CASE WHEN a.kind IN ('comparison', 'contract', 'set') THEN p.digest_algorithm END
     INTO STRICT draft.profile, draft.profile_version, draft.digest_algorithm
-    FROM incql_internal.named_profile(profile) p;
+    FROM incql_internal.named_profile(profile) p, incql.assertions a WHERE a.id = assertion_id;
     draft.assertion_id := assertion_id;
     draft.origin := 'engine';
-    draft.binding := binding || CASE WHEN relations IS NULL THEN '{}'
-                                     ELSE jsonb_build_object('layout', incql_internal.layout(relations)) END;
+    draft.binding := binding || jsonb_strip_nulls(jsonb_build_object('extent', extent));
     draft.set_run_id := set_run;
     draft.watermark := watermark;
     draft.stream_position := stream_position;
-    RETURN incql_internal.open_run(draft, to_read);
+    draft.source_commitment := commitment;
+    draft.source_snapshot := commitment;
+    RETURN incql_internal.open_run(draft);
 END
 $$;
 
+-- The extent that a run's read has confirmed, or else the one that it was opened with.
+CREATE FUNCTION incql_internal.recorded_extent(run incql.runs) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT p.extent FROM incql.read_points p WHERE p.run_id = (run).id ORDER BY p.id DESC LIMIT 1),
+                (run).binding ->> 'extent');
+
+-- A run of 0.1.0 recorded no extent, and is taken to have covered no more than it was asked to.
+CREATE VIEW incql_internal.engine_runs AS
+SELECT r.id, r.assertion_id, r.profile, r.profile_version,
+       coalesce(incql_internal.recorded_extent(r),
+                CASE WHEN r.binding -> 'options' ? 'recheck_failed' THEN 'failed_scopes'
+                     WHEN r.binding -> 'options' ? 'incremental' THEN 'newer_scopes' ELSE 'all' END) AS extent,
+       r.binding, r.watermark, r.stream_position,
+       EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = r.id AND e.status = 'complete') AS is_complete
+FROM incql.runs r WHERE r.origin = 'engine';
+
+-- A proof may also be checked for an assertion that jobs report on.
 CREATE FUNCTION incql_internal.engine_job(run bigint)
-RETURNS TABLE (definition jsonb, equality jsonb, binding jsonb, covers_all boolean)
+RETURNS TABLE (kind text, definition jsonb, equality jsonb, binding jsonb, extent text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT incql_internal.unredacted(a.definition, a.restricted_id),
+    SELECT coalesce(incql_internal.check_kind(a), 'proof'),
+           incql_internal.unredacted(a.definition, a.restricted_id),
            incql_internal.unredacted(p.options, p.restricted_id), r.binding,
-           EXISTS (SELECT FROM incql.observations o
-                   WHERE o.assertion_id = a.id AND o.scope = a.name AND o.run_id = r.id
-                     AND o.check_name = 'population')
+           coalesce(incql_internal.recorded_extent(r), 'all')
     FROM incql.runs r
-    JOIN incql.assertions a ON a.id = r.assertion_id AND a.kind = 'comparison'
+    JOIN incql.assertions a ON a.id = r.assertion_id AND a.kind <> 'set'
     CROSS JOIN incql_internal.find_profile(r.profile, r.profile_version) p
     WHERE r.id = run AND r.origin = 'engine';
 END;
 
--- The run from whose watermark an incremental run goes on.
-CREATE FUNCTION incql_internal.last_watermark_run(run bigint) RETURNS SETOF incql.runs
-LANGUAGE sql STABLE ROWS 1
+-- The scopes that a run has recorded as pending, with the rows that they had then.
+CREATE FUNCTION incql_internal.listed_scopes(run bigint)
+RETURNS TABLE (scope text, total bigint, is_pending boolean) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT earlier.*
-    FROM incql.runs r
-    JOIN incql.runs earlier
-      ON (earlier.assertion_id, earlier.profile, earlier.profile_version, earlier.origin)
-         = (r.assertion_id, r.profile, r.profile_version, r.origin)
-     AND earlier.id < r.id
-     AND earlier.binding #> '{options,watermark_column}' = r.binding #> '{options,watermark_column}'
-     AND NOT earlier.binding -> 'options' ?| '{sample,recheck_failed}'
-    JOIN incql.run_endings e ON e.run_id = earlier.id AND e.status = 'complete'
-    WHERE r.id = run
-    ORDER BY earlier.id DESC LIMIT 1;
+    SELECT o.scope::text, coalesce(max(o.total) FILTER (WHERE o.lifecycle = 'pending'), 0),
+           every(o.lifecycle = 'pending')
+    FROM incql.observations o WHERE o.run_id = run AND o.check_name <> 'population'
+    GROUP BY o.scope HAVING bool_or(o.lifecycle = 'pending') ORDER BY min(o.id);
 END;
 
--- A run may check only some partitions if the engine has listed them all, nothing is wrong at the
--- root, and the relations are those of the run before. Otherwise it does the whole.
-CREATE FUNCTION incql_internal.may_add_to_projection(run bigint) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    this incql.runs;
-    last_layout text;
-BEGIN
-    SELECT * INTO STRICT this FROM incql.runs r WHERE r.id = run;
-    IF NOT (this.binding -> 'options' ? 'recheck_failed'
-            OR (this.binding -> 'options' ? 'incremental'
-                AND EXISTS (SELECT FROM incql_internal.last_watermark_run(run)))) THEN
-        RETURN false;
-    END IF;
-    SELECT r.binding ->> 'layout' INTO last_layout FROM incql.runs r
-    WHERE (r.assertion_id, r.profile, r.profile_version, r.origin)
-          = (this.assertion_id, this.profile, this.profile_version, this.origin) AND r.id < run
-    ORDER BY r.id DESC LIMIT 1;
-    -- An incremental run finds the newer rows of an added partition, and a recheck would not.
-    IF last_layout IS DISTINCT FROM this.binding ->> 'layout' AND NOT (
-        this.binding -> 'options' ? 'incremental'
-        AND incql_internal.has_only_grown(incql_internal.compared_relations(this.assertion_id), last_layout))
-    THEN
-        RETURN false;
-    END IF;
-    RETURN EXISTS (
-        SELECT FROM incql.assertions a, incql.project(a.name) root
-        WHERE a.id = this.assertion_id AND root.depth = 0 AND NOT root.is_leaf
-          AND root.lifecycle = 'complete'
-          AND NOT EXISTS (SELECT FROM incql.observations o
-                          WHERE o.id = ANY (root.observation_ids)
-                            AND CASE WHEN o.expected_children IS NOT NULL THEN o.origin <> 'engine'
-                                     ELSE o.origin = 'engine' END));
-END
-$$;
-
--- The leaves where the engine's own verdict is not a pass, without the root's name.
-CREATE FUNCTION incql_internal.scopes_to_recheck(run bigint) RETURNS text[]
-LANGUAGE sql STABLE
+-- What a fingerprint of 0.1.0 has come to stand for. See findings_keep_old_waiver().
+CREATE FUNCTION incql_internal.discrepancy_behind(revision_id bigint, at_scope text, old_fingerprint text)
+RETURNS SETOF text LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT array_agg(substr(leaf.scope, length(a.name) + 1))
-    FROM incql.runs r
-    JOIN incql.assertions a ON a.id = r.assertion_id
-    CROSS JOIN incql.project(a.name) leaf
-    WHERE r.id = run AND leaf.is_leaf AND leaf.depth > 0 AND leaf.outcome <> 'passed'
-      AND EXISTS (SELECT FROM incql.observations o
-                  WHERE o.id = ANY (leaf.observation_ids) AND o.origin = 'engine'
-                    AND o.outcome <> 'passed');
-END;
-
--- The scopes, without the root's name, where a failure stands unwaived that was found with no
--- watermark or with one that this run's cannot be held against. If the relations have been laid out
--- anew, its rows could be anywhere.
-CREATE FUNCTION incql_internal.failures_beyond_watermark(run bigint) RETURNS text[]
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT array_agg(DISTINCT CASE WHEN finder.binding -> 'layout' = r.binding -> 'layout'
-                                     OR incql_internal.has_only_grown(incql_internal.compared_relations(a.id),
-                                                                      finder.binding ->> 'layout')
-                                   THEN substr(state.scope, length(a.name) + 1) ELSE '' END)
-    FROM incql.runs r
-    JOIN incql.assertions a ON a.id = r.assertion_id
-    CROSS JOIN incql.project(a.name) state
-    JOIN incql.observations o ON o.id = ANY (state.observation_ids)
-    JOIN incql.runs finder ON finder.id = o.run_id
-    WHERE r.id = run AND state.outcome IN ('failed', 'mixed')
-      AND state.own_assurance IS DISTINCT FROM 'waived'
-      AND o.origin = 'engine' AND o.outcome = 'failed' AND o.assurance IN ('verified', 'proven')
-      AND (finder.binding #> '{options,watermark_column}', finder.binding -> 'time_zone')
-          IS DISTINCT FROM (r.binding #> '{options,watermark_column}', r.binding -> 'time_zone');
+    SELECT o.details ->> 'discrepancy' FROM incql.observations o
+    WHERE o.assertion_id = revision_id AND o.scope = at_scope AND o.origin = 'engine'
+      AND o.fingerprint = old_fingerprint AND o.details ? 'discrepancy'
+    ORDER BY o.id LIMIT 1;
 END;
 
 CREATE FUNCTION incql_internal.open_parts(run bigint) RETURNS SETOF bigint
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT r.id FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id
-    WHERE (r.id = run OR r.set_run_id = run) AND a.kind <> 'set'
-      AND NOT EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = r.id)
+    SELECT r.id
+    FROM (SELECT id, assertion_id FROM incql.runs WHERE id = run
+          UNION ALL SELECT id, assertion_id FROM incql.runs WHERE set_run_id = run) r
+    WHERE (SELECT a.kind FROM incql.assertions a WHERE a.id = r.assertion_id) <> 'set'
+      AND (SELECT e.id FROM incql.run_endings e WHERE e.run_id = r.id) IS NULL
     ORDER BY r.id;
 END;
 

@@ -5,6 +5,10 @@ RETURN coalesce(options -> 'fold_names' = 'true', (
     FROM incql_internal.profile_reference(profile) parts,
          incql_internal.find_profile(parts[1], parts[2]::integer) p), false);
 
+-- In the form that fold_name() gives, so that it pairs with the name that folds to it.
+CREATE FUNCTION incql_internal.name_as_it_is(name text) RETURNS text
+LANGUAGE sql STABLE RETURN encode(convert_to(name, 'UTF8'), 'hex');
+
 -- The tables and materialized views of two schemas, paired by name, each with its assertion's name,
 -- key and options.
 -- options may have "tables": for each table's name, its own options, "key" and "partition_by".
@@ -34,9 +38,10 @@ BEGIN
         WITH tables AS (
             SELECT c.oid, n.nspname, c.relname::text,
                    -- Names that differ only in case within one schema are not folded.
-                   CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(c.relname)) = 1
-                        THEN lower(c.relname) ELSE c.relname::text END AS pairing
-            FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                   CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, folded) = 1
+                        THEN folded ELSE incql_internal.name_as_it_is(c.relname) END AS pairing
+            FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+                 incql_internal.fold_name(c.relname) AS folded
             WHERE n.nspname IN (source, target) AND c.relkind IN ('r', 'p', 'f', 'm')
               AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.oid) above
                               JOIN pg_class parent ON parent.oid = above.relid
@@ -46,7 +51,8 @@ BEGIN
                coalesce(incql_internal.catalog_key(s.oid), incql_internal.catalog_key(t.oid)) AS key,
                EXISTS (SELECT FROM pg_attribute a
                        WHERE a.attrelid IN (s.oid, t.oid) AND a.attnum > 0
-                         AND (a.attname = mark OR (fold AND lower(a.attname) = lower(mark)))) AS has_mark
+                         AND (a.attname = mark OR (fold AND incql_internal.fold_name(a.attname)
+                                                            = incql_internal.fold_name(mark)))) AS has_mark
         FROM (SELECT * FROM tables WHERE nspname = source) s
         FULL JOIN (SELECT * FROM tables WHERE nspname = target) t USING (pairing)
         ORDER BY 1
@@ -102,10 +108,10 @@ BEGIN ATOMIC
         SELECT n.nspname::text AS schema, c.relname::text AS name, s.seqincrement AS step,
                incql_internal.position_query(format('%I.%I', n.nspname, c.relname)) AS query,
                owned.owner, owned.is_number,
-               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(c.relname)) = 1
-                    THEN lower(c.relname) ELSE c.relname::text END AS by_name,
-               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, lower(owned.owner::text)) = 1
-                    THEN lower(owned.owner::text) ELSE owned.owner::text END AS by_owner
+               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, folded_name) = 1
+                    THEN folded_name ELSE incql_internal.name_as_it_is(c.relname) END AS by_name,
+               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, folded_owner) = 1
+                    THEN folded_owner ELSE incql_internal.name_as_it_is(owned.owner::text) END AS by_owner
         FROM pg_sequence s
         JOIN pg_class c ON c.oid = s.seqrelid
         JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -117,7 +123,9 @@ BEGIN ATOMIC
             JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
             WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid
               AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
-            LIMIT 1) owned ON true
+            LIMIT 1) owned ON true,
+        incql_internal.fold_name(c.relname) AS folded_name,
+        incql_internal.fold_name(owned.owner::text) AS folded_owner
         WHERE n.nspname IN (source, target)
     ), pairs AS (
         SELECT s.name, s.query AS source_query, t.query AS target_query, s.step AS source_step,
@@ -163,17 +171,14 @@ RETURN ARRAY(SELECT DISTINCT a.attname::text
 
 -- Declares the set, and an assertion about the sequences if there are any.
 CREATE FUNCTION incql_internal.declare_schemas(
-    name text, source text, target text, options jsonb, profile text, members text[], omissions jsonb,
+    name text, source text, target text, lasting jsonb, profile text, members text[], omissions jsonb,
     OUT set_id bigint, OUT sequences_id bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     schemas CONSTANT jsonb := jsonb_build_object('source', source, 'target', target);
-    -- As with verify(), what picks the rows of one run is not repeated by the next.
-    lasting CONSTANT jsonb := coalesce(options, '{}') - ARRAY[
-        'sample', 'watermark', 'watermark_column', 'incremental', 'recheck_failed', 'keep_rows'];
     whole CONSTANT jsonb := schemas || jsonb_build_object('options', lasting, 'profile', profile)
                             || jsonb_strip_nulls(jsonb_build_object('omissions', nullif(omissions, '[]')));
-    fold CONSTANT boolean := incql_internal.folds_names(options, profile);
+    fold CONSTANT boolean := incql_internal.folds_names(lasting, profile);
     draft incql.assertions;
 BEGIN
     IF EXISTS (SELECT FROM incql_internal.schema_sequences(source, target, fold)) THEN
@@ -202,11 +207,11 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.set_to_rerun(name text, run_options jsonb)
+CREATE FUNCTION incql_internal.set_to_rerun(name text)
 RETURNS TABLE (set_id bigint, members text[], schemas jsonb, needs_trust boolean, author text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT a.id, a.members, jsonb_set(whole, '{options}', whole -> 'options' || run_options),
+    SELECT a.id, a.members, whole,
            (a.restricted_id IS NOT NULL AND NOT is_familiar) OR EXISTS (
                SELECT FROM incql_internal.schema_tables(name, whole ->> 'source', whole ->> 'target',
                                                         whole -> 'options', whole ->> 'profile') t,

@@ -93,18 +93,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.open_constraint_run(
-    claim incql.constraints, origin text, binding jsonb DEFAULT NULL, relations oid[] DEFAULT NULL)
-RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    draft incql.runs;
-BEGIN
-    SELECT claim.assertion_id, origin, claim.profile, claim.profile_version, binding
-    INTO draft.assertion_id, draft.origin, draft.profile, draft.profile_version, draft.binding;
-    RETURN incql_internal.open_run(draft, relations);
-END
-$$;
-
 -- Appends what a source says, in a run of its own. It replaces that source's earlier word, if that
 -- came from the catalog, a contract or the same role. Only a contract repeats itself. With no
 -- verdict, the assurance is unknown.
@@ -115,6 +103,7 @@ RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     earlier incql.observations;
+    draft incql.runs;
     run bigint;
     observation bigint;
 BEGIN
@@ -131,7 +120,9 @@ BEGIN
         RETURN earlier.id;
     END IF;
 
-    run := incql_internal.open_constraint_run(claim, origin);
+    SELECT claim.assertion_id, origin, claim.profile, claim.profile_version
+    INTO draft.assertion_id, draft.origin, draft.profile, draft.profile_version;
+    run := incql_internal.open_run(draft);
     INSERT INTO incql.observations AS o
         (run_id, origin, event_time, assertion_id, profile, profile_version, scope, check_name,
          lifecycle, outcome, assurance, finality, basis, supersedes, evidence, diagnostics,

@@ -123,40 +123,28 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.constrained_relations(claim incql.constraints) RETURNS oid[]
-LANGUAGE sql STABLE
-RETURN array_remove(ARRAY[(claim).subject::regclass, to_regclass((claim).params ->> 'references')], NULL)::oid[];
-
-CREATE FUNCTION incql_internal.open_check_run(claim incql.constraints, partition_by text)
-RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    relations CONSTANT oid[] := incql_internal.constrained_relations(claim);
+-- A constraint as its last check had it.
+CREATE FUNCTION incql_internal.constraint_to_rerun(
+    name text, OUT assertion_id bigint, OUT profile text, OUT subject text, OUT kind text, OUT columns text[],
+    OUT params jsonb, OUT partition_by text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN incql_internal.open_constraint_run(
-        claim, 'engine', jsonb_build_object('partition_by', partition_by, 'layout', incql_internal.layout(relations)),
-        relations);
-END
-$$;
-
--- A check of some partitions adds to the one before, so both must divide the same rows alike.
--- Call this after the read, which may have waited for a TRUNCATE.
-CREATE FUNCTION incql_internal.require_may_add_partitions(constraint_id bigint, run bigint, partition_by text)
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    claim CONSTANT incql.constraints := (SELECT c FROM incql.constraints c WHERE c.id = constraint_id);
-BEGIN
-    IF (SELECT r.binding ->> 'partition_by' IS DISTINCT FROM partition_by
-               OR NOT incql_internal.has_only_grown(incql_internal.constrained_relations(claim),
-                                                    r.binding ->> 'layout')
-        FROM incql.runs r
-        WHERE r.assertion_id = claim.assertion_id AND r.origin = 'engine' AND r.binding ? 'layout' AND r.id < run
-        ORDER BY r.id DESC LIMIT 1)
+    SELECT c.assertion_id, c.profile || '@' || c.profile_version, c.subject, c.kind,
+           CASE WHEN last.binding ? 'column_order'
+                THEN ARRAY(SELECT jsonb_array_elements_text(last.binding -> 'column_order')) ELSE c.columns END,
+           c.params, last.binding ->> 'partition_by'
+    INTO STRICT assertion_id, profile, subject, kind, columns, params, partition_by
+    FROM incql_internal.find_assertion(name) a JOIN incql.constraints c ON c.assertion_id = a.id
+    LEFT JOIN LATERAL (SELECT r.binding FROM incql.runs r
+                       WHERE r.assertion_id = a.id AND r.origin = 'engine' AND r.binding <> '{}'
+                       ORDER BY r.id DESC LIMIT 1) last ON true;
+    IF params ? 'side' OR profile <> 'exact@1' AND EXISTS (
+        SELECT FROM incql_internal.named_profile(profile) p WHERE p.restricted_id IS NOT NULL OR p.options IS NULL)
     THEN
-        RAISE EXCEPTION 'these partitions of "%" cannot be checked by themselves', claim.name USING
-            ERRCODE = 'object_not_in_prerequisite_state',
-            DETAIL = format('The last check was not by %I, or a relation has been altered or truncated since.',
-                            partition_by),
-            HINT = 'Check it once without the argument partitions.';
+        RAISE EXCEPTION 'constraint "%" cannot be checked by its name', name USING
+            ERRCODE = 'invalid_parameter_value',
+            DETAIL = 'It is about the rows as a comparison reads them, or its profile has restricted options.',
+            HINT = 'Run that comparison, or call incql.check_constraint().';
     END IF;
 END
 $$;

@@ -1,30 +1,5 @@
 -- What the planner is told, and how its plans are shown. Its rules are in src/plan.
 
--- As the server's planner does, this scales the last count to the table's present size. A view counts
--- as all the tables beneath it.
-CREATE FUNCTION incql_internal.relation_statistics(
-    relation oid, OUT row_count bigint, OUT bytes bigint, OUT is_known boolean, OUT can_push boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    guessed_width CONSTANT integer := 100;
-    page CONSTANT bigint := current_setting('block_size')::bigint;
-BEGIN
-    SELECT coalesce(sum(CASE WHEN c.reltuples > 0 AND c.relpages > 0
-                             THEN c.reltuples::float8 * size / (c.relpages * page)
-                             ELSE greatest(c.reltuples, size / guessed_width) END), 0)::bigint,
-           coalesce(sum(size), 0)::bigint, coalesce(every(c.reltuples >= 0), false),
-           every(EXISTS (SELECT FROM pg_options_to_table(s.srvoptions)
-                         WHERE option_name = 'extensions' AND option_value ~ '\mpg_incql_evidence\M'))
-               FILTER (WHERE c.relkind = 'f')
-    INTO row_count, bytes, is_known, can_push
-    FROM incql_internal.relations_beneath(relation) AS beneath
-    JOIN pg_class c ON c.oid = beneath AND c.relkind IN ('r', 'm', 'f')
-    LEFT JOIN pg_foreign_table t ON t.ftrelid = c.oid
-    LEFT JOIN pg_foreign_server s ON s.oid = t.ftserver,
-    coalesce(CASE c.relkind WHEN 'f' THEN c.relpages * page ELSE pg_relation_size(c.oid) END, 0) AS size;
-END
-$$;
-
 -- What the catalog and the records say of a key's uniqueness, the most telling first. A part of the
 -- key that is unique speaks for the whole. With no evidence there is one row, with only the key.
 CREATE FUNCTION incql_internal.key_evidence(relation oid, key text[], key_params jsonb, reference text)
@@ -72,7 +47,7 @@ RETURN EXISTS (
                    AND other.subjects @> this.subjects GROUP BY other.name) a,
                 incql.project(a.name) state, incql.observations o, incql.commitments c
     WHERE o.id = ANY (state.observation_ids) AND o.assertion_id = ANY (a.revisions)
-      AND c.name = commitment AND o.outcome IN ('failed', 'mixed') AND o.assurance = 'verified'
+      AND c.name = commitment AND o.outcome IN ('failed', 'mixed') AND o.assurance IN ('verified', 'sampled')
       AND o.source_commitment IS DISTINCT FROM commitment AND o.recorded_at > c.committed_at);
 
 CREATE TYPE incql.plan_step AS (

@@ -2,7 +2,7 @@
 
 -- The caller's blocked run that a request repeats, if no other run has come since. The repeat goes on
 -- with it, unless a background process will. PL/pgSQL, as the queue of those is made later.
-CREATE FUNCTION incql_internal.blocked_twin(assertion bigint, reference text, request jsonb, wanted text)
+CREATE FUNCTION incql_internal.find_blocked_run(assertion bigint, reference text, request jsonb, wanted text)
 RETURNS SETOF bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock('incql.plans'::regclass::integer, hashint8(assertion));
@@ -11,7 +11,7 @@ BEGIN
     FROM incql_internal.latest_run(assertion) r
     JOIN incql_internal.named_profile(reference) f ON (f.name, f.version) = (r.profile, r.profile_version)
     JOIN incql.plans p ON p.run_id = r.id AND p.strategy = wanted
-    WHERE r.binding - 'layout' = request AND r.recorded_by = incql_internal.caller()
+    WHERE r.binding - '{extent,layout}'::text[] = request AND r.recorded_by = incql_internal.caller()
       AND r.set_run_id IS NULL
       AND incql_internal.has_blocked_work(r.id)
       AND NOT EXISTS (SELECT FROM incql_internal.submissions s WHERE s.run_id = r.id);

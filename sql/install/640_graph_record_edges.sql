@@ -29,12 +29,18 @@ RETURN CASE assurance WHEN 'verified' THEN 'verifies' WHEN 'proven' THEN 'proves
                       WHEN 'waived' THEN 'waives' ELSE 'observes' END;
 
 -- The pairs of columns that every run since the last full one compared. A column that was added
--- in between has been checked only in part, and must not show the whole result.
+-- in between has been checked only in part, and must not show the whole result. Counts and
+-- aggregates compare no column's values.
 CREATE FUNCTION incql_internal.compared_columns(assertion bigint, name text, as_of timestamptz)
 RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     WITH bindings AS (
-        SELECT r.binding -> 'columns' AS pairs FROM incql.runs r
+        SELECT CASE WHEN EXISTS (SELECT FROM incql.plans p
+                                 WHERE p.run_id = r.id AND p.strategy IN ('row_count', 'aggregate'))
+                      OR EXISTS (SELECT FROM incql_internal.find_profile(r.profile, r.profile_version) p
+                                 WHERE p.options ->> 'comparison' = 'aggregate')
+                    THEN '[]' ELSE r.binding -> 'columns' END AS pairs
+        FROM incql.runs r
         WHERE r.assertion_id = assertion AND r.origin = 'engine' AND r.binding -> 'columns' <> '[]'
           AND (r.recorded_at <= as_of) IS NOT FALSE
           AND r.id >= (SELECT coalesce(max(o.run_id), 0) FROM incql.observations o

@@ -301,7 +301,7 @@ GRANT EXECUTE ON FUNCTION incql_internal.subject_edges, incql_internal.record_ed
 
 -- The list of restricted nodes is itself restricted, so only a view or the owner's function can
 -- apply it. Each of the two is made from the one query here.
-DO $do$
+DO $replay$
 DECLARE
     listing record;
 BEGIN
@@ -333,14 +333,14 @@ BEGIN
     LOOP
         listing.query := listing.query
                          || ' WHERE (SELECT incql_internal.sees_restricted()) OR NOT restricted';
-        EXECUTE format('CREATE VIEW incql.graph_%ss WITH (security_barrier) AS %s',
+        EXECUTE format('CREATE OR REPLACE VIEW incql.graph_%ss WITH (security_barrier) AS %s',
                        listing.element, format(listing.query, 'NULL'));
-        EXECUTE format('CREATE FUNCTION incql_internal.visible_%1$ss(s incql_internal.selection)
+        EXECUTE format('CREATE OR REPLACE FUNCTION incql_internal.visible_%1$ss(s incql_internal.selection)
                         RETURNS SETOF incql.graph_%1$s LANGUAGE sql STABLE BEGIN ATOMIC %2$s; END',
                        listing.element, format(listing.query, 's'));
     END LOOP;
 END
-$do$;
+$replay$;
 COMMENT ON VIEW incql.graph_edges IS 'Every edge of the evidence graph that the reader may see, now.';
 COMMENT ON VIEW incql.graph_nodes IS 'Every node of the evidence graph that the reader may see, now.';
 

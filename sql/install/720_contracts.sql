@@ -1,4 +1,4 @@
--- Imported contracts meeting local tables. src/exchange/verify_contract.c does the checking.
+-- Imported contracts meeting local tables. src/checks/contract.c does the checking.
 
 CREATE INDEX ON incql_internal.node_records (artifact_id) WHERE node_kind = 'contract_clause';
 CREATE INDEX ON incql_internal.artifact_records (name) WHERE family = 'contracts';
@@ -87,24 +87,31 @@ BEGIN ATOMIC
     FROM clauses c, bindings, LATERAL (SELECT by_dataset -> (c.params ->> 'dataset')) r (referenced);
 END;
 
+-- What a revision rests on: the contract's version, and the relations that its datasets are bound to.
+CREATE FUNCTION incql_internal.contract_definition(
+    contract incql_internal.live_artifacts, OUT definition jsonb, OUT subjects text[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT jsonb_build_object('fingerprint', (contract).fingerprint, 'relations', jsonb_object_agg(dataset, relations)),
+           array_agg(DISTINCT relations[1])
+    FROM (SELECT DISTINCT (b.clause).dataset, b.relations
+          FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
+          WHERE cardinality(b.relations) > 0) datasets;
+END;
+
 -- A new version of a contract, or another binding, is a revision that starts with no evidence.
 CREATE FUNCTION incql_internal.declare_contract(contract incql_internal.live_artifacts) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     draft incql.assertions;
-    bindings jsonb;
 BEGIN
-    SELECT jsonb_object_agg(dataset, relations), array_agg(DISTINCT relations[1]) INTO bindings, draft.subjects
-    FROM (SELECT DISTINCT (b.clause).dataset, b.relations
-          FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
-          WHERE cardinality(b.relations) > 0) datasets;
+    SELECT * INTO draft.definition, draft.subjects FROM incql_internal.contract_definition(contract);
     draft.name := incql.scope_name(contract.name);
     draft.kind := 'contract';
     draft.intent := 'the bound relations keep the contract';
     draft.scope_model := ARRAY['dataset', 'clause'];
     draft.required_checks := ARRAY['clause'];
     draft.evidence := ARRAY[contract.name];
-    draft.definition := jsonb_build_object('fingerprint', contract.fingerprint, 'relations', bindings);
     RETURN incql_internal.revise_assertion(draft);
 END
 $$;
@@ -236,28 +243,31 @@ BEGIN ATOMIC
          to_regclass(b.relation) AS bound;
 END;
 
--- Opens a run, and gives a row for each of its leaves, by dataset. Service levels are not about rows.
-CREATE FUNCTION incql_internal.open_contract_run(id text, run_sql boolean)
-RETURNS TABLE (run bigint, service_levels bigint, scope text, parent_scope text, kind text,
-               columns text[], params jsonb, is_nested boolean, relation text, claim jsonb, query text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    contract CONSTANT incql_internal.live_artifacts := incql_internal.contract_named(id);
-    queries jsonb;
-    revision_id bigint;
-    dataset record;
+CREATE FUNCTION incql_internal.contract_queries(contract incql_internal.live_artifacts) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF run_sql AND NOT (incql_internal.caller_has_role(contract.recorded_by)
-                        OR incql_internal.sees_restricted()) THEN
-        RAISE EXCEPTION 'permission denied to run the SQL of contract "%"', id USING
+    IF NOT (incql_internal.caller_has_role(contract.recorded_by) OR incql_internal.sees_restricted()) THEN
+        RAISE EXCEPTION 'permission denied to run the SQL of contract "%"',
+                        substr(contract.name, length('contract:') + 1) USING
             ERRCODE = 'insufficient_privilege',
             DETAIL = 'Another role imported it, and it would run with your rights unseen.',
             HINT = 'Run it as the role that imported it, or as a member of incql_auditor.';
-    ELSIF run_sql THEN
-        queries := (SELECT r.content -> 'queries' FROM incql.restricted_details r
-                    WHERE r.id = contract.restricted_id);
     END IF;
+    RETURN (SELECT r.content -> 'queries' FROM incql.restricted_details r WHERE r.id = contract.restricted_id);
+END
+$$;
 
+-- Declares the assertion, if each dataset is bound to one relation at most.
+CREATE FUNCTION incql_internal.contract_to_run(id text, run_sql boolean)
+RETURNS TABLE (assertion text, assertion_id bigint, subjects text[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    contract CONSTANT incql_internal.live_artifacts := incql_internal.contract_named(id);
+    dataset record;
+BEGIN
+    IF run_sql THEN
+        PERFORM incql_internal.contract_queries(contract);
+    END IF;
     SELECT (b.clause).dataset AS name, b.relations INTO dataset
     FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
     WHERE (b.clause).dataset IS NOT NULL ORDER BY cardinality(b.relations) DESC, 1 LIMIT 1;
@@ -274,28 +284,73 @@ BEGIN
             HINT = format('Call incql.declare_binding(%L, %L, ''schema.table'').', contract.name, dataset.name);
     END IF;
 
-    revision_id := incql_internal.declare_contract(contract);
-    run := incql_internal.open_engine_run(
-        revision_id, 'exact', jsonb_build_object('run_sql', run_sql),
-        to_read => ARRAY(SELECT to_regclass(subject)::oid FROM incql.assertions a, unnest(a.subjects) AS subject
-                         WHERE a.id = revision_id));
-    service_levels := (SELECT count(*) FROM incql.contract_clauses c
-                       WHERE c.artifact_id = contract.id AND c.kind = 'service_level');
+    assertion_id := incql_internal.declare_contract(contract);
+    RETURN QUERY SELECT a.name::text, a.id, a.subjects FROM incql.assertions a WHERE a.id = assertion_id;
+END
+$$;
+
+-- The contract that has this assertion's name. Its SQL runs again only if the caller last asked for
+-- that, for this very version.
+CREATE FUNCTION incql_internal.contract_to_rerun(name text, OUT id text, OUT run_sql boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT substr(coalesce(contract.name, contract_to_rerun.name), length('contract:') + 1),
+           (SELECT r.binding -> 'run_sql' = 'true'
+            FROM incql_internal.find_assertion(contract_to_rerun.name) a JOIN incql.runs r ON r.assertion_id = a.id
+            WHERE r.origin = 'engine' AND r.recorded_by = incql_internal.caller()
+              AND a.definition ->> 'fingerprint' = contract.fingerprint
+            ORDER BY r.id DESC LIMIT 1)
+    FROM (SELECT) AS one
+    LEFT JOIN incql_internal.live_artifacts contract
+           ON contract.family = 'contracts' AND incql.scope_name(contract.name) = contract_to_rerun.name;
+END;
+
+-- A queued run may find that the contract has been replaced or bound anew.
+CREATE FUNCTION incql_internal.contract_of_revision(revision_id bigint) RETURNS incql_internal.live_artifacts
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    assertion CONSTANT incql.assertions := (SELECT a FROM incql.assertions a WHERE a.id = revision_id);
+    contract CONSTANT incql_internal.live_artifacts :=
+        incql_internal.contract_named(substr(assertion.evidence[1], length('contract:') + 1));
+BEGIN
+    IF (incql_internal.contract_definition(contract)).definition <> assertion.definition THEN
+        RAISE EXCEPTION '% has changed since the run was opened', contract.name USING
+            ERRCODE = 'object_not_in_prerequisite_state',
+            DETAIL = 'Another version was imported, or a dataset was bound anew.',
+            HINT = 'Run the check again.';
+    END IF;
+    RETURN contract;
+END
+$$;
+
+-- A row for each leaf of a run, by dataset. Service levels are not about rows.
+CREATE FUNCTION incql_internal.contract_leaves(revision_id bigint, run_sql boolean)
+RETURNS TABLE (scope text, dataset text, kind text, columns text[], params jsonb, is_nested boolean,
+               relation text, claim jsonb, query text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    contract CONSTANT incql_internal.live_artifacts := incql_internal.contract_of_revision(revision_id);
+    queries CONSTANT jsonb := CASE WHEN run_sql THEN incql_internal.contract_queries(contract) END;
+BEGIN
     RETURN QUERY
-    SELECT run, service_levels, (c).scope, incql.parent_scope((c).scope), (c).kind, (c).columns,
-           (c).params, (c).is_nested, b.relations[1], b.claim, queries ->> ((c).dataset || '/' || (c).clause)
+    SELECT (c).scope, (c).dataset, (c).kind, (c).columns, (c).params, (c).is_nested, b.relations[1], b.claim,
+           queries ->> ((c).dataset || '/' || (c).clause)
     FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b (c, relations, claim)
     WHERE (c).kind <> 'service_level'
     ORDER BY (c).dataset COLLATE "C", (c).clause COLLATE "C";
 END
 $$;
 
--- What the import did not read. Those that describe datasets come first, being the likelier to be rules.
-CREATE FUNCTION incql_internal.unread_fields(id text) RETURNS text[] LANGUAGE sql STABLE
-RETURN ARRAY(SELECT path
-             FROM incql_internal.contract_named(id) contract,
-                  jsonb_array_elements_text(contract.details -> 'unsupported_fields') AS path
-             ORDER BY path !~ '^(schema|dataset|models|definitions)\M', path COLLATE "C");
+-- Of what the import did not read, fields that describe datasets come first, being the likelier to be rules.
+CREATE FUNCTION incql_internal.contract_omissions(revision_id bigint)
+RETURNS TABLE (service_levels bigint, unread_fields text[]) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (SELECT count(*) FROM incql.contract_clauses c
+            WHERE c.artifact_id = contract.id AND c.kind = 'service_level'),
+           ARRAY(SELECT path FROM jsonb_array_elements_text(contract.details -> 'unsupported_fields') AS path
+                 ORDER BY path !~ '^(schema|dataset|models|definitions)\M', path COLLATE "C")
+    FROM incql_internal.contract_of_revision(revision_id) contract;
+END;
 
 -- ODCS defines "between" to leave its ends out.
 CREATE FUNCTION incql_internal.meets_thresholds(measure numeric, params jsonb) RETURNS boolean

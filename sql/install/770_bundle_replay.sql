@@ -118,7 +118,7 @@ $$;
 CREATE FUNCTION incql_internal.reduce_given(
     assertion text, revision integer, required_checks text[], profile text, profile_version integer,
     profile_is_exact boolean, side_profiles_differ boolean, other_profiles_run bigint, as_of timestamptz,
-    by_scope incql.observations[])
+    by_scope incql.observations[], rule_version integer)
 RETURNS SETOF incql.projection LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_reduce_given';
 
 -- The revision of each assertion that was current at a time.
@@ -129,7 +129,8 @@ RETURNS SETOF incql.assertions LANGUAGE sql STABLE AS $$
     WHERE recorded_at <= as_of ORDER BY name, revision DESC;
 $$;
 
--- It picks revisions and profiles as src/reduce/load.c does from the tables.
+-- It picks revisions and profiles as src/reduce/load.c does from the tables. A bundle of
+-- 0.1.0 is reduced by the rule that it was made under.
 CREATE FUNCTION incql_internal.bundle_projection(bundle jsonb, as_of timestamptz)
 RETURNS SETOF incql.projection LANGUAGE sql STABLE AS $$
     WITH runs AS (
@@ -159,7 +160,9 @@ RETURNS SETOF incql.projection LANGUAGE sql STABLE AS $$
     LEFT JOIN profiles p ON (p.name, p.version) = (latest.profile, latest.profile_version),
          incql_internal.reduce_given(a.name, a.revision, a.required_checks, p.name, coalesce(p.version, 0),
                                      p.is_exact IS NOT FALSE, latest.sides_differ IS TRUE,
-                                     coalesce(latest.other_run, 0), as_of, coalesce(facts.by_scope, '{}')) s
+                                     coalesce(latest.other_run, 0), as_of, coalesce(facts.by_scope, '{}'),
+                                     CASE WHEN incql_internal.bundle_rows(bundle, 'projections')
+                                               @> '[{"rule_version": 1}]' THEN 1 ELSE 2 END) s
     WHERE a.kind <> 'set';
 $$;
 

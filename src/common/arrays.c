@@ -85,3 +85,9 @@ strings_join(const List *strings, const char *separator)
 		appendStringInfo(&joined, "%s%s", i > 0 ? separator : "", (char *) list_nth(strings, i));
 	return joined.data;
 }
+
+int
+compare_int64s(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
+}

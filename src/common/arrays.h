@@ -13,6 +13,9 @@ extern Datum strings_to_array(const List *strings);
 
 extern Datum int64s_to_array(const int64 *values, int count);
 
+/* For qsort() and bsearch(). */
+extern int compare_int64s(const void *a, const void *b);
+
 /* A list of HeapTuples as an array of their row type. */
 extern Datum tuples_to_array(const List *tuples, TupleDesc descriptor);
 

@@ -26,6 +26,14 @@
 #define holds_lock(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+/* Raises the executor's error unless the current user may do what one level of a query does. */
+#if PG_VERSION_NUM >= 160000
+#define check_query_permissions(query)                                                             \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#else
+#define check_query_permissions(query) ExecCheckRTPerms((query)->rtable, true)
+#endif
+
 /* What a grouped column stands for, or NIL for any other range table entry. */
 #if PG_VERSION_NUM >= 180000
 #define grouped_expressions(entry) ((entry)->groupexprs)

@@ -211,3 +211,30 @@ json_print(const JsonbValue *value)
 
 	return JsonbToCString(NULL, &document->root, (int) VARSIZE(document));
 }
+
+List *
+json_texts(const JsonbValue *array)
+{
+	List *strings = NIL;
+	ListCell *cell;
+
+	foreach(cell, json_elements(array))
+		strings = lappend(strings, json_text(lfirst(cell)));
+	return strings;
+}
+
+double
+json_number(const JsonbValue *value, double otherwise)
+{
+	if (value == NULL || value->type != jbvNumeric)
+		return otherwise;
+	return DatumGetFloat8(
+		DirectFunctionCall1(numeric_float8_no_overflow, NumericGetDatum(value->val.numeric)));
+}
+
+Jsonb *
+json_concat(const Jsonb *a, const Jsonb *b)
+{
+	return DatumGetJsonbP(
+		DirectFunctionCall2(jsonb_concat, PointerGetDatum(a), PointerGetDatum(b)));
+}

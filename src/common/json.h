@@ -44,8 +44,13 @@ extern JsonbValue *json_get(const JsonbValue *object, const char *key);
 extern List *json_members(const JsonbValue *object); /* of JsonMember * */
 extern List *json_elements(const JsonbValue *array); /* of JsonbValue * */
 extern char *json_text(const JsonbValue *value);
+extern List *json_texts(const JsonbValue *array); /* of char * */
+extern double json_number(const JsonbValue *value, double otherwise);
 extern bool json_is_true(const JsonbValue *value);
 extern int64 json_int(const JsonbValue *value, int64 otherwise);
+
+/* The operator ||. */
+extern Jsonb *json_concat(const Jsonb *a, const Jsonb *b);
 
 extern Jsonb *json_parse(const char *source);
 extern char *json_print(const JsonbValue *value);

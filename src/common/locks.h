@@ -15,7 +15,15 @@ typedef enum LockKind
 	LOCK_RUNNER = 18770,	  /* the high and low halves of a submitted run's id */
 	LOCK_RUNNER_SLOT = 18771, /* of no database: 0, and the slot's number */
 	LOCK_LOADER = 18772,	  /* the high and low halves of an assertion's id */
+	LOCK_TURN = 18773,		  /* 0, and the Turn */
 } LockKind;
+
+/* Work that the sessions of a database take turns at. */
+typedef enum Turn
+{
+	TURN_SERIALIZABLE_CHECK,
+	TURN_REFRESH,
+} Turn;
 
 static inline LOCKTAG
 lock_tag(Oid database, LockKind kind, uint32 first, uint32 second)

@@ -9,6 +9,7 @@
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
@@ -17,12 +18,19 @@
 
 #include "common/arrays.h"
 #include "common/owner.h"
+#include "common/pinned.h"
 #include "common/query.h"
 #include "common/remote_security.h"
 
+typedef struct PlanKey
+{
+	const char *sql;	   /* the constant's address */
+	intptr_t uses_indexes; /* this wide, so that the key has no padding */
+} PlanKey;
+
 typedef struct KeptPlan
 {
-	const char *sql; /* the key: the constant's address */
+	PlanKey key;
 	SPIPlanPtr plan;
 } KeptPlan;
 
@@ -39,6 +47,7 @@ typedef struct Execution
 } Execution;
 
 static HTAB *kept_plans;
+static bool wants_index_plans;
 
 Arg
 arg_datum(Oid type, Datum value, bool isnull)
@@ -126,12 +135,13 @@ kept_plan(const char *sql, Args args)
 
 	if (kept_plans == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(const char *), .entrysize = sizeof(KeptPlan)};
+		HASHCTL control = {.keysize = sizeof(PlanKey), .entrysize = sizeof(KeptPlan)};
 
 		kept_plans = hash_create("incql kept plans", 64, &control, HASH_ELEM | HASH_BLOBS);
 	}
 
-	KeptPlan *entry = hash_search(kept_plans, &sql, HASH_ENTER, &found);
+	KeptPlan *entry =
+		hash_search(kept_plans, &(PlanKey){sql, wants_index_plans}, HASH_ENTER, &found);
 
 	if (found && entry->plan != NULL)
 	{
@@ -227,11 +237,32 @@ static void
 execute_kept(void *argument)
 {
 	Execution *execution = argument;
+	int nest_level = wants_index_plans ? pin_index_plans() : NewGUCNestLevel();
 
 	execution->context = CurrentMemoryContext;
 	SPI_connect();
 	execute(execution, kept_plan(execution->sql, execution->args));
 	SPI_finish();
+	unpin_settings(nest_level);
+}
+
+Datum
+call_with_index_plans(PGFunction function, FunctionCallInfo fcinfo)
+{
+	bool outer = wants_index_plans;
+	volatile Datum result;
+
+	wants_index_plans = true;
+	PG_TRY();
+	{
+		result = function(fcinfo);
+	}
+	PG_FINALLY();
+	{
+		wants_index_plans = outer;
+	}
+	PG_END_TRY();
+	return result;
 }
 
 Rows *

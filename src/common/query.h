@@ -84,6 +84,13 @@ extern TupleDesc query_describe(const char *sql, Args args);
 /* Its tree, analyzed and rewritten. */
 extern struct Query *query_parse(const char *sql, Args args);
 
+/*
+ * Calls a function, and has those of our own statements that it runs planned with indexes only. It
+ * is for code that looks a few records up at a time. A plan that was made while the tables were
+ * small would scan them, ever more slowly, and under SERIALIZABLE would lock them whole.
+ */
+extern Datum call_with_index_plans(PGFunction function, FunctionCallInfo fcinfo);
+
 /* Makes the transaction's own writes visible to query_read(), until PopActiveSnapshot(). */
 extern void push_fresh_snapshot(void);
 

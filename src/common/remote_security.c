@@ -9,11 +9,11 @@
 #include "catalog/pg_inherits.h"
 #include "commands/extension.h"
 #include "executor/executor.h"
-#include "foreign/foreign.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "common/relations.h"
 #include "common/remote_security.h"
 
 /* It gives no row. Servers before 9.5 have neither the setting nor the policies. */
@@ -24,13 +24,8 @@
 static bool
 is_postgres_scan(const Plan *plan)
 {
-	if (!IsA(plan, ForeignScan))
-		return false;
-
-	ForeignServer *server = GetForeignServer(((const ForeignScan *) plan)->fs_server);
-
-	return strcmp(get_func_name(GetForeignDataWrapper(server->fdwid)->fdwhandler),
-				  "postgres_fdw_handler") == 0;
+	return IsA(plan, ForeignScan) &&
+		   is_postgres_fdw_server(((const ForeignScan *) plan)->fs_server);
 }
 
 /* A scan's private list starts with its remote SQL, and the columns that this returns. */

@@ -3,47 +3,126 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
-#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "common/intern.h"
 #include "common/pinned.h"
 #include "common/query.h"
 #include "common/user_tables.h"
 
-/* pg_class is read under the snapshot, and pg_relation_filenode() is not. */
-static const char *const select_rewritten =
-	"SELECT l.relation::regclass::text FROM incql_internal.locks l"
-	" WHERE l.pid = pg_backend_pid() AND l.kind = 'relation' AND l.mode = 'AccessShareLock'"
-	" AND l.relation >= 16384 AND pg_relation_filenode(l.relation) IS NOT NULL"
-	" AND NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = l.relation"
-	" AND (c.relfilenode = pg_relation_filenode(l.relation) OR c.relkind NOT IN ('r', 'm')))"
-	" AND (pg_identify_object('pg_class'::regclass, l.relation, 0)).type"
-	" IN ('table', 'materialized view') LIMIT 1";
+/* The tables that a sandbox's queries have read, also those inside functions. */
+typedef struct TablesRead
+{
+	MemoryContext memory;
+	InternTable *seen;
+	List *tables;
+} TablesRead;
+
+static TablesRead *tables_read; /* NULL outside a sandbox */
+static ExecutorStart_hook_type next_executor_start;
+
+static void
+note_tables(const PlannedStmt *statement)
+{
+	MemoryContext outer = MemoryContextSwitchTo(tables_read->memory);
+	ListCell *cell;
+
+	foreach(cell, statement->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind != RTE_RELATION || entry->relid < FirstNormalObjectId ||
+			(entry->relkind != RELKIND_RELATION && entry->relkind != RELKIND_MATVIEW) ||
+			intern_find(tables_read->seen, &entry->relid, sizeof(Oid)) != NULL)
+			continue;
+		(void) intern_bytes(tables_read->seen, &entry->relid, sizeof(Oid));
+		tables_read->tables = lappend_oid(tables_read->tables, entry->relid);
+	}
+	MemoryContextSwitchTo(outer);
+}
+
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	if (tables_read != NULL)
+		note_tables(query->plannedstmt);
+	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
+}
+
+void
+sandbox_init(void)
+{
+	next_executor_start = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+}
+
+/* As the active snapshot has it; InvalidOid if that does not see the table. */
+static Oid
+filenode_in_snapshot(Relation catalog, Oid table)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
+
+	SysScanDesc scan =
+		systable_beginscan(catalog, ClassOidIndexId, true, GetActiveSnapshot(), 1, &key);
+	HeapTuple tuple = systable_getnext(scan);
+	Oid filenode =
+		HeapTupleIsValid(tuple) ? ((Form_pg_class) GETSTRUCT(tuple))->relfilenode : InvalidOid;
+
+	systable_endscan(scan);
+	return filenode;
+}
 
 /*
  * TRUNCATE and table rewrites are not MVCC-safe: to an older snapshot the table looks empty. Two
  * such tables would verify as equal.
  */
 static void
-require_unrewritten(void)
+require_unrewritten(const List *tables)
 {
-	Rows *rows = query_read(select_rewritten, NO_ARGS);
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	ListCell *cell;
 
-	if (rows->count > 0)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("%s was truncated, rewritten or created after the snapshot was taken",
-					   rows_text(rows, 0, 0)),
-				errdetail("The snapshot may not see its rows."),
-				errhint("Run the check again in a new transaction."));
+	foreach(cell, tables)
+		if (filenode_in_snapshot(catalog, lfirst_oid(cell)) != relation_filenode(lfirst_oid(cell)))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("%s was truncated, rewritten or created after the snapshot was taken",
+						   qualified_name(lfirst_oid(cell))),
+					errdetail("The snapshot may not see its rows."),
+					errhint("Run the check again in a new transaction."));
+	table_close(catalog, AccessShareLock);
+}
+
+static void
+run_noting_tables(void (*work)(void *), void *argument)
+{
+	TablesRead *outer = tables_read;
+	TablesRead *noted = palloc(sizeof(TablesRead));
+
+	*noted = (TablesRead){CurrentMemoryContext, intern_create(), NIL};
+	tables_read = noted;
+	PG_TRY();
+	{
+		work(argument);
+	}
+	PG_FINALLY();
+	{
+		tables_read = outer;
+	}
+	PG_END_TRY();
+	require_unrewritten(noted->tables);
 }
 
 void
@@ -56,7 +135,7 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	for (int i = 0; i < list_length(relations); i++)
 	{
 		require_readable(list_nth_oid(relations, i));
-		LockRelationOid(list_nth_oid(relations, i), AccessShareLock);
+		(void) relations_beneath(list_nth_oid(relations, i), AccessShareLock);
 	}
 
 	GetUserIdAndSecContext(&user, &security_context);
@@ -81,44 +160,13 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	pin_setting("jit", "off");
 	push_fresh_snapshot();
 
-	work(argument);
-	require_unrewritten();
+	run_noting_tables(work, argument);
 
 	PopActiveSnapshot();
 	/* As after an error, so that nothing a user's function has set outlives the check. */
 	AtEOXact_GUC(false, nest_level);
 	XactReadOnly = was_read_only;
 	SetUserIdAndSecContext(user, security_context);
-}
-
-TimestampTz
-snapshot_moment(void)
-{
-	return IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp()
-									   : GetCurrentTimestamp();
-}
-
-TimestampTz
-remote_snapshot_moment(void)
-{
-	return GetCurrentTransactionStartTimestamp();
-}
-
-bool
-has_foreign_rows(Oid relation)
-{
-	return query_write("SELECT FROM incql_internal.foreign_tables_beneath($1)",
-					   ARGS(arg_oid(relation)))
-			   ->count > 0;
-}
-
-void
-require_readable(Oid relation)
-{
-	if (pg_class_aclcheck(relation, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(relation, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relation)),
-					   get_rel_name(relation));
 }
 
 bool
@@ -129,26 +177,9 @@ is_trusted_author(const char *author)
 	return OidIsValid(author_id) && has_privs_of_role(author_id, GetUserId());
 }
 
-bool
-relkind_has_rows(char kind)
+TimestampTz
+snapshot_moment(void)
 {
-	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
-		   kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE;
-}
-
-char *
-qualified_name(Oid relation)
-{
-	char *name = get_rel_name(relation);
-
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relation));
-
-	int nest_level = pin_value_settings();
-
-	name =
-		quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relation)), name);
-	unpin_settings(nest_level);
-	return name;
+	return IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp()
+									   : GetCurrentTimestamp();
 }

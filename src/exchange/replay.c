@@ -27,6 +27,7 @@ typedef enum ReplayArgument
 	ARGUMENT_OTHER_PROFILES_RUN,
 	ARGUMENT_AS_OF,
 	ARGUMENT_OBSERVATIONS,
+	ARGUMENT_RULE_VERSION,
 	ARGUMENT_COUNT
 } ReplayArgument;
 
@@ -56,6 +57,8 @@ incql_reduce_given(PG_FUNCTION_ARGS)
 		AllocSetContextCreate(CurrentMemoryContext, "incql replay", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(memory);
 	Evidence evidence = {.assertion = optional_text(fcinfo, ARGUMENT_ASSERTION),
+						 .rule_version =
+							 PG_GETARG_INT32(ARGUMENT_RULE_VERSION) == 1 ? 1 : RULE_VERSION,
 						 .revision = PG_GETARG_INT32(ARGUMENT_REVISION),
 						 .profile = optional_text(fcinfo, ARGUMENT_PROFILE),
 						 .profile_version = PG_GETARG_INT32(ARGUMENT_PROFILE_VERSION),

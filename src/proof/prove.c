@@ -42,8 +42,8 @@ typedef struct Prover
 
 	bool has_pending;
 	StringInfoData pending;
-	Side pending_side;
-	Side side_before_pending;
+	RangeSide pending_side;
+	RangeSide side_before_pending;
 
 	List *edges; /* of char *, in hexadecimal */
 	int64 after_last_edge;
@@ -119,7 +119,7 @@ incql_commit_relation(PG_FUNCTION_ARGS)
 }
 
 static void
-place_pending(Prover *prover, Side next_side)
+place_pending(Prover *prover, RangeSide next_side)
 {
 	Fields leaf = FIELDS(prover->pending.data, prover->pending.len);
 	int level = 0;
@@ -149,7 +149,7 @@ static void
 take_leaf(Fields leaf, void *argument)
 {
 	Prover *prover = argument;
-	Side side = range_side(&prover->range, leaf);
+	RangeSide side = range_side(&prover->range, leaf);
 
 	if (prover->has_pending)
 		place_pending(prover, side);

@@ -94,7 +94,7 @@ range_read(const Layout *layout, const JsonbValue *scope)
 	return range;
 }
 
-Side
+RangeSide
 range_side(const KeyRange *range, Fields leaf)
 {
 	if (compare_with_bound(leaf, &range->from) < 0)

@@ -33,18 +33,18 @@ typedef struct KeyRange
 	Bound to;
 } KeyRange;
 
-typedef enum Side
+typedef enum RangeSide
 {
 	SIDE_BELOW,
 	SIDE_INSIDE,
 	SIDE_ABOVE,
-} Side;
+} RangeSide;
 
 /* These raise an error for what is malformed. */
 extern RangeCommitment range_commitment(const JsonbValue *document);
 extern KeyRange range_read(const Layout *layout, const JsonbValue *scope);
 
-extern Side range_side(const KeyRange *range, Fields leaf);
+extern RangeSide range_side(const KeyRange *range, Fields leaf);
 
 static inline MerkleHash
 range_leaf_hash(Fields leaf)

@@ -4,7 +4,16 @@
 #ifndef INCQL_VERIFIER_H
 #define INCQL_VERIFIER_H
 
-#include "proof/check.h"
+#include "utils/jsonb.h"
+
+typedef enum ProofStatus
+{
+	PROOF_MISSING,
+	PROOF_UNSUPPORTED,
+	PROOF_ERRORED,
+	PROOF_FAILED,
+	PROOF_PROVEN,
+} ProofStatus;
 
 typedef struct ProofTask
 {

@@ -16,6 +16,7 @@
 #include "common/compat.h"
 #include "common/json.h"
 #include "common/pinned.h"
+#include "common/query.h"
 #include "common/user_tables.h"
 #include "proof/verifier.h"
 

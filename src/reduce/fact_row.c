@@ -60,6 +60,10 @@ static const struct
 };
 
 #define FIXED_COLUMNS 10
+#define LARGEST_EXACT_DOUBLE 9007199254740992.0
+
+/* Of this later column, only whether it is NULL is read. */
+#define EXTENT_COLUMN 41
 
 /* The fixed columns, scope, check_name and profile. */
 #define NEVER_NULL ((1U << (FIXED_COLUMNS + 3)) - 1)
@@ -72,6 +76,13 @@ struct FactDecoder
 	Interned *previous_check; /* neighbouring rows mostly repeat it */
 };
 
+static void
+refuse_column(const char *name)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("column \"%s\" of incql.observations has been altered", name));
+}
+
 void
 require_fact_columns(TupleDesc descriptor)
 {
@@ -82,10 +93,11 @@ require_fact_columns(TupleDesc descriptor)
 		if (column == NULL || strcmp(NameStr(column->attname), fact_columns[i].name) != 0 ||
 			column->attlen != fact_columns[i].length ||
 			column->attalign != fact_columns[i].alignment)
-			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("column \"%s\" of incql.observations has been altered",
-						   fact_columns[i].name));
+			refuse_column(fact_columns[i].name);
 	}
+	if (descriptor->natts <= EXTENT_COLUMN ||
+		strcmp(NameStr(TupleDescAttr(descriptor, EXTENT_COLUMN)->attname), "extent") != 0)
+		refuse_column("extent");
 }
 
 static inline bool
@@ -141,8 +153,10 @@ fact_row(HeapTupleHeader tuple)
 	cursor.present >>= FIXED_COLUMNS;
 
 	const struct varlena *scope = next_varlena(&cursor, TYPALIGN_INT);
+	bool has_extent = HeapTupleHeaderGetNatts(tuple) > EXTENT_COLUMN &&
+					  (!(tuple->t_infomask & HEAP_HASNULL) || !att_isnull(EXTENT_COLUMN, bits));
 
-	return (FactRow){fixed, VARDATA_ANY(scope), (int) VARSIZE_ANY_EXHDR(scope), cursor};
+	return (FactRow){fixed, VARDATA_ANY(scope), (int) VARSIZE_ANY_EXHDR(scope), has_extent, cursor};
 }
 
 FactDecoder *
@@ -206,6 +220,26 @@ is_in_view(const FactDecoder *decoder, const struct varlena *profile, int32 prof
 		   (evidence->filter == NULL || context_matches(evidence->filter, context));
 }
 
+/* A job may write anything there, so what is not an id names nothing. */
+static void
+read_lifted(Diagnostics *diagnostics, const JsonbValue *diagnostic)
+{
+	List *ids = json_elements(json_get(diagnostic, "observations"));
+	int64 *lifted = palloc(sizeof(int64) * (diagnostics->lifted_count + list_length(ids)));
+	ListCell *cell;
+
+	for (int i = 0; i < diagnostics->lifted_count; i++)
+		lifted[i] = diagnostics->lifted[i];
+	foreach(cell, ids)
+	{
+		double id = json_number(lfirst(cell), 0);
+
+		lifted[diagnostics->lifted_count++] = id > 0 && id < LARGEST_EXACT_DOUBLE ? (int64) id : 0;
+	}
+	qsort(lifted, diagnostics->lifted_count, sizeof(int64), compare_int64s);
+	diagnostics->lifted = lifted;
+}
+
 static const Diagnostics *
 read_diagnostics(const struct varlena *json)
 {
@@ -219,7 +253,11 @@ read_diagnostics(const struct varlena *json)
 
 	diagnostics->json = DatumGetJsonbPCopy(PointerGetDatum(json));
 	foreach(cell, json_elements(json_root(diagnostics->json)))
+	{
 		diagnostics->codes = lappend(diagnostics->codes, json_text(json_get(lfirst(cell), "code")));
+		if (same_text(llast(diagnostics->codes), LIFTING_DIAGNOSTIC))
+			read_lifted(diagnostics, lfirst(cell));
+	}
 	return diagnostics;
 }
 
@@ -243,8 +281,8 @@ read_waiver(ColumnCursor cursor)
 	return waiver;
 }
 
-static bool
-is_from_engine(ColumnCursor cursor)
+static inline FactOrigin
+read_origin(ColumnCursor cursor)
 {
 	(void) next_varlena(&cursor, TYPALIGN_DOUBLE);
 	(void) next_varlena(&cursor, TYPALIGN_INT);
@@ -253,7 +291,10 @@ is_from_engine(ColumnCursor cursor)
 
 	const struct varlena *origin = next_varlena(&cursor, TYPALIGN_INT);
 
-	return origin != NULL && text_is(origin, "engine", strlen("engine"));
+	if (origin != NULL && text_is(origin, "engine", strlen("engine")))
+		return FROM_ENGINE;
+	return origin != NULL && text_is(origin, "imported", strlen("imported")) ? FROM_BUNDLE
+																			 : FROM_JOB;
 }
 
 Fact *
@@ -310,7 +351,8 @@ fact_from_row(FactDecoder *decoder, const FactRow *row, Fact *next)
 	fact->assurance = fixed->assurance;
 	fact->finality = fixed->finality;
 	fact->declares = expected_children != ABSENT || fact->check == decoder->population_check;
-	fact->is_own_failure = fact_is_checked_failure(fact) && is_from_engine(cursor);
+	fact->origin = read_origin(cursor);
+	fact->has_extent = row->has_extent;
 	fact->was_revoked = false;
 	fact->out_by = 0;
 	return fact;

@@ -37,6 +37,7 @@ typedef struct FactRow
 	const FixedColumns *fixed;
 	const char *scope; /* not terminated */
 	int scope_length;
+	bool has_extent;
 	ColumnCursor rest;
 } FactRow;
 

@@ -12,7 +12,10 @@
 #include "common/intern.h"
 #include "types/label.h"
 
-#define RULE_VERSION 1
+#define RULE_VERSION 2
+
+/* The diagnostic by which an observation names, in "observations", the failures that it lifts. */
+#define LIFTING_DIAGNOSTIC "failure_rechecked"
 
 /* An absent watermark, position, count or expiry. It is lower than any real one. */
 #define ABSENT PG_INT64_MIN
@@ -31,7 +34,16 @@ typedef struct Diagnostics
 {
 	const Jsonb *json;
 	List *codes;
+	int lifted_count;
+	int64 *lifted; /* sorted */
 } Diagnostics;
+
+typedef enum FactOrigin
+{
+	FROM_JOB, /* or from an approver */
+	FROM_ENGINE,
+	FROM_BUNDLE,
+} FactOrigin;
 
 typedef struct Waiver
 {
@@ -61,8 +73,9 @@ typedef struct Fact
 	uint8 outcome;
 	uint8 assurance;
 	uint8 finality;
-	bool declares;		 /* that its run covers the scope */
-	bool is_own_failure; /* a checked one of the engine's, so dated by its snapshot */
+	uint8 origin;
+	bool declares;	 /* that its run covers the scope */
+	bool has_extent; /* and so lifts only the failures that it names */
 
 	/* Set by history_read(). */
 	bool was_revoked;
@@ -92,6 +105,7 @@ typedef struct ScopeNode
 typedef struct Evidence
 {
 	const char *assertion;
+	int32 rule_version; /* earlier than RULE_VERSION only to replay a bundle */
 	int64 assertion_id;
 	int32 revision;
 	List *members;			/* of a set, which has no facts */
@@ -127,10 +141,16 @@ fact_is_checked_failure(const Fact *fact)
 }
 
 static inline bool
+fact_is_verdict(const Fact *fact)
+{
+	return fact->assurance != ASSURANCE_UNKNOWN && fact->lifecycle == LIFECYCLE_COMPLETE &&
+		   (fact->outcome == OUTCOME_PASSED || outcome_is_failure(fact->outcome));
+}
+
+static inline bool
 fact_is_checked_verdict(const Fact *fact)
 {
-	return assurance_is_checked(fact->assurance) && fact->lifecycle == LIFECYCLE_COMPLETE &&
-		   (fact->outcome == OUTCOME_PASSED || outcome_is_failure(fact->outcome));
+	return assurance_is_checked(fact->assurance) && fact_is_verdict(fact);
 }
 
 static inline bool

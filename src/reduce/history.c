@@ -42,27 +42,6 @@ newer_without_finality(const Fact *a, const Fact *b)
 	return compare_age(a, b, false) > 0;
 }
 
-bool
-has_earlier_watermark(const Fact *a, const Fact *b)
-{
-	const Context *x = a->context;
-	const Context *y = b->context;
-
-	return (x->watermark != ABSENT && x->watermark < y->watermark) ||
-		   (x->position != ABSENT && x->position < y->position);
-}
-
-/*
- * A failure's event time may be its transaction's start, long before it read, so only its recording
- * bounds that. Equal event times are of one transaction, which may recheck its own repair.
- */
-bool
-was_read_before(TimestampTz event_time, const Fact *failure)
-{
-	return failure->is_own_failure && event_time < failure->recorded_at &&
-		   event_time != failure->event_time;
-}
-
 static int
 newest_first(const ListCell *a, const ListCell *b)
 {

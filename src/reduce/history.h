@@ -1,5 +1,5 @@
 /*
- * One scope's facts, with corrections applied (rule 1.1), sorted from newest to oldest.
+ * One scope's facts, with corrections applied (rule 1), sorted from newest to oldest.
  */
 #ifndef INCQL_HISTORY_H
 #define INCQL_HISTORY_H
@@ -21,12 +21,6 @@ extern History *history_read(const ScopeNode *node);
 
 /* Whether a would be newer than b if finality played no part. */
 extern bool newer_without_finality(const Fact *a, const Fact *b);
-
-/* Whether a's watermark or position is before b's, where both have one. */
-extern bool has_earlier_watermark(const Fact *a, const Fact *b);
-
-/* Whether rows that were read at this time may lack what the failure was found in. */
-extern bool was_read_before(TimestampTz event_time, const Fact *failure);
 
 extern int compare_fact_ids(const ListCell *a, const ListCell *b);
 

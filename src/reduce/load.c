@@ -60,6 +60,7 @@ evidence_load(const char *assertion, View view)
 
 	*evidence = (Evidence){
 		.assertion = pstrdup(assertion),
+		.rule_version = RULE_VERSION,
 		.assertion_id = rows_int8(rows, 0, 0),
 		.revision = (int32) rows_int8(rows, 0, 1),
 		.members = rows_texts(rows, 0, 2),

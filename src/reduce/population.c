@@ -3,15 +3,19 @@
  */
 #include "postgres.h"
 
+#include "reduce/lifting.h"
 #include "reduce/population.h"
 #include "reduce/walk.h"
+
+#define CHECKED_LABELS (LABEL_BIT(ASSURANCE_VERIFIED) | LABEL_BIT(ASSURANCE_PROVEN))
 
 /* What one run, taken alone, did at and below a scope. */
 typedef struct RunVerdict
 {
 	int64 run;
 	bool present;
-	bool complete; /* every leaf has checked verdicts, and every parent all its children */
+	bool complete;	 /* every leaf has verdicts, and every parent all its children */
+	LabelSet labels; /* of the leaves' verdicts */
 	bool is_parent;
 	List *checks_everywhere; /* the checks that every leaf has */
 	int64 children_seen;
@@ -56,14 +60,14 @@ lower_to(int64 *lowest, int64 value)
 		*lowest = value;
 }
 
-/* Returns the run's checks at this scope, and whether the newest of each is a checked verdict. */
+/* Returns the run's checks at this scope, and the labels of each one's newest result. */
 static List *
-own_checks(const History *history, RunVerdict *verdict, bool *all_checked)
+own_checks(const History *history, RunVerdict *verdict, LabelSet *labels)
 {
 	List *checks = NIL;
 	ListCell *cell;
 
-	*all_checked = true;
+	*labels = 0;
 	foreach(cell, history->reports)
 	{
 		const Fact *fact = lfirst(cell);
@@ -74,7 +78,7 @@ own_checks(const History *history, RunVerdict *verdict, bool *all_checked)
 		if (fact->declares || fact->out_by != 0 || list_member_ptr(checks, fact->check))
 			continue;
 		checks = lappend(checks, (void *) fact->check);
-		*all_checked &= fact_is_checked_verdict(fact);
+		*labels |= LABEL_BIT(fact_is_verdict(fact) ? fact->assurance : ASSURANCE_UNKNOWN);
 		lower_to(&verdict->lowest_watermark, fact->context->watermark);
 		lower_to(&verdict->lowest_position, fact->context->position);
 		lower_to(&verdict->earliest_event, fact->event_time);
@@ -102,6 +106,7 @@ add_child(RunVerdict *verdict, const RunVerdict *child)
 
 	verdict->present = verdict->is_parent = true;
 	verdict->complete &= child->complete;
+	verdict->labels |= child->labels;
 	if (verdict->children_seen++ == 0)
 		verdict->checks_everywhere = list_copy(child->checks_everywhere);
 	foreach(cell, verdict->checks_everywhere)
@@ -117,8 +122,8 @@ static void
 add_own_facts(const Evidence *evidence, const History *history, RunVerdict *verdict)
 {
 	Population population = population_declared(history, verdict->run);
-	bool all_checked;
-	List *checks = own_checks(history, verdict, &all_checked);
+	LabelSet labels;
+	List *checks = own_checks(history, verdict, &labels);
 
 	if (population.progress != NULL && population.progress->outcome == OUTCOME_ERRORED)
 		verdict->complete = false;
@@ -128,7 +133,8 @@ add_own_facts(const Evidence *evidence, const History *history, RunVerdict *verd
 	if (!verdict->is_parent)
 	{
 		verdict->checks_everywhere = checks;
-		verdict->complete &= checks != NIL && all_checked &&
+		verdict->labels = labels;
+		verdict->complete &= checks != NIL && !(labels & LABEL_BIT(ASSURANCE_UNKNOWN)) &&
 							 list_difference_ptr(evidence->required_checks, checks) == NIL;
 	}
 }
@@ -180,13 +186,29 @@ run_verdict(const Evidence *evidence, ScopeNode *node, int64 run)
 	return verdict;
 }
 
+/* The run counts as one verdict, with its lowest watermark and its earliest event time. */
 static bool
-is_behind(const RunVerdict *verdict, const Fact *failure)
+run_reread_failing_rows(const Evidence *evidence, const History *history, const RunVerdict *verdict,
+						const Fact *failure)
 {
 	Context lowest = {.watermark = verdict->lowest_watermark, .position = verdict->lowest_position};
+	ListCell *cell;
 
-	return has_earlier_watermark(&(Fact){.context = &lowest}, failure) ||
-		   was_read_before(verdict->earliest_event, failure);
+	foreach(cell, history->reports)
+	{
+		Fact whole = *(Fact *) lfirst(cell);
+
+		if (whole.run != verdict->run || !whole.declares || whole.out_by != 0)
+			continue;
+		whole.context = &lowest;
+		whole.event_time = verdict->earliest_event;
+		whole.fingerprint = NULL;
+		whole.assurance =
+			verdict->labels & LABEL_BIT(ASSURANCE_SAMPLED) ? ASSURANCE_SAMPLED : ASSURANCE_UNKNOWN;
+		if (reread_failing_rows(evidence, &whole, failure))
+			return true;
+	}
+	return false;
 }
 
 static Release
@@ -200,14 +222,16 @@ run_releases(const Evidence *evidence, ScopeNode *covered, ScopeNode *node, cons
 		return NOT_RELEASED;
 
 	const RunVerdict *here = run_verdict(evidence, node, run);
+	bool is_checked = assurance_is_checked(failure->assurance);
 
-	if (here->present &&
+	if (is_checked && here->present &&
 		!(here->is_parent && list_member_ptr(here->checks_everywhere, failure->check)))
 		return NOT_RELEASED;
 
 	const RunVerdict *whole = run_verdict(evidence, covered, run);
 
-	if (!whole->complete || is_behind(whole, failure))
+	if (!whole->complete || (is_checked && (whole->labels & ~CHECKED_LABELS)) ||
+		!run_reread_failing_rows(evidence, covered->history, whole, failure))
 		return NOT_RELEASED;
 	return here->present ? RELEASED_BY_CHILDREN : RELEASED_BY_SHRINKING;
 }

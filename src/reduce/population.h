@@ -1,5 +1,5 @@
 /*
- * What a run declares about a scope's children, and what follows from it (rule 1.2).
+ * What a run declares about a scope's children, and what follows from it (rule 2).
  */
 #ifndef INCQL_POPULATION_H
 #define INCQL_POPULATION_H
@@ -21,7 +21,7 @@ typedef enum Release
 	RELEASED_BY_CHILDREN,  /* it has been split, and the check was run on every part */
 } Release;
 
-/* Whether a later complete, checked run has done away with a checked failure; and which run. */
+/* Whether a later complete run has done away with a failure; and which run. */
 extern Release population_releases(const Evidence *evidence, ScopeNode *node, const Fact *failure,
 								   int64 *by_run);
 

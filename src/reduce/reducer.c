@@ -1,5 +1,5 @@
 /*
- * Projection rule 1: each scope from its children, as leaves (rule 1.5) and parents (rule 1.6).
+ * The projection rule: each scope from its children, as leaves (rule 5) and parents (rule 6).
  */
 #include "postgres.h"
 
@@ -61,6 +61,7 @@ gather_own_evidence(const Evidence *evidence, const History *history, const Stan
 			fact_is_checked_failure(fact))
 			state->standing = lappend(state->standing, fact);
 	}
+	state->failures = standing->failures;
 	state->absent = list_copy(standing->unsettled);
 	if (state->is_leaf)
 	{

@@ -1,5 +1,5 @@
 /*
- * Projection rule 1: from a tree of facts to the state of each scope. docs/projection.md gives
+ * The projection rule: from a tree of facts to the state of each scope. docs/projection.md gives
  * the rule in words.
  */
 #ifndef INCQL_REDUCER_H
@@ -20,6 +20,7 @@ typedef struct ScopeState
 
 	List *standing; /* the facts that a verdict here rests on, newest first */
 	List *absent;	/* the checks that are lacking */
+	List *failures; /* as in Standing */
 	const Fact *waiver;
 	Population population;
 	List *shown;	 /* every fact that the row draws on, by id */

@@ -17,6 +17,7 @@
 #include "utils/typcache.h"
 
 #include "common/arrays.h"
+#include "common/locks.h"
 #include "common/owner.h"
 #include "common/pinned.h"
 #include "common/query.h"
@@ -184,6 +185,13 @@ PG_FUNCTION_INFO_V1(incql_refresh_assertion);
 Datum
 incql_refresh_assertion(PG_FUNCTION_ARGS)
 {
+	/*
+	 * A caller keeps each assertion's row locked to the end of its transaction, and may go on to
+	 * others in any order. So callers take turns. The worker locks one row, and never waits.
+	 */
+	LOCKTAG turn = lock_tag(MyDatabaseId, LOCK_TURN, 0, TURN_REFRESH);
+
+	(void) LockAcquire(&turn, ExclusiveLock, false, false);
 	PG_RETURN_INT64(refresh_assertion(text_to_cstring(PG_GETARG_TEXT_PP(0)),
 									  PG_GETARG_BOOL(1) ? REFRESH_FROM_NOTHING : REFRESH_WAITING));
 }

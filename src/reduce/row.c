@@ -209,7 +209,7 @@ projection_values(const Evidence *evidence, const ScopeState *state, const Evide
 	put(&row, Int32GetDatum(evidence->revision), false);
 	put_text(&row, evidence->profile);
 	put(&row, PointerGetDatum(context_json(evidence, context)), false);
-	put(&row, Int32GetDatum(RULE_VERSION), false);
+	put(&row, Int32GetDatum(evidence->rule_version), false);
 	put(&row, PointerGetDatum(row_diagnostics(evidence, state, spans_contexts)), false);
 	Assert(row.count == PROJECTION_COLUMNS);
 }

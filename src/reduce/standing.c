@@ -5,6 +5,7 @@
 
 #include "miscadmin.h"
 
+#include "reduce/lifting.h"
 #include "reduce/population.h"
 #include "reduce/standing.h"
 
@@ -15,23 +16,6 @@ had_effect_on(const Fact *newer, const Fact *fact)
 	return newer->check == fact->check && (newer->out_by == 0 || fact->id < newer->out_by);
 }
 
-/* Such that whatever displaces the repeat would displace the failure too. */
-static bool
-repeats(const Fact *newer, const Fact *failure)
-{
-	return newer->fingerprint != NULL && same_text(newer->fingerprint, failure->fingerprint) &&
-		   newer->outcome == failure->outcome && newer->recorded_at >= failure->recorded_at;
-}
-
-static bool
-displaces_failure(const Fact *newer, const Fact *failure)
-{
-	return fact_is_checked_verdict(newer) &&
-		   (!newer->declares || failure->declares || fact_is_checked_failure(newer)) &&
-		   newer_without_finality(newer, failure) && !has_earlier_watermark(newer, failure) &&
-		   (!was_read_before(newer->event_time, failure) || repeats(newer, failure));
-}
-
 static bool
 displaces_other(const Fact *newer, const Fact *fact)
 {
@@ -39,6 +23,19 @@ displaces_other(const Fact *newer, const Fact *fact)
 		return false;
 	return assurance_is_checked(newer->assurance) || newer->assurance == fact->assurance ||
 		   !same_context(newer->context, fact->context) || fact->assurance == ASSURANCE_UNKNOWN;
+}
+
+static bool
+lifts(const Evidence *evidence, const Fact *newer, const Fact *failure)
+{
+	bool has_weight =
+		assurance_is_checked(failure->assurance)
+			? fact_is_checked_verdict(newer) &&
+				  (!newer->declares || failure->declares || fact_is_checked_failure(newer))
+			: fact_is_verdict(newer) && displaces_other(newer, failure);
+
+	return has_weight && newer_without_finality(newer, failure) &&
+		   reread_failing_rows(evidence, newer, failure);
 }
 
 /* Those before this place in the history are newer. The nearest usually settles it. */
@@ -69,7 +66,7 @@ judge_failure(const Evidence *evidence, ScopeNode *node, const History *history,
 	{
 		const Fact *newer = list_nth(history->reports, place);
 
-		if (!had_effect_on(newer, failure) || !displaces_failure(newer, failure))
+		if (!had_effect_on(newer, failure) || !lifts(evidence, newer, failure))
 			continue;
 		if (newer->out_by == 0)
 			return;
@@ -84,8 +81,10 @@ judge_failure(const Evidence *evidence, ScopeNode *node, const History *history,
 	{
 		standing->shrank |= release == RELEASED_BY_SHRINKING && by_run == cover;
 		standing->released_by = Max(standing->released_by, by_run);
+		return;
 	}
-	else if (recheck_revoked)
+	standing->failures = lappend(standing->failures, failure);
+	if (recheck_revoked)
 		/* The failure does not come back, but neither may the gate open over it. */
 		standing->unsettled = list_append_unique_ptr(standing->unsettled, (void *) failure->check);
 	else
@@ -109,7 +108,7 @@ standing_facts(const Evidence *evidence, ScopeNode *node, const History *history
 		}
 		if (fact->out_by != 0)
 			continue;
-		if (fact_is_checked_failure(fact))
+		if (must_be_lifted(evidence, fact))
 			judge_failure(evidence, node, history, place, cover, &standing);
 		else if (fact->run >= cover && !fact->declares && !is_displaced(history, place))
 			standing.facts = lappend(standing.facts, fact);

@@ -1,5 +1,5 @@
 /*
- * Which of a scope's facts stand (rule 1.3).
+ * Which of a scope's facts stand (rule 3).
  */
 #ifndef INCQL_STANDING_H
 #define INCQL_STANDING_H
@@ -10,6 +10,7 @@ typedef struct Standing
 {
 	List *facts;	  /* newest first */
 	List *unsettled;  /* checks whose failure was displaced only by what has since been revoked */
+	List *failures;	  /* that have yet to be lifted: those that stand, and those behind unsettled */
 	int64 latest_run; /* of any report since the covering run began, or 0 */
 	bool has_fresh_result; /* one of those is a result, not a declaration */
 	bool shrank;		   /* the covering run has shown a failed scope to be gone */

@@ -1,5 +1,5 @@
 /*
- * What a waiver names, and when it applies (rule 1.4).
+ * What a waiver names, and when it applies (rule 4).
  */
 #ifndef INCQL_WAIVER_H
 #define INCQL_WAIVER_H

@@ -24,9 +24,9 @@
 	" watermark, stream_position, expected_children, covered, total, supersedes, fingerprint,"     \
 	" diagnostics, recorded_by, origin, basis, evidence, digest_algorithm, source_commitment,"     \
 	" target_commitment, details, sample_reference, quality_observation_id, execution_id,"         \
-	" idempotency_key, restricted_id) SELECT * FROM unnest($1)"
+	" idempotency_key, restricted_id, extent) SELECT * FROM unnest($1)"
 
-#define CLAIM_COLUMNS 34
+#define CLAIM_COLUMNS 35
 
 static const char *const insert_many = INSERT_CLAIMS;
 static const char *const insert_one = INSERT_CLAIMS " RETURNING id";
@@ -103,7 +103,8 @@ batch_add(Batch *batch, const Run *run, const Observation *o)
 		optional(o->quality_observation),
 		optional(o->execution),
 		text_or_null(o->idempotency_key),
-		{Int64GetDatum(o->restricted_id), o->restricted_id == 0}};
+		{Int64GetDatum(o->restricted_id), o->restricted_id == 0},
+		text_or_null(o->extent)};
 	Datum values[CLAIM_COLUMNS];
 	bool nulls[CLAIM_COLUMNS];
 

@@ -7,6 +7,7 @@
 #include "utils/formatting.h"
 
 #include "common/arguments.h"
+#include "common/arrays.h"
 #include "common/errors.h"
 #include "common/owner.h"
 #include "store/claims.h"
@@ -24,17 +25,37 @@ static const char *const select_uncovered =
 	"SELECT capability, coverage FROM (SELECT DISTINCT ON (capability) capability, coverage"
 	" FROM incql.adapter_capabilities WHERE adapter = $1 ORDER BY capability, id DESC) latest"
 	" WHERE coverage <> 'covered'"
-	" AND (capability = 'snapshot_capture' OR (capability = 'canonical_digest' AND $2))";
+	" AND capability = ANY ($2)";
 
 #define REFUSE(code, message, detail, hint)                                                        \
 	ereport(ERROR, errcode(code), errmsg(message), errdetail(detail), errhint(hint))
 
+/* Words end at anything but a letter, and where a capital follows a small letter. */
+static bool
+ends_word(const char *at)
+{
+	return !isalpha((unsigned char) at[0]) ||
+		   (isupper((unsigned char) at[0]) && islower((unsigned char) at[-1]));
+}
+
+/* Whether a word ends in one of the terms, as in "row_hash", "rowhash" and "Checksums". */
 static bool
 mentions_digest(const char *words)
 {
+	static const char *const terms[] = {"digest", "hash", "checksum"};
+	static const char *const endings[] = {"", "s", "es", "ed", "ing", "sum"};
 	const char *lower = asc_tolower(words, strlen(words));
 
-	return strstr(lower, "digest") || strstr(lower, "hash") || strstr(lower, "checksum");
+	for (size_t term = 0; term < lengthof(terms); term++)
+		for (const char *at = lower; (at = strstr(at, terms[term])) != NULL;)
+		{
+			at += strlen(terms[term]);
+			for (size_t i = 0; i < lengthof(endings); i++)
+				if (strncmp(at, endings[i], strlen(endings[i])) == 0 &&
+					ends_word(words + (at - lower) + strlen(endings[i])))
+					return true;
+		}
+	return false;
 }
 
 bool
@@ -86,16 +107,33 @@ require_valid_correction(const Run *run, const Observation *o)
 				errhint("A correction repeats the scope and check_name of what it supersedes."));
 }
 
+/* A job cannot claim a waiver or a proof, so those two capabilities are never needed. */
+static List *
+capabilities_needed(const Run *run, const Observation *o)
+{
+	List *needed = list_make1("snapshot_capture");
+
+	if (o->digest_algorithm != NULL)
+		needed = lappend(needed, "canonical_digest");
+	if (!run->has_one_subject)
+		needed = lappend(needed, "cross_relation_reconciliation");
+	if (o->watermark.present || o->stream_position.present)
+		needed = lappend(needed, "incremental_watermark");
+	if (o->finality == FINALITY_PROVISIONAL || o->supersedes.present)
+		needed = lappend(needed, "verification_event_stream");
+	return needed;
+}
+
 static void
 require_adapter_covers(const Run *run, const Observation *o)
 {
-	const char *need = o->digest_algorithm != NULL ? "digests" : "snapshots";
+	List *needed = capabilities_needed(run, o);
+	const char *need = strings_join(needed, " ");
 
 	if (run_has_seen(run, "adapter", need))
 		return;
 
-	Rows *rows = query_write(select_uncovered,
-							 ARGS(arg_text(run->adapter), arg_bool(o->digest_algorithm != NULL)));
+	Rows *rows = query_write(select_uncovered, ARGS(arg_text(run->adapter), arg_texts(needed)));
 
 	if (rows->count > 0)
 		ereport(ERROR, errcode(ERRCODE_INCQL_COVERAGE_INCOMPLETE),

@@ -1,36 +1,48 @@
 /*
- * When the rows behind one of our own verdicts were read.
+ * When the rows behind a job's verdict were read.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "common/bytes.h"
 #include "store/dating.h"
 
 static const char *const select_captured_at =
-	"SELECT min(captured_at) FROM (SELECT DISTINCT ON (name) captured_at FROM incql.snapshots"
-	" WHERE name IN ($1, $2) AND kind = 'snapshot' ORDER BY name, id) first_of_each";
+	"SELECT max(captured_at) FROM (SELECT DISTINCT ON (name) captured_at FROM incql.snapshots"
+	" WHERE name IN ($1, $2) AND kind = 'snapshot' ORDER BY name, id) first_of_each"
+	" HAVING every(captured_at <= clock_timestamp() AND isfinite(captured_at) IS TRUE)";
+
+static void
+remember(char **kept, const char *name, MemoryContext memory)
+{
+	if (*kept != NULL)
+		pfree(*kept);
+	*kept = name != NULL ? MemoryContextStrdup(memory, name) : NULL;
+}
 
 void
 verdict_date(const Run *run, Observation *verdict)
 {
-	if (verdict->event_time.present)
+	LastCapture *last = run->last_capture;
+
+	if (verdict->event_time.present || verdict->lifecycle != LIFECYCLE_COMPLETE ||
+		verdict->assurance == ASSURANCE_UNKNOWN)
 		return;
-
-	LastReading *last = run->last_reading;
-	char *snapshots = psprintf("%s %s", verdict->source_snapshot ? verdict->source_snapshot : "",
-							   verdict->target_snapshot ? verdict->target_snapshot : "");
-
-	if (last->snapshots == NULL || strcmp(last->snapshots, snapshots) != 0)
+	if (!same_text(last->source, verdict->source_snapshot) ||
+		!same_text(last->target, verdict->target_snapshot))
 	{
 		Rows *rows = query_write(select_captured_at, ARGS(arg_text(verdict->source_snapshot),
 														  arg_text(verdict->target_snapshot)));
 		bool isnull;
-		Datum captured_at = rows_datum(rows, 0, 0, &isnull);
-		TimestampTz read_at = isnull ? GetCurrentTimestamp() : DatumGetTimestampTz(captured_at);
 
-		*last = (LastReading){MemoryContextStrdup(GetMemoryChunkContext(last), snapshots), read_at};
+		last->is_known = rows->count > 0;
+		if (last->is_known)
+			last->captured_at = DatumGetTimestampTz(rows_datum(rows, 0, 0, &isnull));
+		remember(&last->source, verdict->source_snapshot, GetMemoryChunkContext(last));
+		remember(&last->target, verdict->target_snapshot, GetMemoryChunkContext(last));
 	}
-	verdict->event_time = SOME(last->read_at);
+	if (last->is_known)
+		verdict->event_time = SOME(last->captured_at);
 }

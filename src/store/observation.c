@@ -58,6 +58,7 @@ observation_prepare(const Run *run, Observation *o)
 {
 	fill_defaults(run, o);
 	claims_require_supported(run, o);
+	verdict_date(run, o);
 }
 
 int64
@@ -66,9 +67,6 @@ observation_append(const Run *run, Observation *o)
 	Batch batch = batch_start();
 
 	observation_prepare(run, o);
-	if (strcmp(run->origin, "reported") != 0 &&
-		(assurance_is_checked(o->assurance) || o->assurance == ASSURANCE_SAMPLED))
-		verdict_date(run, o);
 	batch_add(&batch, run, o);
 
 	int64 id = run->has_ended ? batch_find_retried(&batch) : batch_store(&batch);

@@ -51,6 +51,7 @@ typedef struct Observation
 	OptionalInt quality_observation;
 	OptionalInt execution;
 	int64 restricted_id;
+	const char *extent;
 } Observation;
 
 /*

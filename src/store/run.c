@@ -64,7 +64,7 @@ run_load(int64 id)
 	*run = (Run){.id = id,
 				 .set_run_id = rows_int8(rows, 0, 17),
 				 .seen = palloc0(sizeof(Seen)),
-				 .last_reading = palloc0(sizeof(LastReading)),
+				 .last_capture = palloc0(sizeof(LastCapture)),
 				 .assertion_id = rows_int8(rows, 0, 0),
 				 .assertion = rows_text(rows, 0, 1),
 				 .is_set = rows_bool(rows, 0, 2),

@@ -7,11 +7,13 @@
 #include "common/query.h"
 
 /* So that a run's many verdicts under the same snapshots ask about them once. */
-typedef struct LastReading
+typedef struct LastCapture
 {
-	char *snapshots;
-	TimestampTz read_at;
-} LastReading;
+	char *source;
+	char *target;
+	bool is_known;
+	TimestampTz captured_at;
+} LastCapture;
 
 typedef struct Run
 {
@@ -38,7 +40,7 @@ typedef struct Run
 	Arg stream_position;
 
 	struct Seen *seen;
-	LastReading *last_reading;
+	LastCapture *last_capture;
 } Run;
 
 /* Raises an error if there is no such run. */

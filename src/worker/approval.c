@@ -7,7 +7,7 @@
 
 #include "common/arguments.h"
 #include "common/query.h"
-#include "verify/engine.h"
+#include "run/driver.h"
 #include "worker/dispatch.h"
 
 static void
@@ -20,15 +20,15 @@ decide(FunctionCallInfo fcinfo, bool approves)
 	int64 whole = rows_int8(rows, 0, 1);
 
 	for (int i = 0; i < rows->count && !approves; i++)
-		engine_fail(rows_int8(rows, i, 0),
+		driver_fail(rows_int8(rows, i, 0),
 					&(ErrorData){.sqlerrcode = ERRCODE_QUERY_CANCELED,
 								 .message = "an approver rejected the plan"});
 
 	/* A runner also takes a rejected run off the queue. */
 	if (!rows_isnull(rows, 0, 2))
 		dispatch_at_commit(whole, (Oid) rows_int8(rows, 0, 2));
-	else if (engine_open_parts(whole) == NIL)
-		engine_finish(whole);
+	else if (driver_open_parts(whole) == NIL)
+		driver_finish(whole);
 }
 
 PG_FUNCTION_INFO_V1(incql_approve_run);

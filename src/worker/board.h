@@ -8,6 +8,8 @@
 #include "datatype/timestamp.h"
 #include "storage/latch.h"
 
+#include "worker/dispatch.h"
+
 /* Databases with work at one time. When there are more, the launcher looks into every one. */
 #define BOARD_SIZE 1024
 
@@ -21,13 +23,14 @@ typedef struct Posting
 	bool lacks_slot; /* it is due, and no worker could be started */
 	int worker_pid;	 /* or 0 */
 	Latch *worker_latch;
+	RunnerOrder waiting; /* a run that has found no slot; its id is 0 if there is none */
 } Posting;
 
 typedef struct Board
 {
 	Latch *launcher_latch;
 	bool overflowed;
-	bool has_waiting; /* some posting lacks a slot */
+	bool has_waiting; /* some worker or runner lacks a slot */
 	Posting postings[BOARD_SIZE];
 } Board;
 

@@ -24,14 +24,34 @@ int max_concurrent_runs = 2;
 static RunnerOrder at_commit[MOST_STARTED_AT_COMMIT];
 static int at_commit_count;
 
-/* Without a free slot it does nothing, and incql.run_progress says so. */
-static void
-start_runner(const RunnerOrder *order)
+bool
+runner_start(const RunnerOrder *order, int notified)
 {
 	BackgroundWorker runner = process_describe("runner", "incql_runner_main", (Datum) 0);
 
 	memcpy(runner.bgw_extra, order, sizeof(*order));
-	(void) RegisterDynamicBackgroundWorker(&runner, NULL);
+	runner.bgw_notify_pid = notified;
+	return RegisterDynamicBackgroundWorker(&runner, NULL);
+}
+
+/*
+ * The caller may itself hold the slot that the runner needs, and the launcher would give that to
+ * the next worker. So it is asked to start the runner first.
+ */
+static void
+start_or_post(const RunnerOrder *order)
+{
+	if (runner_start(order, 0) || !board_exists())
+		return;
+
+	Latch *launcher = board_lock()->launcher_latch;
+	Posting *posting = board_post(MyDatabaseId, in_milliseconds(POLL_MILLISECONDS));
+
+	if (posting != NULL && posting->waiting.run == 0)
+		posting->waiting = *order;
+	board_unlock();
+	if (launcher != NULL)
+		SetLatch(launcher);
 }
 
 bool
@@ -47,7 +67,7 @@ dispatch_runs(void)
 							ARGS(arg_int8(max_concurrent_runs)));
 
 	for (int i = 0; i < rows->count; i++)
-		start_runner(
+		start_or_post(
 			&(RunnerOrder){rows_int8(rows, i, 0), MyDatabaseId, (Oid) rows_int8(rows, i, 1)});
 	return true;
 }
@@ -56,7 +76,7 @@ static void
 at_transaction_end(XactEvent event, void *argument)
 {
 	for (int i = 0; event == XACT_EVENT_COMMIT && i < at_commit_count; i++)
-		start_runner(&at_commit[i]);
+		(void) runner_start(&at_commit[i], 0);
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
 		at_commit_count = 0;
 }

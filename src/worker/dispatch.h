@@ -15,6 +15,9 @@ typedef struct RunnerOrder
 	Oid login; /* InvalidOid if the submitter can no longer connect */
 } RunnerOrder;
 
+/* Returns false if no slot is free. The process that has this PID, if not 0, hears of its end. */
+extern bool runner_start(const RunnerOrder *order, int notified);
+
 /*
  * Reads under the active snapshot and writes nothing, so anyone may call it at any time: a runner
  * that is one too many leaves by itself. Returns whether any submitted run has yet to end,

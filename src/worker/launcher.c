@@ -99,8 +99,8 @@ update_board(List *databases)
 	{
 		Posting *posting = &board->postings[i];
 
-		if (!is_served(board, i) &&
-			(posting->due_at == NEVER || !is_listed(databases, posting->database)))
+		if (!is_served(board, i) && ((posting->due_at == NEVER && posting->waiting.run == 0) ||
+									 !is_listed(databases, posting->database)))
 			*posting = (Posting){0};
 	}
 	foreach(cell, databases)
@@ -144,20 +144,39 @@ start_worker(Posting *posting, BackgroundWorkerHandle **handle)
 	return true;
 }
 
+/* They take turns, so that no database's runs keep another's out. Returns false if one is left. */
+static bool
+start_waiting_runners(Board *board)
+{
+	static int place;
+
+	for (int tried = 0; tried < BOARD_SIZE; tried++, place = (place + 1) % BOARD_SIZE)
+	{
+		RunnerOrder *order = &board->postings[place].waiting;
+
+		if (order->run != 0 && !runner_start(order, MyProcPid))
+			return false;
+		order->run = 0;
+	}
+	return true;
+}
+
 /* Returns when to try again. */
 static TimestampTz
 start_due_workers(void)
 {
 	Board *board = board_lock();
 	TimestampTz now = GetCurrentTimestamp();
+	bool has_room = start_waiting_runners(board);
 	int served;
 	int place;
 
 	while ((place = most_overdue(board, &served)) >= 0 && board->postings[place].due_at <= now &&
-		   served < max_workers && start_worker(&board->postings[place], &handles[place]))
+		   has_room && served < max_workers &&
+		   start_worker(&board->postings[place], &handles[place]))
 		;
 
-	TimestampTz next = place >= 0 ? board->postings[place].due_at : NEVER;
+	TimestampTz next = !has_room ? now : place >= 0 ? board->postings[place].due_at : NEVER;
 
 	board->has_waiting = next <= now;
 	for (int i = 0; i < BOARD_SIZE; i++)

@@ -17,7 +17,7 @@
 
 #include "common/locks.h"
 #include "common/query.h"
-#include "verify/engine.h"
+#include "run/driver.h"
 #include "worker/dispatch.h"
 #include "common/process.h"
 
@@ -45,6 +45,7 @@ typedef struct Runner
 	MemoryContext part_memory;
 	List *scopes; /* those of the part that are left */
 	int batch_size;
+	bool has_checked_all;
 	const ErrorData *error;
 
 	void (*step)(struct Runner *runner);
@@ -151,7 +152,7 @@ list_parts(Runner *runner)
 				errmsg("the run was interrupted %d times without making progress",
 					   MOST_STARTS_WITHOUT_PROGRESS));
 	MemoryContextSwitchTo(runner->memory);
-	runner->parts = engine_open_parts(runner->order.run);
+	runner->parts = driver_open_parts(runner->order.run);
 }
 
 static void
@@ -165,51 +166,41 @@ list_scopes(Runner *runner)
 {
 	require_entitled_submitter(runner);
 
-	List *scopes = engine_list_scopes(runner->part);
+	List *scopes = driver_list_scopes(runner->part);
 	ListCell *cell;
 
 	note_progress(runner, "checking", scopes, NIL);
 	MemoryContextSwitchTo(runner->part_memory);
 	foreach(cell, scopes)
-	{
-		const ScopeWork *listed = lfirst(cell);
-		ScopeWork *kept = palloc(sizeof(ScopeWork));
-
-		*kept = (ScopeWork){pstrdup(listed->scope), listed->rows};
-		runner->scopes = lappend(runner->scopes, kept);
-	}
+		runner->scopes = lappend(runner->scopes, scope_work(((ScopeWork *) lfirst(cell))->scope,
+															((ScopeWork *) lfirst(cell))->rows));
 }
 
+/* Ends the part, with runner->error if there is one. If it is the whole run, that is all. */
+static void
+end_part(Runner *runner)
+{
+	lock_submission(runner);
+	if (runner->error != NULL)
+		driver_fail(runner->part, runner->error);
+	else
+		driver_finish(runner->part);
+	if (runner->part == runner->order.run)
+		(void) query_write("SELECT incql_internal.note_stop($1)", ARGS(arg_int8(runner->part)));
+}
+
+/* The last verdicts and the ending are one step, or a crash could repeat an unsplit part. */
 static void
 check_batch(Runner *runner)
 {
 	List *batch = list_copy_head(runner->scopes, runner->batch_size);
 
 	require_entitled_submitter(runner);
-	engine_check_scopes(runner->part, batch);
-	note_progress(runner, "checking", NIL, batch);
-}
-
-/* Ends the part, with runner->error if there is one. When the part is the whole run, that is all.
- */
-static void
-end_part(Runner *runner)
-{
-	lock_submission(runner);
-	if (runner->error != NULL)
-		engine_fail(runner->part, runner->error);
-	else
-		engine_finish(runner->part);
-	if (runner->part == runner->order.run)
-		(void) query_write("SELECT incql_internal.note_stop($1)", ARGS(arg_int8(runner->part)));
-}
-
-/* An unsplit part has its verdict and its ending in one step, or a crash could repeat the first. */
-static void
-check_last_batch(Runner *runner)
-{
-	check_batch(runner);
-	end_part(runner);
+	runner->has_checked_all = driver_check_scopes(runner->part, batch) ||
+							  list_length(batch) == list_length(runner->scopes);
+	note_progress(runner, "checking", NIL, runner->has_checked_all ? runner->scopes : batch);
+	if (runner->has_checked_all)
+		end_part(runner);
 }
 
 static void
@@ -272,19 +263,21 @@ run_part(Runner *runner)
 
 	runner->scopes = NIL;
 	runner->batch_size = 1;
+	runner->has_checked_all = false;
 	if (error == NULL)
 		error = take_timed_step(runner, list_scopes);
-	while (error == NULL && list_length(runner->scopes) > runner->batch_size)
+	while (error == NULL && !runner->has_checked_all)
 	{
 		TimestampTz began = GetCurrentTimestamp();
 
 		error = take_timed_step(runner, check_batch);
-		runner->scopes = list_delete_first_n(runner->scopes, runner->batch_size);
+		runner->scopes = list_delete_first_n(runner->scopes,
+											 Min(runner->batch_size, list_length(runner->scopes)));
 		runner->batch_size =
 			next_batch_size(&pace, runner->batch_size,
 							TimestampDifferenceMilliseconds(began, GetCurrentTimestamp()));
 	}
-	return error != NULL ? error : take_timed_step(runner, check_last_batch);
+	return error;
 }
 
 /* If even this fails, the process ends, and another takes the run up. */

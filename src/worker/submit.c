@@ -13,10 +13,12 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "checks/kinds.h"
+#include "checks/set.h"
 #include "common/arguments.h"
 #include "common/errors.h"
 #include "common/query.h"
-#include "verify/engine.h"
+#include "run/driver.h"
 #include "worker/dispatch.h"
 #include "common/process.h"
 
@@ -47,20 +49,35 @@ require_shared(FunctionCallInfo fcinfo, int position)
 				errhint("Call incql.verify()."));
 }
 
+static Datum
+submit_request(PG_FUNCTION_ARGS)
+{
+	require_shared(fcinfo, 1);
+	require_shared(fcinfo, 2);
+
+	Request request = request_from_arguments(fcinfo, 1, 6);
+
+	PG_RETURN_INT64(submit(driver_open(draft_for_request(&request))));
+}
+
 PG_FUNCTION_INFO_V1(incql_submit);
 Datum
 incql_submit(PG_FUNCTION_ARGS)
 {
-	require_shared(fcinfo, 1);
-	require_shared(fcinfo, 2);
-	PG_RETURN_INT64(submit(engine_open(fcinfo)));
+	return driver_call(submit_request, fcinfo);
+}
+
+static Datum
+submit_schemas(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(submit(driver_open(set_draft_of_schemas(fcinfo))));
 }
 
 PG_FUNCTION_INFO_V1(incql_submit_schema);
 Datum
 incql_submit_schema(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(submit(engine_open_schema(fcinfo)));
+	return driver_call(submit_schemas, fcinfo);
 }
 
 PG_FUNCTION_INFO_V1(incql_resume);
@@ -89,7 +106,7 @@ incql_cancel(PG_FUNCTION_ARGS)
 	if (!rows_bool(query_write("SELECT incql_internal.may_steer($1, true)", ARGS(run)), 0, 0))
 		PG_RETURN_BOOL(false);
 	(void) query_write("SELECT incql_internal.withdraw_submission($1)", ARGS(run));
-	engine_fail(PG_GETARG_INT64(0), &(ErrorData){.sqlerrcode = ERRCODE_QUERY_CANCELED,
+	driver_fail(PG_GETARG_INT64(0), &(ErrorData){.sqlerrcode = ERRCODE_QUERY_CANCELED,
 												 .message = "the run was cancelled"});
 	PG_RETURN_BOOL(true);
 }

@@ -1,5 +1,5 @@
 -- No table of records can be rewritten, even by a superuser.
-SELECT no_plan();
+SELECT plan(410);
 
 -- Found by their columns, so that one which was never guarded fails here.
 CREATE VIEW records AS

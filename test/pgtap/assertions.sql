@@ -1,5 +1,5 @@
 -- Assertions, their revisions, and sets of them.
-SELECT no_plan();
+SELECT plan(56);
 
 SELECT incql.declare_assertion('orders', 'same rows', '{ops,dw}', '{rows,count}', '{fx}', '{day}',
                                '{exact}', 'blocker', '{PLAN-1}') AS first \gset
@@ -94,8 +94,8 @@ EXCEPTION WHEN OTHERS THEN
     RETURN hint;
 END
 $$;
-SELECT alike(hint_of('SELECT incql.' || format(call, :'claim')), '%incql.check_constraint()%', call || ' says how to check it')
-FROM unnest(ARRAY[$$verify(%L)$$, $$verify('both')$$, $$verify(%L, 'one.t', 'two.t')$$]) AS call;
+SELECT alike(hint_of(format($$SELECT incql.verify(%L, 'one.t', 'two.t')$$, :'claim')), '%its name alone%',
+             'the refusal says how to check it');
 SELECT incql.declare_assertion('both') \gset
 SELECT is((incql.verify('both', 'one.t', 'two.t')).outcome::text, 'passed', 'a declaration frees a name on purpose');
 

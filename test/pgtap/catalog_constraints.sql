@@ -1,5 +1,5 @@
 -- What the catalogs say is attested at best.
-SELECT no_plan();
+SELECT plan(23);
 
 CREATE FUNCTION said(relation regclass, wanted text) RETURNS text[] LANGUAGE sql
 RETURN ARRAY(SELECT concat_ws(' ', columns, outcome, assurance,
@@ -73,7 +73,7 @@ SELECT is(said('named', 'foreign_key_relationship'), ARRAY[
 SELECT is(array_agg(violations ORDER BY columns), '{1,1,1,0}', 'which its rows may break')
 FROM incql.check_constraints('named');
 \else
-SELECT skip('this server has no ICU');
+SELECT skip('this server has no ICU', 2);
 \endif
 
 CREATE TABLE split (x int REFERENCES t) PARTITION BY LIST (x);

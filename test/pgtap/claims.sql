@@ -1,5 +1,5 @@
 -- What observe() refuses, retries and corrections.
-SELECT no_plan();
+SELECT plan(52);
 SET ROLE a_verifier;
 
 SELECT incql.declare_assertion('t') \gset

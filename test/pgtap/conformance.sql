@@ -191,13 +191,13 @@ SELECT is(count(*), 41::bigint, 'evidence of a key changes no query of the user'
 SELECT holds(n, jsonb_build_object('watermark', timestamptz '2026-06-20Z') || '{
     "node_kind": "verification_assertion", "basis": "declared", "assurance": "sampled",
     "assurance_summary": "sampled:1/1", "status": "complete", "profile": "exact", "source_snapshot": "s@1",
-    "target_snapshot": "t@1", "visibility": "public", "attributes": {"rule_version": 1},
+    "target_snapshot": "t@1", "visibility": "public", "attributes": {"rule_version": 2},
     "diagnostics": [{"code": "late_file", "count": 1}]}', 'a node has its evidence, its context and its rule')
 FROM incql.graph_nodes n, incql.assertions a
 WHERE node_kind = 'verification_assertion' AND a.name = 'sent' AND source_artifact = 'incql.assertions:' || a.id;
 SELECT holds(e, jsonb_build_object('watermark', timestamptz '2026-06-20Z') || '{
     "source_name": "assertion:sent@1", "target_name": "public.tgt", "direction": "reverse", "layer": "observed",
-    "basis": "projection_rule_1", "assurance_summary": "sampled:1/1", "status": "complete", "scope": "sent",
+    "basis": "projection_rule_2", "assurance_summary": "sampled:1/1", "status": "complete", "scope": "sent",
     "coverage": "1/1", "profile": "exact", "source_snapshot": "s@1", "target_snapshot": "t@1",
     "diagnostics": [{"code": "late_file", "count": 1}]}', 'an edge has its evidence, its context and its rule')
 FROM incql.graph_edges e
@@ -208,7 +208,7 @@ FROM incql.graph_nodes n WHERE name = 'public.tgt.v';
 SELECT incql.declare_relationship('public.tgt', 'affects', 'public.summary') \gset
 SELECT ok(incql.agent_call('which_outputs_depend_on', '{"assurance": "sampled", "max_depth": 1}') @> '{
     "result": "truncated", "projection_rule": "incql-graph-1/rule-1", "diagnostics": [{"code": "max_depth_reached"}],
-    "hops": [{"reached_name": "public.tgt", "basis": "projection_rule_1", "source_artifact": "assertion:sent@1",
+    "hops": [{"reached_name": "public.tgt", "basis": "projection_rule_2", "source_artifact": "assertion:sent@1",
               "assurance": "sampled", "coverage": "1/1", "diagnostics": [{"code": "late_file"}]}]}',
           'an agent gets the evidence, the rule, and what was left out');
 

@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(4);
 
 SELECT incql_internal.attest_constraint('unique_key', 's3://lake/orders', '{b,a}', NULL, 'contract', '{v1}')
     AS first \gset

@@ -1,5 +1,5 @@
 -- Checks of constraints against the data.
-SELECT no_plan();
+SELECT plan(199);
 
 CREATE FUNCTION found(relation regclass, kind text, columns text[], params jsonb DEFAULT NULL)
 RETURNS text LANGUAGE sql

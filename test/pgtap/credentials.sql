@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(41);
 
 SELECT is(incql_internal.without_credentials(given), kept, given)
 FROM (VALUES

@@ -1,5 +1,5 @@
 -- Equality options, comparisons, profiles, samples and watermarks.
-SELECT no_plan();
+SELECT plan(101);
 SET client_min_messages = error;
 
 -- Compares two queries, and gives "missing extra changed" from diff() if verify() agrees.

@@ -1,5 +1,5 @@
 -- "Which reports rest on such data?" misses none.
-SELECT no_plan();
+SELECT plan(9);
 
 CREATE TABLE sales (day int, amount int) PARTITION BY LIST (day);
 CREATE TABLE monday PARTITION OF sales FOR VALUES IN (1);

@@ -1,5 +1,5 @@
 -- Each kind of node and edge, and each layer, comes from some real record or call.
-SELECT no_plan();
+SELECT plan(3);
 SET client_min_messages = warning;
 
 \o /dev/null

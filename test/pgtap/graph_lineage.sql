@@ -1,5 +1,5 @@
 -- Lineage from query trees. Each expectation was worked out from the query's meaning.
-SELECT no_plan();
+SELECT plan(67);
 SET client_min_messages = warning;
 
 CREATE TABLE a (id int PRIMARY KEY, gone int, x int, y int, g text, list int[], doc xml);

@@ -1,5 +1,5 @@
 -- The questions, starting with the examples of RFC 047.
-SELECT no_plan();
+SELECT plan(56);
 
 CREATE TABLE raw_payments (id int, amount numeric);
 CREATE TABLE payments (id int, amount numeric, note text);

@@ -1,5 +1,5 @@
 -- Recording artifacts, declarations, and who sees what.
-SELECT no_plan();
+SELECT plan(34);
 
 CREATE FUNCTION edges(as_of timestamptz DEFAULT NULL) RETURNS text[] LANGUAGE sql AS $$
     SELECT ARRAY(SELECT concat_ws(' ', source_name, edge_kind, target_name)

@@ -1,5 +1,5 @@
 -- What the engine, constraints and proofs add to the graph, and that it claims no more than they do.
-SELECT no_plan();
+SELECT plan(12);
 
 CREATE TABLE source (id int PRIMARY KEY, day int, amount int, note text);
 INSERT INTO source VALUES (1, 1, 10, 'a'), (2, 2, 20, 'b');

@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(27);
 SET ROLE a_verifier;
 SELECT incql.declare_assertion('t'), incql.declare_assertion('u') \gset
 SELECT incql.declare_assertion_set('both', '{t,u}') \gset

@@ -1,5 +1,5 @@
 -- The label types, with the schema incql off the search_path as a BI tool has it.
-SELECT no_plan();
+SELECT plan(78);
 
 CREATE TABLE words (type, words) AS VALUES
     ('lifecycle', '{blocked,complete,pending,running,superseded}'::text[]),

@@ -1,4 +1,4 @@
-SELECT * FROM no_plan();
+SELECT plan(17);
 
 SELECT incql.declare_assertion('a') \gset
 SET ROLE an_auditor;

@@ -1,5 +1,5 @@
 -- The reducer reads observations by position, so each way of storing a value must come out right.
-SELECT no_plan();
+SELECT plan(5);
 
 CREATE FUNCTION noise(length integer, seed text) RETURNS text LANGUAGE sql
 RETURN left((SELECT string_agg(md5(seed || n), '') FROM generate_series(0, length / 32) n), length);

@@ -1,5 +1,5 @@
 -- Who may redefine an assertion, or approve a run.
-SELECT no_plan();
+SELECT plan(36);
 SET client_min_messages = warning;
 
 CREATE SCHEMA a;

@@ -1,5 +1,5 @@
 -- Plans, and the runs that follow them.
-SELECT no_plan();
+SELECT plan(83);
 SET client_min_messages = warning;
 
 CREATE TABLE src (id int PRIMARY KEY, day int, note text);

@@ -1,5 +1,5 @@
 -- What the model of the rule leaves out: contexts, coverage, diagnostics and the gate's words.
-SELECT no_plan();
+SELECT plan(37);
 
 CREATE FUNCTION reasons(call text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -26,7 +26,7 @@ SELECT is(to_jsonb(p) - 'observation_ids', '{
     "unknown_leaves": 0, "verified_leaves": 2, "waived_leaves": 0, "combined_leaves": 0,
     "missing_leaves": 0, "passed_leaves": 1, "failed_leaves": 1, "mixed_leaves": 0, "errored_leaves": 0,
     "skipped_leaves": 0, "unsupported_leaves": 0, "undetermined_leaves": 0, "covered": 12, "total": 12,
-    "revision": 1, "profile": "exact", "rule_version": 1, "diagnostics": [{"code": "late_file", "count": 1}],
+    "revision": 1, "profile": "exact", "rule_version": 2, "diagnostics": [{"code": "late_file", "count": 1}],
     "context": {"revision": 1, "profile": "exact", "profile_version": 1, "source_snapshot": "monday",
                 "target_snapshot": "t1", "watermark": null, "stream_position": null}}', 'a whole row')
 FROM incql.project('t') p WHERE depth = 0;

@@ -1,4 +1,4 @@
-SELECT * FROM no_plan();
+SELECT plan(95);
 
 CREATE FUNCTION checked(result incql.proof_results) RETURNS text LANGUAGE sql
 RETURN concat_ws(' ', result.status, result.outcome, result.assurance, result.diagnostics #>> '{0,code}');

@@ -1,5 +1,5 @@
 -- A check of some rows or partitions claims nothing for the rest.
-SELECT no_plan();
+SELECT plan(35);
 SET client_min_messages = error;
 
 CREATE TABLE src AS
@@ -34,8 +34,8 @@ SELECT is(gate_after('earlier', '{part}', '{"watermark_column": "id", "watermark
 SELECT is((incql.verify('w1', options => '{"watermark_column": "id", "watermark": 22}')).outcome::text, 'mixed',
           'a second attempt clears no more than the first');
 SELECT incql.waive('w1', 'replication lag', 'T-1'), incql.waive('w2/part=2', 'replication lag', 'T-1') \gset
-SELECT is((incql.verify(name, options => '{"watermark_column": "id", "watermark": 22}')).outcome::text, 'passed',
-          'a waived failure may be left out') FROM unnest('{w1,w2}'::text[]) name;
+SELECT is((incql.verify(name, options => '{"watermark_column": "id", "watermark": 22}')).waived_leaves, 1::bigint,
+          'a waived failure may be left out, and stays waived') FROM unnest('{w1,w2}'::text[]) name;
 UPDATE tgt SET v = CASE id WHEN 5 THEN -1 ELSE id END;
 SELECT incql.verify('repaired', 'src', 'tgt', '{id}', '{part}') \gset
 UPDATE tgt SET v = id;

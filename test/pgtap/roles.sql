@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(34);
 
 -- Look-alikes of what our statements use, ahead of pg_catalog and in pg_temp.
 -- This comes first, before the session has compiled any of our functions.

@@ -1,5 +1,5 @@
 -- Snapshots, runs, and the records that evidence links to.
-SELECT no_plan();
+SELECT plan(40);
 
 SELECT incql.declare_snapshot('ops@1', 'the DBA', '2026-06-20 10:00+00', 'connector_attested',
                               'ops-db', 'lsn 0/16') AS snapshot \gset

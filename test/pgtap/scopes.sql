@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(37);
 
 SELECT lives_ok(format('SELECT %L::incql.scope', scope), format('%L is a scope', scope))
 FROM unnest(ARRAY['a', 'a/b', 'a/day=1/x=2', 'a/k=', 'a/k=%NULL', 'a/k=%2F%3D%25', 'é b/ü=日本']) scope;

@@ -1,5 +1,5 @@
 -- verify(): what it reads, what it records, and what it refuses.
-SELECT no_plan();
+SELECT plan(73);
 SET client_min_messages = error;
 
 CREATE TABLE src AS

@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(48);
 SET client_min_messages = error;
 
 CREATE SCHEMA old;

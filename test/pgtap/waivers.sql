@@ -1,4 +1,4 @@
-SELECT no_plan();
+SELECT plan(30);
 
 CREATE FUNCTION status(waiver bigint) RETURNS text LANGUAGE sql
 RETURN (SELECT status FROM incql.waivers WHERE id = waiver);

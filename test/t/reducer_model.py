@@ -18,9 +18,18 @@ def is_checked_failure(o):
     return o.assurance in CHECKED and o.outcome in ("failed", "mixed")
 
 
-def is_checked_verdict(o):
-    return (o.assurance in CHECKED and o.lifecycle == "complete"
+def is_verdict(o):
+    return (o.assurance != "unknown" and o.lifecycle == "complete"
             and o.outcome in ("passed", "failed", "mixed"))
+
+
+def is_checked_verdict(o):
+    return o.assurance in CHECKED and is_verdict(o)
+
+
+def must_be_lifted(o):
+    return is_checked_failure(o) or (is_verdict(o) and o.outcome != "passed"
+                                     and not is_declaration(o))
 
 
 def is_declaration(o):
@@ -41,7 +50,21 @@ def has_earlier_mark(o, other):
 
 
 def was_read_before(o, failure):
-    return failure.origin == "engine" and failure.event_time != o.event_time < failure.recorded_at
+    return o.event_time < min(failure.recorded_at, failure.event_time)
+
+
+def may_stop_short(o, failure):
+    return (o.watermark is not None and failure.watermark is None
+            and o.watermark < failure.recorded_at
+            or o.stream_position is not None and failure.stream_position is None)
+
+
+def reread(o, failure):
+    """For a job's verdict, repeats aside. The engine's name what they lift."""
+    if has_earlier_mark(o, failure) or o.assurance == "sampled" != failure.assurance:
+        return False
+    return o.run_id == failure.run_id or not (was_read_before(o, failure)
+                                              or may_stop_short(o, failure))
 
 
 def repeats(o, failure):
@@ -110,12 +133,12 @@ class Model:
             return False
         if is_declaration(new) and not is_checked_failure(new) and not is_declaration(old):
             return False
-        if is_checked_failure(old):
-            return (is_checked_verdict(new) and a[:3] + a[4:] > b[:3] + b[4:]
-                    and not has_earlier_mark(new, old)
-                    and (not was_read_before(new, old) or repeats(new, old)))
-        return (new.assurance in CHECKED or old.assurance in (new.assurance, "unknown")
-                or context(new) != context(old))
+        outweighs = new.assurance in CHECKED or not is_checked_failure(old) and (
+            old.assurance in (new.assurance, "unknown") or context(new) != context(old))
+        if not must_be_lifted(old):
+            return outweighs
+        return (outweighs and is_verdict(new) and a[:3] + a[4:] > b[:3] + b[4:]
+                and (reread(new, old) or repeats(new, old) and not has_earlier_mark(new, old)))
 
     def later_declarations(self, o):
         return [d for d in self.evidence
@@ -131,8 +154,8 @@ class Model:
         return [self.newest(o for o in own if o.check_name == check)
                 for check in {o.check_name for o in own}]
 
-    def is_whole(self, run, scope, scopes):
-        """Whether the run is complete and checked by itself, at and below the scope."""
+    def is_whole(self, run, scope, scopes, counts):
+        """Whether the run is complete by itself here and below, with results that count."""
         children = [child for child in scopes if parent(child) == scope]
         declarations = [o for o in self.evidence if (o.run_id, o.scope) == (run, scope)
                         and self.is_live(o) and is_declaration(o)]
@@ -142,28 +165,29 @@ class Model:
                 or self.newest(declarations).outcome == "errored"):
             return False
         if children:
-            return all(self.is_whole(run, child, scopes) for child in children)
+            return all(self.is_whole(run, child, scopes, counts) for child in children)
         results = self.results(run, scope)
-        return (results and all(map(is_checked_verdict, results))
+        return (results and all(map(counts, results))
                 and self.required <= {o.check_name for o in results})
 
     def outgrows(self, declaration, failure):
         run, top = declaration.run_id, declaration.scope
         scopes = with_ancestors(o.scope for o in self.evidence if o.run_id == run)
         leaves = scopes - set(map(parent, scopes))
-        return (self.is_live(declaration) and self.is_whole(run, top, scopes)
-                and not any(has_earlier_mark(o, failure) or was_read_before(o, failure)
-                            for scope in scopes
-                            if within(scope, top) for o in self.results(run, scope))
-                and failure.scope not in leaves
-                and all(failure.check_name in [o.check_name for o in self.results(run, leaf)]
-                        for leaf in leaves if within(leaf, failure.scope)))
+        is_checked = failure.assurance in CHECKED
+        counts = is_checked_verdict if is_checked else is_verdict
+        return (self.is_live(declaration) and self.is_whole(run, top, scopes, counts)
+                and all(reread(o, failure) for scope in scopes
+                        if within(scope, top) for o in self.results(run, scope))
+                and (not is_checked or failure.scope not in leaves and all(
+                    failure.check_name in [o.check_name for o in self.results(run, leaf)]
+                    for leaf in leaves if within(leaf, failure.scope))))
 
     def fate(self, o):
         if not self.is_live(o):
             return "gone"
         displacers = [new for new in self.evidence if self.displaces(new, o)]
-        if not is_checked_failure(o):
+        if not must_be_lifted(o):
             return "gone" if displacers or is_declaration(o) or self.is_cleared(o) else "stands"
         if (any(map(self.is_live, displacers))
                 or any(self.outgrows(d, o) for d in self.later_declarations(o))):

@@ -1,8 +1,10 @@
 """Sessions and throwaway clusters, inside the scratch directory of scripts/server.sh."""
 
+import json
 import os
 import pathlib
 import pwd
+import re
 import shutil
 import subprocess
 import tempfile
@@ -134,3 +136,24 @@ class Cluster:
 
     def connect(self, dbname="postgres", user="postgres"):
         return Session(host=str(self.directory), dbname=dbname, user=user)
+
+
+def release_bindir(version):
+    """The programs of a server that has a released version, built from that version's commit."""
+    import pytest
+
+    done = subprocess.run([PROJECT / "scripts/stage-release", version], capture_output=True,
+                          text=True, env={**os.environ, "LD_PRELOAD": ""})
+    if done.returncode == 3:
+        pytest.skip(f"the history of this checkout lacks release {version}")
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def comparable_answers(answers, earlier=None):
+    """Lines of released/answers.sql, less what a later version adds, and the rule's version."""
+    columns = {answer["from"]: answer["row"].keys() - {"rule_version"}
+               for answer in earlier or answers}
+    return sorted(re.sub(r"projection_rule_\d+", "projection_rule", json.dumps(
+        [answer["from"], {column: answer["row"][column] for column in columns[answer["from"]]}],
+        sort_keys=True)) for answer in answers if answer["from"] in columns)

@@ -75,7 +75,7 @@ def test_only_a_trusted_signature_is_evidence(db):
     assert state(db) == ("failed", "attested")
 
     receive(db, envelope(key, statement(predicateType="urn:other")))
-    assert state(db) == ("undetermined", "attested")
+    assert state(db) == ("failed", "attested"), "what gives no verdict lifts no failure"
     db.run("SELECT incql.retire_key(%s, 'rotated')", key_id)
     row = receive(db, envelope(key, statement("WARNED")))
     assert (row.status, row.observation_id) == ("retired", None)

@@ -179,11 +179,11 @@ CHANGES = {
     "dropped": ("DROP TABLE target", "errored", "errored"),
     "replaced": ("""ALTER TABLE target RENAME TO other;
                     CREATE TABLE target AS SELECT id, day, -1 AS amount FROM other""",
-                 "failed", "failed"),
+                 "failed", "errored"),
     "column added": ("ALTER TABLE target ADD note text", "unsupported", "errored"),
     "key dropped": ("ALTER TABLE target DROP id", "unsupported", "errored"),
     "retyped": ("ALTER TABLE target ALTER amount TYPE text", "unsupported", "errored"),
-    "widened": ("ALTER TABLE target ALTER amount TYPE bigint", "passed", "passed"),
+    "widened": ("ALTER TABLE target ALTER amount TYPE bigint", "passed", "errored"),
 }
 
 

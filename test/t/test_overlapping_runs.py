@@ -83,7 +83,8 @@ def test_checks_that_write_nothing_do_not_wait_for_each_other(db, outcome):
         db.run(REPAIR)
         assert db.value(outcome) == "passed"
         slow.run("COMMIT")
-    assert any_gate_opens(db), "the failure was in rows that the later run saw repaired"
+    assert any_gate_opens(db) is False, "the later run could not see this failure"
+    assert db.value(outcome) == "passed" and any_gate_opens(db)
 
 
 def test_a_repeat_of_a_failure_takes_its_place(db):

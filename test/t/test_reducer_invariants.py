@@ -72,8 +72,9 @@ def test_the_gate_never_opens_over_a_checked_failure(db):
 
 
 def clean_full_run(history, profile):
-    """Every check on every leaf of some tree, at marks that nothing in the history exceeds."""
-    marks = {"watermark": history.start, "stream_position": 3} if history.chance(0.5) else {}
+    """Every check on every leaf of some tree, with no watermark or one after the history."""
+    now = history.db.value("SELECT clock_timestamp()")
+    marks = {"watermark": now} if history.chance(0.5) else {}
     run = call(history.db, "start_run", history.name, "s9", "t", profile, **marks)
     tree = history.some_tree()
     history.observe(run, history.name, "population", "running", "undetermined", "unknown")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import PROJECT
+from support import PROJECT, comparable_answers
 
 RELEASES = sorted(path.parent for path in PROJECT.glob("test/released/*/dump.sql"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -38,6 +38,12 @@ def test_nothing_has_left_the_public_surface(db, release):
     assert broken_promises(db, release) == []
 
 
+@each_release
+def test_it_still_speaks_its_protocol_to_other_servers(db, release):
+    assert (run_script(db, PROJECT / "test/released/protocol.sql")
+            == (release / "protocol.txt").read_text().splitlines())
+
+
 def test_a_loss_would_be_noticed(db):
     db.run("""ALTER FUNCTION incql.wait RENAME TO await;
               ALTER VIEW incql.daily_history RENAME day TO date;
@@ -53,16 +59,9 @@ def test_a_loss_would_be_noticed(db):
 def test_its_dump_projects_identically_and_audits_clean(new_database, release):
     db, handed_out = restored(new_database, release)
     then = [json.loads(line) for line in (release / "answers.jsonl").read_text().splitlines()]
-    columns = {answer["from"]: answer["row"].keys() for answer in then}
-
-    def comparable(answers):
-        return sorted(json.dumps([answer["from"], [answer["row"][column]
-                                                   for column in columns[answer["from"]]]])
-                      for answer in answers if answer["from"] in columns)
-
     for _ in ("reduced as it is read", "stored"):
         now = map(json.loads, run_script(db, PROJECT / "test/released/answers.sql"))
-        assert comparable(now) == comparable(then)
+        assert comparable_answers(now, then) == comparable_answers(then)
         db.run("SELECT incql.refresh()")
     audit = "SELECT * FROM incql.audit(%s, %s, include_unsealed => true)"
     assert db.run(audit, handed_out["checkpoint"], handed_out["public key"]) == []

@@ -216,7 +216,8 @@ def test_a_restored_run_does_not_start_until_it_is_resumed(tables, new_database)
     with pytest.raises(psycopg2.Error, match="nothing is working on run"):
         call(copy, "wait", run)
     assert call(copy, "resume", run)
-    assert (ending(copy, run), len(verdicts(copy, run))) == ("complete", 10)
+    # The copy's tables are others than those of the first three verdicts, so all are read again.
+    assert (ending(copy, run), len(verdicts(copy, run))) == ("complete", 3 + 10)
 
 
 def test_runs_beyond_the_limit_queue_and_start_by_themselves(served):

@@ -1,0 +1,277 @@
+/*
+ * The check that compares two relations: choosing the rows, and carrying the plan out.
+ */
+#include "postgres.h"
+
+#include "checks/comparison.h"
+#include "checks/constraint.h"
+#include "checks/planning.h"
+#include "checks/proof.h"
+#include "checks/reach.h"
+#include "checks/verdicts.h"
+#include "common/bytes.h"
+#include "common/relations.h"
+#include "compare/strategies.h"
+#include "compare/watermark.h"
+#include "run/read_points.h"
+#include "types/diagnostics.h"
+
+typedef struct ComparisonState
+{
+	Definition definition;
+	SideIndex absent; /* the side that lacks a table of a schema's; SIDES if neither does */
+	bool is_shortcut;
+	MemoryContext memory;
+	int64 examples_left;
+
+	/* What the read found. */
+	StrategyRun execution;
+	PairScan *scan; /* NULL if there was nothing to scan */
+	Verdict proof;
+} ComparisonState;
+
+const char *
+comparison_check_name(const Definition *definition)
+{
+	return definition_mode(definition) == MODE_AGGREGATE ? "aggregates" : "rows";
+}
+
+static void
+load(Job *job)
+{
+	ComparisonState *state = job->state = palloc0(sizeof(ComparisonState));
+	Definition *definition = &state->definition;
+
+	*definition = definition_from_json(job->definition);
+	definition->equality = job->equality;
+	state->is_shortcut = strategy_is_shortcut(job->plan.strategy, definition);
+	state->memory = CurrentMemoryContext;
+	state->examples_left = job->options.keep_rows;
+	state->absent = SOURCE;
+	while (
+		state->absent < SIDES &&
+		(!definition->in_schema || OidIsValid(find_relation(definition->relations[state->absent]))))
+		state->absent++;
+
+	job->check = comparison_check_name(definition);
+	job->samples_nest = true;
+	job->records_refusal = definition->in_schema;
+	if (state->absent != SIDES || job->plan.strategy == NO_STRATEGY)
+		job->relations = NIL;
+	else if (job->plan.strategy == PROOF_VERIFICATION)
+		job->relations = list_make1(definition->relations[TARGET]);
+	else
+		job->relations = list_make2(definition->relations[SOURCE], definition->relations[TARGET]);
+}
+
+static bool
+keep_example(const Difference *difference, void *argument)
+{
+	ComparisonState *state = argument;
+	JsonBuilder builder = {0};
+
+	json_begin_object(&builder, NULL);
+	json_add_text(&builder, "kind", difference->kind);
+	json_add_jsonb(&builder, "source_row", difference->rows[SOURCE]);
+	json_add_jsonb(&builder, "target_row", difference->rows[TARGET]);
+
+	MemoryContext outer = MemoryContextSwitchTo(state->memory);
+
+	difference->partition->examples =
+		lappend(difference->partition->examples, json_finish(&builder));
+	MemoryContextSwitchTo(outer);
+	return --state->examples_left > 0;
+}
+
+/* Sets state->execution. Returns false if there are no rows to compare. */
+static bool
+choose_rows(Job *job, const Read *read)
+{
+	ComparisonState *state = job->state;
+	Strategy strategy = job->plan.strategy;
+	Comparison *comparison = comparison_resolve(strategy_definition(strategy, &state->definition),
+												job->readers, job->options.watermark.column);
+
+	state->execution = (StrategyRun){.strategy = strategy,
+									 .checks_key = job->plan.checks_key,
+									 .comparison = comparison,
+									 .keeps_buckets = read->listed != NIL,
+									 .callback = state->examples_left > 0 ? keep_example : NULL,
+									 .argument = state};
+	if (comparison->obstacles != NIL && (read->batch != NIL || read->listed != NIL))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the columns have changed since the run began"));
+	if (comparison->obstacles != NIL)
+		return false;
+
+	Selection selection = selection_for_options(comparison, &job->options);
+
+	selection.buckets = strategy_buckets(strategy, &state->definition);
+	if (read->batch != NIL)
+		selection.only = read->batch;
+	else if (job->extent.kind == EXTENT_NEWER_SCOPES)
+		selection.only = scopes_newer_than(comparison, selection, &job->extent.since);
+	else
+		selection.only = job->extent.scopes;
+	if (selection.only == NIL && job->extent.kind != EXTENT_ALL)
+		return false;
+	reach_settle_late(job, comparison, selection);
+	if (read->batch == NIL && selection.sample == 0)
+		reach_require_all(job);
+	state->execution.selection = selection;
+	return true;
+}
+
+/* A key is unique under one snapshot, and counts do not know their check until they are done. */
+static Listing
+list(Job *job, Read *read)
+{
+	ComparisonState *state = job->state;
+	Listing listing = {0};
+	ListCell *cell;
+
+	if (list_length(job->readers) < SIDES || job->plan.strategy == KEYED_DIGEST ||
+		state->is_shortcut || !choose_rows(job, read))
+		return listing;
+
+	PairScan *scan = strategy_list(&state->execution);
+
+	scan_require_rows(scan);
+	foreach(cell, scan->partitions)
+	{
+		const Partition *partition = lfirst(cell);
+
+		listing.scopes = lappend(
+			listing.scopes,
+			scope_work(partition->scope, Max(partition->rows[SOURCE], partition->rows[TARGET])));
+	}
+	listing.diagnostics = verdicts_omissions(job, scan);
+	return listing;
+}
+
+/* A rewrite keeps every row. So if a listed scope has lost them all, both sides were emptied. */
+static void
+account_for_listed_scopes(PairScan *scan, const List *listed)
+{
+	InternTable *found = intern_create();
+	ListCell *cell;
+
+	foreach(cell, scan->partitions)
+		(void) intern_string(found, ((Partition *) lfirst(cell))->scope);
+	foreach(cell, listed)
+	{
+		const ScopeWork *work = lfirst(cell);
+
+		if (intern_find(found, work->scope, (int) strlen(work->scope)) != NULL)
+			continue;
+		if (work->rows > 0)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("a relation was truncated after the run had begun"),
+					errdetail("A scope that had rows has none on either side."),
+					errhint("Run the check again."));
+		scan->partitions = lappend(scan->partitions, palloc0(sizeof(Partition)));
+		((Partition *) llast(scan->partitions))->scope = work->scope;
+	}
+}
+
+static void
+examine(Read *read)
+{
+	Job *job = linitial(read->jobs);
+	ComparisonState *state = job->state;
+
+	if (job->readers != NIL && job->plan.strategy == PROOF_VERIFICATION)
+		state->proof = proof_judge(job, job->plan.proof_artifact, false);
+	else if (job->readers != NIL && choose_rows(job, read))
+	{
+		state->scan = strategy_execute(&state->execution);
+		if (read->batch == NIL)
+			scan_require_rows(state->scan);
+		if (read->listed != NIL)
+			account_for_listed_scopes(state->scan, read->listed);
+		reach_limit_to_counts(job, state->scan, state->is_shortcut);
+	}
+}
+
+static void
+report_absent_table(Findings *findings, const Definition *definition, SideIndex side)
+{
+	const char *code = side == TARGET ? "table_missing" : "table_extra";
+
+	findings_cite_snapshot(findings);
+	(void) findings_add_whole(
+		findings,
+		(Observation){
+			.outcome = OUTCOME_FAILED,
+			.assurance = ASSURANCE_VERIFIED,
+			.basis = "catalog",
+			.fingerprint = code,
+			.diagnostics = diagnostics_array(list_make1(diagnostic(
+				code, psprintf("%s does not exist.", definition->relations[side]), NULL)))});
+}
+
+static void
+report_unsupported(Findings *findings, const Jsonb *diagnostics)
+{
+	/* So that a waiver holds for as long as the obstacles are the same. */
+	char *obstacles = JsonbToCString(NULL, &((Jsonb *) diagnostics)->root, VARSIZE(diagnostics));
+
+	(void) findings_add_whole(
+		findings, (Observation){.outcome = OUTCOME_UNSUPPORTED,
+								.assurance = ASSURANCE_UNKNOWN,
+								.fingerprint = text_sha256(obstacles, (int) strlen(obstacles)),
+								.diagnostics = diagnostics});
+}
+
+/* What the check of each side's key found is that constraint's evidence. Returns references to it.
+ */
+static List *
+report_preconditions(const Findings *findings, const StrategyRun *execution)
+{
+	List *evidence = NIL;
+
+	for_each_side(side)
+	{
+		if (execution->repeats[side] == NULL)
+			continue;
+
+		const char *profile = job_identity(findings->job).profile;
+		Claim claim = key_claim(execution->comparison, side, &profile);
+		ConstraintCheck check = {.claim = &claim,
+								 .tallies = list_make1(execution->repeats[side]),
+								 .shared_by = 1,
+								 .evidence = findings->job->plan.evidence};
+		int64 observation = constraint_record_aside(
+			findings, &check, profile, list_make1(execution->comparison->sides[side].reader));
+
+		evidence = lappend(evidence, psprintf("observation:%lld", (long long) observation));
+	}
+	return evidence;
+}
+
+static void
+report(Job *job, Findings *findings)
+{
+	ComparisonState *state = job->state;
+
+	if (state->absent != SIDES)
+		report_absent_table(findings, &state->definition, state->absent);
+	else if (job->plan.strategy == NO_STRATEGY)
+		report_unsupported(findings, job->plan.diagnostics);
+	else if (job->plan.strategy == PROOF_VERIFICATION)
+		proof_report_whole(findings, job->plan.proof_artifact, &state->proof,
+						   strategy_omission(PROOF_VERIFICATION));
+	else if (state->execution.comparison->obstacles != NIL)
+		report_unsupported(findings, diagnostics_array(state->execution.comparison->obstacles));
+	else if (state->scan == NULL)
+		findings_say_nothing_to_check(job);
+	else
+	{
+		findings->source_snapshot = snapshot_of_reader(findings->read, linitial(job->readers));
+		findings->target_snapshot = snapshot_of_reader(findings->read, lsecond(job->readers));
+		verdicts_report(findings, state->scan, state->is_shortcut,
+						report_preconditions(findings, &state->execution));
+	}
+}
+
+const CheckKind comparison_kind = {"comparison", load, list, examine, report};

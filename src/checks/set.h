@@ -1,0 +1,14 @@
+/*
+ * Runs of sets: all the tables of two schemas, or checks that a user has named.
+ */
+#ifndef INCQL_CHECK_SET_H
+#define INCQL_CHECK_SET_H
+
+#include "checks/request.h"
+
+/* From the arguments of verify_schema(). */
+extern RunDraft *set_draft_of_schemas(FunctionCallInfo fcinfo);
+
+extern RunDraft *set_draft_by_name(const Request *request);
+
+#endif

@@ -1,0 +1,30 @@
+/*
+ * What violates each kind of constraint, as SQL.
+ *
+ * Each kind reads the subject as "t", with its scope in SCOPE_COLUMN, and yields rows that stand
+ * for some number of the subject's rows, of which some number violate. Values are ordered as their
+ * type and collation order them.
+ */
+#ifndef INCQL_COUNTS_H
+#define INCQL_COUNTS_H
+
+#include "compare/draft.h"
+
+#define SCOPE_COLUMN "\"scope()\""
+
+/* Expressions over a FROM clause. */
+typedef struct Count
+{
+	const char *from;
+	const char *rows;
+	const char *violations;
+	const char *witness; /* the values that violate */
+	const char *holder;	 /* which row it is, where those are NULL and so all alike; or NULL */
+} Count;
+
+extern Count count_for(Draft *draft, const Claim *claim);
+
+/* For a key whose columns are not the subject's own. */
+extern Count count_repeats(Draft *draft, const Claim *claim, const List *columns);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * Fetching the rows that may differ, each side into a sort that spills under work_mem.
+ */
+#ifndef INCQL_FETCH_H
+#define INCQL_FETCH_H
+
+#include "common/byte_sort.h"
+#include "digest/field.h"
+#include "compare/scan.h"
+
+/* A fetched row. The sorts order them by partition, key and values. */
+typedef struct Record
+{
+	Datum bytes; /* a bytea, which the rest points into */
+	int partition;
+	Fields group; /* partition and key */
+	Fields key;
+	Fields values;
+	RowHash hash;
+	Fields display; /* the values as a composite datum, not aligned; empty unless asked for */
+} Record;
+
+typedef struct Fetch
+{
+	ByteSort *sorts[SIDES];
+} Fetch;
+
+/*
+ * Fetches at least the differing rows of these partitions: those that the sketch names if the
+ * digests confirm that they are all, and otherwise every row. Record.partition is a place in the
+ * list.
+ */
+extern Fetch fetch_rows(PairScan *scan, List *partitions, bool for_display);
+
+/*
+ * Fetches every row of the scan, and sets its partitions' digests. The records have no values, and
+ * have the row's locator for display.
+ */
+extern Fetch fetch_key_digests(PairScan *scan);
+
+extern Record record_read(Datum bytes);
+
+/* As the sorts order them. */
+static inline int
+compare_fields(Fields a, Fields b)
+{
+	int order = memcmp(a.at, b.at, Min(fields_length(a), fields_length(b)));
+
+	return order != 0 ? order : fields_length(a) - fields_length(b);
+}
+
+#endif

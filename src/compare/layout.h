@@ -1,0 +1,24 @@
+/*
+ * A relation's layout: which tables hold its rows, how it is defined, and where they are stored.
+ * Two reads add up to one verdict only if the layout has stayed the same between them.
+ */
+#ifndef INCQL_COMPARE_LAYOUT_H
+#define INCQL_COMPARE_LAYOUT_H
+
+#include "utils/jsonb.h"
+
+/* From the mildest to the worst. */
+typedef enum LayoutChange
+{
+	LAYOUT_SAME,
+	LAYOUT_GROWN,	  /* it has new partitions */
+	LAYOUT_REWRITTEN, /* by TRUNCATE, VACUUM FULL or a restore, which the catalogs cannot tell apart
+					   */
+	LAYOUT_REPLACED,  /* it is made of other tables, or has another definition */
+} LayoutChange;
+
+/* The caller has locked the relation and those beneath it. */
+extern Jsonb *layout_of(Oid relation);
+extern LayoutChange layout_change(Oid relation, const Jsonb *earlier);
+
+#endif

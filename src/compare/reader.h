@@ -1,0 +1,90 @@
+/*
+ * A reader is the way to one relation's rows. Nothing above it asks what kind of server holds them:
+ * it looks at the reader's capabilities, and calls its methods.
+ */
+#ifndef INCQL_READER_H
+#define INCQL_READER_H
+
+#include "common/query.h"
+#include "compare/layout.h"
+#include "digest/survey.h"
+
+struct RowSet;
+
+typedef enum ReaderCapability
+{
+	/* Its rows are read under this transaction's snapshot. */
+	READER_SHARES_SNAPSHOT = 1 << 0,
+	/* Another server can hash its own rows. */
+	READER_HASHES_REMOTELY = 1 << 1,
+	/* A condition means there what it means here, so it may be sent to narrow a scan. */
+	READER_TAKES_CONDITIONS = 1 << 2,
+} ReaderCapability;
+
+/* What a relation looked like when it was read. The reader fills it in as it goes. */
+typedef struct ReadPoint
+{
+	List *origins;		  /* of Origin *: the other servers that hashed their own rows */
+	bool read_here;		  /* some rows lie in this database */
+	bool rows_fetched;	  /* some came from another server, to be hashed here */
+	const char *snapshot; /* its name in incql.snapshots, once it is recorded */
+} ReadPoint;
+
+/* From statistics. It is too high for a view that filters. */
+typedef struct RelationSize
+{
+	int64 rows;
+	int64 bytes;
+	bool has_statistics;
+} RelationSize;
+
+typedef struct Reader
+{
+	const struct ReaderMethods *methods;
+	char *name;	  /* qualified and quoted */
+	Oid relation; /* what stands for it in this database */
+	int capabilities;
+	const Jsonb *layout; /* as it was under the read's locks */
+	ReadPoint point;
+} Reader;
+
+/* They are called in the sandbox. */
+typedef struct ReaderMethods
+{
+	/* The names of the relation's columns. */
+	List *(*columns)(Reader *reader);
+
+	/* The base types of what fetch_rows() gives. It raises if the caller may not read that. */
+	Oid *(*describe)(Reader *reader, const struct RowSet *rows);
+
+	/* The rows' count and digest by partition, and their sketch. */
+	Survey *(*survey)(Reader *reader, const struct RowSet *rows);
+
+	/* For each row, the partitions' values and then the compared values. */
+	void (*fetch_rows)(Reader *reader, const struct RowSet *rows, RowCallback callback,
+					   void *argument);
+
+	/* For each row, its encoded key. */
+	void (*fetch_keys)(Reader *reader, const struct RowSet *rows, RowCallback callback,
+					   void *argument);
+
+	RelationSize (*estimate)(Reader *reader);
+
+	/* The relation's layout now, and how it differs from one that was taken earlier. */
+	Jsonb *(*layout)(Reader *reader);
+	LayoutChange (*changed_since)(Reader *reader, const Jsonb *layout);
+
+	/* The earliest moment that its rows can be of, given that of this database's snapshot. */
+	TimestampTz (*moment)(Reader *reader, TimestampTz local_moment);
+
+	/* After an error, and outside the sandbox: whether this transaction can no longer commit. */
+	bool (*blocks_commit)(Reader *reader);
+} ReaderMethods;
+
+/* Locks the relation and those beneath it. It raises if the caller may read none of its columns. */
+extern Reader *reader_open(const char *name);
+
+/* The OIDs of a list of readers, for sandbox_run(). */
+extern List *readers_relations(const List *readers);
+
+#endif
