@@ -45,7 +45,8 @@ GRANT EXECUTE ON FUNCTION incql.project TO incql_reader;
 -- These two are VOLATILE so that they see evidence written earlier in the same statement.
 CREATE FUNCTION incql.passes(
     assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',
-    max_age interval DEFAULT NULL, profile text DEFAULT NULL)
+    max_age interval DEFAULT NULL, profile text DEFAULT NULL, unchanged boolean DEFAULT false,
+    min_rows bigint DEFAULT NULL, ignore_severities text[] DEFAULT NULL)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'incql_passes';
 COMMENT ON FUNCTION incql.passes IS
     'Whether the assertion is complete, and every part passed with an accepted label.';
@@ -53,7 +54,23 @@ GRANT EXECUTE ON FUNCTION incql.passes TO incql_reader;
 
 CREATE FUNCTION incql.gate(
     assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',
-    max_age interval DEFAULT NULL, profile text DEFAULT NULL)
+    max_age interval DEFAULT NULL, profile text DEFAULT NULL, unchanged boolean DEFAULT false,
+    min_rows bigint DEFAULT NULL, ignore_severities text[] DEFAULT NULL)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'incql_gate';
 COMMENT ON FUNCTION incql.gate IS 'As incql.passes(), but raises IQ030 with the reasons if not.';
 GRANT EXECUTE ON FUNCTION incql.gate TO incql_reader;
+
+-- The same two as 0.1.0 had them. Views that were made with that release go on calling these.
+CREATE FUNCTION incql_internal.passes_0_1(
+    assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',
+    max_age interval DEFAULT NULL, profile text DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'incql_passes';
+COMMENT ON FUNCTION incql_internal.passes_0_1 IS 'incql.passes(), for views that were made with 0.1.0.';
+GRANT EXECUTE ON FUNCTION incql_internal.passes_0_1 TO incql_reader;
+
+CREATE FUNCTION incql_internal.gate_0_1(
+    assertion text, accept incql.assurance[] DEFAULT '{verified,proven}',
+    max_age interval DEFAULT NULL, profile text DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'incql_gate';
+COMMENT ON FUNCTION incql_internal.gate_0_1 IS 'incql.gate(), for views that were made with 0.1.0.';
+GRANT EXECUTE ON FUNCTION incql_internal.gate_0_1 TO incql_reader;

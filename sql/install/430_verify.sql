@@ -17,13 +17,14 @@ CREATE PROCEDURE incql.verify_and_gate(
     assertion text, source regclass DEFAULT NULL, target regclass DEFAULT NULL,
     key text[] DEFAULT NULL, partition_by text[] DEFAULT NULL, options jsonb DEFAULT NULL,
     assurance incql.assurance DEFAULT NULL, profile text DEFAULT NULL,
-    accept incql.assurance[] DEFAULT '{verified,proven}', max_age interval DEFAULT NULL)
+    accept incql.assurance[] DEFAULT '{verified,proven}', max_age interval DEFAULT NULL,
+    unchanged boolean DEFAULT false, min_rows bigint DEFAULT NULL, ignore_severities text[] DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL incql_internal.require_own_transaction();
     PERFORM incql.verify(assertion, source, target, key, partition_by, options, assurance, profile);
     COMMIT;
-    PERFORM incql.gate(assertion, accept, max_age, profile);
+    PERFORM incql.gate(assertion, accept, max_age, profile, unchanged, min_rows, ignore_severities);
 END
 $$;
 COMMENT ON PROCEDURE incql.verify_and_gate IS

@@ -19,11 +19,29 @@
 
 #define REASONS_SHOWN 10
 
+/* How an assertion's leaves make up the number of rows that it looked at. */
+typedef enum RowCounting
+{
+	ROWS_ADD_UP,	 /* each leaf has rows of its own */
+	ROWS_ARE_SHARED, /* a contract's clauses read the same rows, so the largest counts */
+	ROWS_ARE_NONE,	 /* its leaves are sequences or definitions */
+} RowCounting;
+
 typedef struct Gate
 {
 	LabelSet accepted;
 	TimestampTz not_before; /* ABSENT without max_age */
 	const char *profile;
+	bool requires_unchanged;
+	int64 min_rows;			  /* ABSENT if it was not given */
+	List *ignored_severities; /* of char * */
+
+	/* Of the assertion that is being judged. */
+	bool may_fail;
+	RowCounting counting;
+	int128 rows;
+
+	int128 rows_so_far; /* of those before it */
 	int64 reason_count;
 	StringInfoData reasons;
 	ReturnSetInfo *listing; /* takes every reason, if it is not NULL */
@@ -83,6 +101,24 @@ waiver_objection(const Gate *gate, const ScopeState *state)
 	return too_old ? "the waived evidence is older than max_age" : NULL;
 }
 
+static bool
+severity_is_ignored(const Gate *gate, const char *severity)
+{
+	ListCell *cell;
+
+	foreach(cell, severity != NULL ? gate->ignored_severities : NIL)
+		if (pg_strcasecmp(severity, lfirst(cell)) == 0)
+			return true;
+	return false;
+}
+
+/* An ignored failure counts as a pass would. A check that gave no verdict has not failed. */
+static bool
+counts_as_passed(const Gate *gate, const Fact *fact)
+{
+	return fact_has_passed(fact) || (gate->may_fail && fact_is_verdict(fact));
+}
+
 static const char *
 evidence_objection(const Gate *gate, const ScopeState *state)
 {
@@ -95,7 +131,7 @@ evidence_objection(const Gate *gate, const ScopeState *state)
 
 		if (!standing_gives_verdict(state->standing, fact))
 			continue;
-		if (!fact_has_passed(fact))
+		if (!counts_as_passed(gate, fact))
 			return psprintf("check \"%s\" is %s, %s (%s)", fact->check, label_name(fact->lifecycle),
 							label_name(fact->outcome), label_name(fact->assurance));
 		if (!check_is_accepted(gate, state->standing, fact->check, &too_old))
@@ -139,6 +175,8 @@ judge_scope(const Evidence *evidence, const ScopeState *state, void *argument)
 		object(gate, scope, reason);
 	if (!state->is_leaf && state->population.count == NULL)
 		object(gate, scope, "no run has declared its children (population_undeclared)");
+	if (gate->counting == ROWS_ADD_UP || (gate->counting == ROWS_ARE_SHARED && state->is_leaf))
+		gate->rows = Max(gate->rows, state->tally.covered);
 	if (state->node->parent != NULL)
 		return;
 	if (state->lifecycle != LIFECYCLE_COMPLETE)
@@ -151,11 +189,50 @@ judge_scope(const Evidence *evidence, const ScopeState *state, void *argument)
 }
 
 static void
+load_severity_and_kind(Gate *gate, const Evidence *evidence)
+{
+	Rows *rows = query_read("SELECT a.severity, incql_internal.check_kind(a)"
+							" FROM incql.assertions a WHERE a.id = $1",
+							ARGS(arg_int8(evidence->assertion_id)));
+	const char *kind = rows_text(rows, 0, 1);
+
+	gate->may_fail = severity_is_ignored(gate, rows_text(rows, 0, 0));
+	if (kind == NULL || same_text(kind, "comparison") || same_text(kind, "constraint") ||
+		same_text(kind, "proof"))
+		gate->counting = ROWS_ADD_UP;
+	else
+		gate->counting = same_text(kind, "contract") ? ROWS_ARE_SHARED : ROWS_ARE_NONE;
+}
+
+static void
 judge_evidence(Gate *gate, Evidence *evidence)
 {
+	if (gate->ignored_severities != NIL || gate->min_rows != ABSENT)
+		load_severity_and_kind(gate, evidence);
+
 	/* The statement may have begun long ago, with the check that is being gated. */
 	evidence->now = GetCurrentTimestamp();
+	gate->rows = 0;
 	reduce(evidence, judge_scope, gate);
+	gate->rows_so_far += gate->rows;
+}
+
+/* The functions that 0.1.0 had, which users' views may still call, end before these. */
+static void
+take_later_arguments(Gate *gate, FunctionCallInfo fcinfo)
+{
+	gate->min_rows = ABSENT;
+	if (PG_NARGS() <= 4)
+		return;
+	gate->requires_unchanged = !PG_ARGISNULL(4) && PG_GETARG_BOOL(4);
+	if (!PG_ARGISNULL(5))
+	{
+		gate->min_rows = PG_GETARG_INT64(5);
+		require_valid(gate->min_rows >= 0, "min_rows is negative",
+					  "It is the least number of rows that must have been checked.",
+					  "Leave it out to accept any number.");
+	}
+	gate->ignored_severities = optional_texts(fcinfo, 6, "ignore_severities");
 }
 
 /* Under the active snapshot. */
@@ -174,6 +251,7 @@ judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
 			DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(2)));
 	gate->profile = optional_text(fcinfo, 3);
+	take_later_arguments(gate, fcinfo);
 	gate->listing = listing;
 	initStringInfo(&gate->reasons);
 
@@ -189,6 +267,12 @@ judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
 		MemoryContextDelete(member->memory);
 	}
 	MemoryContextDelete(evidence->memory);
+	if (gate->rows_so_far < gate->min_rows)
+		object(gate, assertion,
+			   psprintf("%lld rows were checked, and min_rows is %lld",
+						(long long) gate->rows_so_far, (long long) gate->min_rows));
+	if (gate->requires_unchanged)
+		object(gate, assertion, "whether its relations have changed is unknown");
 	return gate;
 }
 

@@ -58,13 +58,19 @@ OBJECTS = """
     FROM pg_extension, unnest(extconfig, extcondition) AS config (dumped, condition)
     WHERE extname = 'pg_incql_evidence'"""
 
-USERS_OWN = """
-    CREATE ROLE analyst;
+USERS_GRANTS = """
     GRANT SELECT ON incql.current_state TO analyst;
-    GRANT EXECUTE ON FUNCTION incql.trust_key TO analyst;
+    GRANT EXECUTE ON FUNCTION incql.trust_key, incql.passes TO analyst;
+    GRANT EXECUTE ON PROCEDURE incql.verify_and_gate TO analyst WITH GRANT OPTION;
     REVOKE EXECUTE ON FUNCTION incql.cancel FROM incql_writer;
+    REVOKE EXECUTE ON FUNCTION incql.gate FROM incql_reader"""
+
+USERS_OWN = f"""
+    CREATE ROLE analyst; {USERS_GRANTS};
+    CREATE VIEW verdict AS SELECT incql.passes('typed', '{{verified,waived}}', NULL, NULL);
+    GRANT SELECT ON verdict TO analyst;
     CREATE VIEW dashboard AS
-    SELECT s.assertion, s.outcome::text, incql.passes(s.assertion, '{verified,waived}'), p.leaves
+    SELECT s.assertion, s.outcome::text, incql.passes(s.assertion, '{{verified,waived}}'), p.leaves
     FROM incql.assertion_status s, incql.project(s.assertion) p
     WHERE s.assertion = 'typed' AND p.depth = 0;
     CREATE MATERIALIZED VIEW seen AS SELECT * FROM incql.observations"""
@@ -144,9 +150,9 @@ def test_it_has_the_objects_and_grants_of_a_fresh_install(updated):
         db.run("CREATE DATABASE fresh")
         with updated.connect("fresh") as fresh:
             fresh.run("CREATE EXTENSION pg_incql_evidence")
-            fresh.run("""GRANT SELECT ON incql.current_state TO analyst;
-                         GRANT EXECUTE ON FUNCTION incql.trust_key TO analyst;
-                         REVOKE EXECUTE ON FUNCTION incql.cancel FROM incql_writer""")
+            fresh.run(f"""{USERS_GRANTS};
+                GRANT EXECUTE ON FUNCTION incql_internal.passes_0_1 TO analyst;
+                REVOKE EXECUTE ON FUNCTION incql_internal.gate_0_1 FROM incql_reader""")
             wanted, found = set(fresh.column(OBJECTS)), set(db.column(OBJECTS))
     assert len(wanted) > 2000
     assert not wanted ^ found, "\n".join([*("lacks " + line for line in sorted(wanted - found)),
@@ -178,6 +184,23 @@ def test_a_users_views_and_grants_survive_it_and_a_dump(updated):
         db.run("CREATE DATABASE restored")
     (updated.directory / "dump.sql").write_text(dump)
     run_script(updated, updated.directory / "dump.sql", "restored")
+
+
+def test_a_function_that_has_gained_arguments_keeps_its_callers(updated):
+    dump = updated.program("pg_dump", "-h", updated.directory, "-U", "postgres", "--schema-only")
+    for line in (r"GRANT ALL ON FUNCTION incql.passes\(.*min_rows.*\) TO analyst",
+                 r"GRANT ALL ON FUNCTION incql_internal.passes_0_1\(.*\) TO analyst",
+                 r"REVOKE ALL ON FUNCTION incql.gate\(.*\) FROM incql_reader",
+                 r"GRANT ALL ON PROCEDURE incql.verify_and_gate\(.*\) TO analyst WITH GRANT"):
+        assert re.search(line, dump)
+    with updated.connect() as db:
+        db.run("CALL incql.verify_and_gate('typed', accept => '{verified,waived}')")
+        db.run("SET ROLE analyst")
+        assert db.run("TABLE verdict") == [(True,)]
+        assert db.row("""SELECT incql.passes('typed') AS a,
+                                incql.passes('typed', '{verified,waived}', '1 day', NULL) AS b,
+                                incql.passes('typed', '{verified,waived}', min_rows => 1000000) AS c
+                      """) == (False, True, False)
 
 
 def test_open_runs_go_on(updated):

@@ -1,0 +1,13 @@
+-- These gain arguments, and so become other objects. arguments.after.sql hands their privileges on.
+CREATE TABLE incql_internal.earlier_privileges AS
+SELECT p.oid AS routine, p.proname AS name, i.initprivs AS as_installed, p.proacl AS as_found
+FROM pg_proc p JOIN pg_init_privs i ON (i.classoid, i.objoid) = (p.tableoid, p.oid)
+WHERE p.pronamespace = 'incql'::regnamespace AND p.proname IN ('passes', 'gate', 'verify_and_gate');
+
+ALTER FUNCTION incql.passes RENAME TO passes_0_1;
+ALTER FUNCTION incql.passes_0_1 SET SCHEMA incql_internal;
+ALTER FUNCTION incql.gate RENAME TO gate_0_1;
+ALTER FUNCTION incql.gate_0_1 SET SCHEMA incql_internal;
+
+-- No object can depend on a procedure.
+DROP PROCEDURE incql.verify_and_gate;
