@@ -28,8 +28,9 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
 ISOLATION_OPTS = --inputdir=test --encoding=UTF8 --no-locale
 EXTRA_CLEAN = $(OBJS:.o=.d) .build-target
 
-PG_CPPFLAGS += -Isrc -DINCQL_VERSION='"$(EXTVERSION)"'
+PG_CPPFLAGS += -Isrc -I$(libpq_srcdir) -DINCQL_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS += -MMD -MP -fno-semantic-interposition
+SHLIB_LINK_INTERNAL = $(libpq)
 SHLIB_LINK += -lcrypto -lyaml -lm
 
 # Nothing here gains from JIT inlining, and bitcode would need clang to build.

@@ -17,7 +17,7 @@ as_root() {
 
 packages_for() {
 	local purpose=$1 major=$2
-	echo gcc make libc6-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
+	echo gcc make libc6-dev libpq-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
 	case $purpose in
 	test)
 		echo "postgresql-$major-mysql-fdw" mariadb-server-core mariadb-client-core

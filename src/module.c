@@ -13,6 +13,7 @@
 #include "graph/identity.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
+#include "remote/connection.h"
 #include "store/intake.h"
 #include "worker/dispatch.h"
 #include "worker/launcher.h"
@@ -38,6 +39,7 @@ _PG_init(void)
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
 	check_kinds_init();
 	sandbox_init();
+	remote_init();
 	intake_init();
 	launcher_init();
 	signature_define_settings();

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "common/subtransaction.h"
+#include "remote/connection.h"
 #include "run/driver.h"
 #include "run/errors.h"
 #include "run/overlap.h"
@@ -32,16 +33,31 @@ require_writable(void)
 						  "nothing."));
 }
 
+typedef struct DriverCall
+{
+	PGFunction work;
+	FunctionCallInfo fcinfo;
+	Datum result;
+} DriverCall;
+
+static void
+call_in_scope(void *argument)
+{
+	DriverCall *call = argument;
+
+	call->result = call_with_index_plans(call->work, call->fcinfo);
+}
+
 Datum
 driver_call(PGFunction work, FunctionCallInfo fcinfo)
 {
+	DriverCall call = {work, fcinfo, 0};
+
 	require_writable();
 	begin_serializable_turn();
-
-	Datum result = call_with_index_plans(work, fcinfo);
-
+	remote_scope_run(call_in_scope, &call);
 	end_serializable_turn();
-	return result;
+	return call.result;
 }
 
 int64

@@ -17,6 +17,7 @@
 
 #include "common/locks.h"
 #include "common/query.h"
+#include "remote/connection.h"
 #include "run/driver.h"
 #include "worker/dispatch.h"
 #include "common/process.h"
@@ -293,8 +294,9 @@ end_with(Runner *runner, int64 part, const ErrorData *error)
 }
 
 static void
-run_all(Runner *runner)
+run_all(void *argument)
 {
+	Runner *runner = argument;
 	const ErrorData *error = take_step(runner, list_parts);
 
 	for (int i = 0; error == NULL && i < list_length(runner->parts); i++)
@@ -345,7 +347,7 @@ incql_runner_main(Datum argument)
 	if (error != NULL && !runner.was_taken_away)
 		ReThrowError((ErrorData *) error);
 	if (error == NULL)
-		run_all(&runner);
+		remote_scope_run(run_all, &runner);
 	if (runner.has_locks)
 		(void) take_step(&runner, hand_over);
 }
