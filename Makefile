@@ -3,13 +3,19 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).c
 PG_CONFIG ?= pg_config
 
 # These set the machine up first, so they must work before the server's headers are installed.
-SCRIPT_TARGETS = demo psql test test-all test-upgrade test-install test-sanitize fuzz coverage \
-	soak lint bench dist deb reference freeze
+SCRIPT_TARGETS = demo psql compare test test-all test-upgrade test-install test-sanitize fuzz \
+	coverage soak lint bench dist deb reference freeze
 
 ifneq ($(filter $(SCRIPT_TARGETS),$(MAKECMDGOALS)),)
 
 .PHONY: $(SCRIPT_TARGETS)
 .NOTPARALLEL:
+
+# In the environment, and not expanded: a URI may hold a password, and that a dollar sign.
+unexport SOURCE TARGET
+compare: export INCQL_SOURCE := $(value SOURCE)
+compare: export INCQL_TARGET := $(value TARGET)
+
 $(SCRIPT_TARGETS):
 	@PG_CONFIG='$(PG_CONFIG)' scripts/$@ $(ONLY)
 
@@ -26,7 +32,9 @@ REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
 ISOLATION_OPTS = --inputdir=test --encoding=UTF8 --no-locale
-EXTRA_CLEAN = $(OBJS:.o=.d) .build-target
+CLI_OBJS = $(patsubst %.c,%.o,$(sort $(wildcard cli/*.c)))
+SCRIPTS_built = cli/incql
+EXTRA_CLEAN = $(OBJS:.o=.d) $(CLI_OBJS) $(CLI_OBJS:.o=.d) cli/store.sql.inc .build-target
 
 PG_CPPFLAGS += -Isrc -I$(libpq_srcdir) -DINCQL_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS += -MMD -MP -fno-semantic-interposition
@@ -57,13 +65,20 @@ $(UPDATE_SQL): $(CREATE_SQL) $(wildcard sql/updates/*) $(BY_HAND)
 	cat /dev/null $(filter %.after.sql,$^) >> $@
 .DELETE_ON_ERROR:
 
+$(CLI_OBJS): override CPPFLAGS += -I$(includedir_internal)
+cli/store.o: cli/store.sql.inc
+cli/store.sql.inc: cli/store.sql
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+cli/incql: $(CLI_OBJS)
+	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) -L$(pkglibdir) -lpgcommon -lpgport $(libpq) -lm -o $@
+
 # Objects built for one server, or with other flags, must not be linked for another.
 BUILD_TARGET = $(includedir_server) $(VERSION) $(EXTVERSION) $(CC) $(CFLAGS)
 .build-target: FORCE
 	@echo '$(BUILD_TARGET)' | cmp -s - $@ || echo '$(BUILD_TARGET)' > $@
-$(OBJS): .build-target
+$(OBJS) $(CLI_OBJS): .build-target
 .PHONY: FORCE
 
--include $(OBJS:.o=.d)
+-include $(OBJS:.o=.d) $(CLI_OBJS:.o=.d)
 
 endif

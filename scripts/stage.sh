@@ -4,8 +4,8 @@
 # Fills a directory with links to the sources, so that a build there has objects of its own.
 link_sources() {
 	mkdir -p "$1"
-	cp -rsn "$PWD"/{Makefile,pg_incql_evidence.control,src,sql,expected,test} "$1"
-	find "$1" -type l \( -xtype l -o -name '*.[od]' \) -delete
+	cp -rsn "$PWD"/{Makefile,pg_incql_evidence.control,src,cli,sql,expected,test} "$1"
+	find "$1" -type l \( -xtype l -o -name '*.[od]' -o -name incql -o -name '*.inc' \) -delete
 }
 
 # Reads a control file.

@@ -1,0 +1,217 @@
+-- Runs whenever the command opens its store. The functions last for that session.
+CREATE EXTENSION IF NOT EXISTS pg_incql_evidence;
+ALTER EXTENSION pg_incql_evidence UPDATE;
+CREATE EXTENSION IF NOT EXISTS postgres_fdw;
+
+-- Which two servers each name is about.
+CREATE TABLE IF NOT EXISTS public.comparisons (name text PRIMARY KEY, source text NOT NULL, target text NOT NULL);
+
+-- What an interrupted command left is of an earlier time, and may lack its passwords now.
+SELECT incql.cancel(run_id) FROM incql.run_progress;
+
+CREATE FUNCTION pg_temp.refuse(message text, hint text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION '%', message USING ERRCODE = 'invalid_parameter_value', HINT = hint;
+END
+$$;
+
+-- A server is named after its address, so that its evidence never comes to stand for another's.
+CREATE FUNCTION pg_temp.declare_server(
+    is_mysql boolean, host text, port text, database text, login text, options jsonb)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    address CONSTANT text := format('%s:%s/%s', host, port, database);
+    name CONSTANT text := CASE WHEN octet_length(address) < 64 THEN address
+                               ELSE left(regexp_replace(database || '@' || host, '[^ -~]', '_', 'g'), 50)
+                                    || '~' || left(md5(address), 12) END;
+BEGIN
+    options := options || jsonb_build_object('host', host, 'port', port, 'dbname', database);
+    EXECUTE format('CREATE SERVER IF NOT EXISTS %I FOREIGN DATA WRAPPER postgres_fdw', name);
+    EXECUTE (SELECT format('ALTER SERVER %I OPTIONS (%s)', name, string_agg(
+                        CASE WHEN wanted.key IS NULL THEN format('DROP %I', option_name)
+                             ELSE format('%s %I %L', CASE WHEN option_name IS NULL THEN 'ADD' ELSE 'SET' END,
+                                         wanted.key, wanted.value) END, ', '))
+             FROM jsonb_each_text(options) wanted
+             FULL JOIN pg_options_to_table((SELECT srvoptions FROM pg_foreign_server WHERE srvname = name))
+                    ON option_name = wanted.key);
+    EXECUTE format('DROP USER MAPPING IF EXISTS FOR CURRENT_USER SERVER %1$I;
+                    CREATE USER MAPPING FOR CURRENT_USER SERVER %1$I OPTIONS (user %2$L)', name, login);
+    RETURN name;
+END
+$$;
+
+-- The name that was given, or that the pair had before, or else the first free one of shop, shop-2, ...
+CREATE FUNCTION pg_temp.name_comparison(given text, database text, source text, target text)
+RETURNS text LANGUAGE sql AS $$
+    INSERT INTO public.comparisons
+    SELECT coalesce(given,
+                    (SELECT min(name) FROM public.comparisons c WHERE (c.source, c.target) = ($3, $4)),
+                    (SELECT candidate
+                     FROM generate_series(1, (SELECT count(*) + 1 FROM public.comparisons)) n,
+                          concat(incql.scope_name(database), '-' || nullif(n, 1)) AS candidate
+                     WHERE candidate NOT IN (SELECT name FROM public.comparisons) ORDER BY n LIMIT 1)),
+           $3, $4
+    ON CONFLICT (name) DO UPDATE SET source = excluded.source, target = excluded.target
+    RETURNING name;
+$$;
+
+CREATE FUNCTION pg_temp.options_in_file(path text, content bytea) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    options jsonb;
+    detail text;
+    place text;
+BEGIN
+    BEGIN
+        options := ltrim(convert_from(content, 'UTF8'), U&'\FEFF');
+    EXCEPTION
+        WHEN character_not_in_repertoire THEN
+            PERFORM pg_temp.refuse(format('"%s" is not in UTF-8', path), 'Save it as UTF-8, not as UTF-16 or ANSI.');
+        WHEN data_exception THEN
+            GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, place = PG_EXCEPTION_CONTEXT;
+            PERFORM pg_temp.refuse(format('"%s" is not valid JSON, in line %s', path, substring(place FROM 'line (\d+)')),
+                                   detail);
+    END;
+    IF jsonb_typeof(options) <> 'object' THEN
+        PERFORM pg_temp.refuse(format('"%s" holds no JSON object', path), 'For example: {"exclude": ["audit.*"]}.');
+    END IF;
+    RETURN options;
+END
+$$;
+
+CREATE FUNCTION pg_temp.with_flag(options jsonb, flag text, given text) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    pair CONSTANT text[] := regexp_match(given, '^([^=]+)=(.*)$');
+BEGIN
+    IF flag IN ('option', 'schema-map') AND pair IS NULL THEN
+        PERFORM pg_temp.refuse(format('--%s needs two parts, with "=" between them', flag), 'See --help.');
+    END IF;
+    RETURN options || CASE
+        WHEN flag IN ('include', 'exclude')
+            THEN jsonb_build_object(flag, coalesce(options -> flag, '[]') || to_jsonb(given))
+        WHEN flag = 'schema-map' THEN jsonb_build_object(
+            'schema_map', coalesce(options -> 'schema_map', '{}') || jsonb_build_object(pair[1], pair[2]))
+        WHEN flag = 'no-objects' THEN '{"objects": false}'
+        WHEN flag = 'live' THEN '{"live": true}'
+        WHEN flag = 'option' THEN jsonb_build_object(
+            pair[1], CASE WHEN pair[2] ~ '^([["{].*|true|false|-?\d+(\.\d+)?(e-?\d+)?)$'
+                          THEN pair[2]::jsonb ELSE to_jsonb(pair[2]) END)
+        ELSE jsonb_build_object(replace(flag, '-', '_'), given) END;
+END
+$$;
+
+CREATE FUNCTION pg_temp.progress(run bigint) RETURNS text LANGUAGE sql AS $$
+    SELECT left(format('%s%%  %s of %s done  %s', round(percent_done), assertions_done, assertions_total,
+                       current_assertion), 79)
+    FROM incql.run_progress WHERE run_id = run;
+$$;
+
+-- Each leaf of a comparison, and each parent that has a result of its own, with what stands there.
+CREATE FUNCTION pg_temp.findings(name text)
+RETURNS TABLE (member text, scope text, outcome text, assurance text, details jsonb, diagnostics jsonb, error text)
+LANGUAGE sql AS $$
+    SELECT split_part(s.scope, '/', 2), substr(s.scope, length(name) + 2), coalesce(s.outcome::text, 'missing'),
+           coalesce(s.own_assurance::text, 'unknown'), o.details, o.diagnostics::jsonb, r.content ->> 'message'
+    FROM incql.project(name) s
+    LEFT JOIN LATERAL (SELECT * FROM incql.observations o
+                       WHERE o.id = ANY (s.observation_ids) AND o.check_name <> 'population'
+                         AND o.assurance <> 'waived'
+                       ORDER BY o.outcome = 'passed', o.id DESC LIMIT 1) o ON true
+    LEFT JOIN incql.restricted_details r ON r.id = o.restricted_id AND r.kind = 'error'
+    WHERE s.depth > 0 AND (s.is_leaf OR o.id IS NOT NULL);
+$$;
+
+CREATE FUNCTION pg_temp.has_errors(name text) RETURNS boolean LANGUAGE sql AS $$
+    SELECT bool_or(outcome IN ('errored', 'missing') AND assurance <> 'waived') FROM pg_temp.findings(name);
+$$;
+
+-- One for each table, whatever its partitions, and one for each sequence or other object.
+CREATE FUNCTION pg_temp.entries(name text)
+RETURNS TABLE (scope text, is_table boolean, result text, source_rows numeric, target_rows numeric, missing numeric,
+               extra numeric, changed numeric, message text)
+LANGUAGE sql AS $$
+    SELECT CASE WHEN is_table THEN member ELSE f.scope END, is_table,
+           (array_agg(result ORDER BY result = 'passed', result = 'waived', result <> 'errored'))[1],
+           sum((details ->> 'source_rows')::numeric), sum((details ->> 'target_rows')::numeric),
+           sum((details ->> 'missing')::numeric), sum((details ->> 'extra')::numeric),
+           sum((details ->> 'changed')::numeric),
+           min(coalesce(error, diagnostics -> 0 ->> 'message')) FILTER (WHERE result <> 'passed')
+    FROM pg_temp.findings(name) f, starts_with(member, name || '.') AS is_table,
+         LATERAL (SELECT CASE WHEN assurance = 'waived' THEN 'waived'
+                              WHEN outcome = 'passed' AND assurance <> 'verified' THEN assurance
+                              WHEN outcome = 'mixed' THEN 'failed' ELSE outcome END) AS r (result)
+    GROUP BY 1, 2;
+$$;
+
+CREATE FUNCTION pg_temp.results(name text, accept incql.assurance[]) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT jsonb_build_object(
+        'name', $1, 'source', c.source, 'target', c.target, 'accepted', incql.passes($1, accept),
+        'results', (SELECT jsonb_agg(jsonb_strip_nulls(to_jsonb(e)) ORDER BY e.scope) FROM pg_temp.entries($1) e),
+        'diagnostics', (SELECT diagnostics FROM incql.project($1) WHERE depth = 0))
+    FROM public.comparisons c WHERE c.name = $1;
+$$;
+
+CREATE FUNCTION pg_temp.summary(name text, accept incql.assurance[]) RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    most_lines CONSTANT integer := 25;
+BEGIN
+    RETURN QUERY
+    WITH entries AS MATERIALIZED (
+        SELECT * FROM pg_temp.entries(name)
+    ), shown AS (
+        SELECT row_number() OVER (ORDER BY result = 'passed', result = 'waived', NOT is_table, scope) AS place,
+               scope, result, coalesce(source_rows::text, '') AS source, coalesce(target_rows::text, '') AS target,
+               coalesce(nullif(concat_ws(', ', nullif(missing, 0) || ' missing', nullif(extra, 0) || ' extra',
+                                         nullif(changed, 0) || ' changed'), ''), message, '') AS found
+        FROM entries WHERE is_table OR result <> 'passed'
+        UNION ALL SELECT 0, 'scope', 'result', 'source rows', 'target rows', 'found'
+    ), lines (place, line) AS (
+        SELECT place, rtrim(format('%s  %-11s  %11s  %11s  %s', rpad(scope, max(length(scope)) OVER ()), result,
+                                   source, target, found))
+        FROM shown WHERE place <= most_lines
+        UNION ALL
+        SELECT most_lines + 1, format('and %s more, of which %s did not pass', count(*),
+                                      count(*) FILTER (WHERE result <> 'passed'))
+        FROM shown WHERE place > most_lines HAVING count(*) > 0
+        UNION ALL
+        SELECT most_lines + 2, ''
+        UNION ALL
+        SELECT most_lines + 3, 'Note: ' || (d ->> 'message')
+        FROM incql.project(name) s, jsonb_array_elements(s.diagnostics) d WHERE s.depth = 0 AND d ? 'message'
+        UNION ALL
+        SELECT most_lines + 4, format(
+                   '%s. Tables: %s. Other objects: %s.',
+                   CASE WHEN incql.passes(name, accept) THEN 'Accepted' ELSE 'Not accepted' END,
+                   coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE is_table), 'none'),
+                   coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE NOT is_table), 'none'))
+        FROM (SELECT is_table, result, count(*) || ' ' || result AS tally FROM entries GROUP BY 1, 2) tallies
+    )
+    -- Another server's names and messages must not steer the terminal.
+    SELECT regexp_replace(line, '[\x01-\x1f\x7f-\x9f]+', ' ', 'g') FROM lines ORDER BY place, line;
+END
+$$;
+
+CREATE FUNCTION pg_temp.repair_script(name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY VALUES ('-- Run this on the target: psql -v ON_ERROR_STOP=1 -f FILE TARGET'),
+                        ('SET client_encoding = ''UTF8'';'), ('BEGIN;');
+    RETURN QUERY SELECT statement FROM incql.repair_sql(name) ORDER BY step;
+    RETURN NEXT 'COMMIT;';
+END
+$$;
+
+-- A large table is reported in parts, each of which is a scope of its own.
+CREATE FUNCTION pg_temp.waive(wanted text, reason text, evidence text, expires_at timestamptz)
+RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT open.scope
+    FROM (SELECT f.scope FROM public.comparisons c, pg_temp.findings(c.name) f
+          WHERE starts_with(wanted, c.name) AND starts_with(f.scope || '/', wanted || '/')
+            AND f.outcome <> 'passed' AND f.assurance <> 'waived' ORDER BY 1 OFFSET 0) open,
+         incql.waive(open.scope, reason, evidence, expires_at => expires_at);
+    IF NOT FOUND THEN
+        PERFORM pg_temp.refuse(format('there is nothing to waive in "%s"', wanted),
+                               'Give a scope that did not pass, as "incql compare" prints it.');
+    END IF;
+END
+$$;
