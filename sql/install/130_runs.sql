@@ -48,8 +48,10 @@ CREATE TABLE incql.read_points (
     run_id      bigint NOT NULL,
     extent      text NOT NULL,
     relation    text COLLATE "C" NOT NULL,
+    side        text NOT NULL,
     snapshot    text COLLATE "C",
-    layout      jsonb NOT NULL
+    layout      jsonb NOT NULL,
+    mark        jsonb
 );
 CREATE INDEX ON incql.read_points (run_id, id);
 CALL incql_internal.keep_records('incql.read_points');
@@ -57,6 +59,9 @@ COMMENT ON TABLE incql.read_points IS 'What each relation looked like when one o
 COMMENT ON COLUMN incql.read_points.extent IS 'The scopes that the run covered, as confirmed under its locks.';
 COMMENT ON COLUMN incql.read_points.snapshot IS 'NULL if the run went on in batches, each of which cites its own.';
 COMMENT ON COLUMN incql.read_points.layout IS 'Hashes of the relation''s identity, definition and storage.';
+COMMENT ON COLUMN incql.read_points.side IS
+    'source or target of a comparison, subject of another check, or other if a subquery or a function read it.';
+COMMENT ON COLUMN incql.read_points.mark IS 'The transaction ids and the count from which incql.changed_since() works.';
 
 -- The latest run that sought evidence. Its profile is the revision's current one.
 CREATE FUNCTION incql_internal.latest_run(assertion_id bigint, as_of timestamptz DEFAULT NULL)

@@ -8,7 +8,9 @@ SELECT a.name AS assertion, a.id AS assertion_id, a.revision, a.kind, a.intent, 
        s.verified_leaves + s.proven_leaves AS checked_leaves, s.waived_leaves, s.missing_leaves,
        s.covered, s.total, s.profile, r.id AS last_run_id, r.recorded_at AS last_run_started_at,
        e.recorded_at AS last_run_ended_at,
-       CASE WHEN r.id IS NOT NULL THEN coalesce(e.status, 'open') END AS last_run_status
+       CASE WHEN r.id IS NOT NULL THEN coalesce(e.status, 'open') END AS last_run_status,
+       (incql_internal.relation_change(a.name)).change AS relation_change,
+       (incql_internal.relation_change(a.name)).relations AS changed_relations
 FROM incql.assertions a
 CROSS JOIN LATERAL (SELECT * FROM incql.current_state s
                     WHERE s.assertion = a.name AND s.scope = a.name OFFSET 0) s
@@ -24,7 +26,8 @@ SELECT s.assertion, s.scope, incql.parent_scope(s.scope) AS parent_scope, s.dept
        f.failing_checks,
        (SELECT string_agg(DISTINCT d ->> 'code', ', ') FROM jsonb_array_elements(s.diagnostics) d)
            AS diagnostic_codes,
-       s.covered, s.total, f.last_run_id, f.last_failed_at
+       s.covered, s.total, f.last_run_id, f.last_failed_at,
+       (incql_internal.relation_change(s.assertion)).change AS relation_change
 FROM incql.current_state s,
      LATERAL (SELECT string_agg(DISTINCT o.check_name, ', ') AS failing_checks,
                      max(o.run_id) AS last_run_id, max(o.recorded_at) AS last_failed_at
@@ -102,6 +105,9 @@ BEGIN
             ('last_run_started_at', 'When the latest run started.'),
             ('last_run_ended_at', 'When the latest run ended, if it has.'),
             ('last_run_status', 'open, complete, errored or cancelled. It is not the verdict.'),
+            ('relation_change', 'dropped, replaced, definition_changed or truncated_or_rewritten, if the '
+                                'catalogs show that of a local relation since it was read. NULL says nothing of its rows.'),
+            ('changed_relations', 'The names of those relations, joined by commas.'),
             ('is_waived', 'Whether a waiver applies to the scope.'),
             ('failing_checks', 'The names of the checks that did not pass, joined by commas.'),
             ('diagnostic_codes', 'The codes of the scope''s diagnostics, joined by commas.'),

@@ -37,5 +37,18 @@ RETURN s.during IS NULL OR EXISTS (
 CREATE FUNCTION incql_internal.root_state(assertion text, as_of timestamptz, context jsonb)
 RETURNS incql.projection LANGUAGE c STABLE COST 50 AS 'MODULE_PATHNAME', 'incql_root_state';
 
+-- The state, with a diagnostic if one of its relations has since been dropped, replaced or redefined.
+CREATE FUNCTION incql_internal.with_relation_change(state incql.projection, s incql_internal.selection)
+RETURNS incql.projection LANGUAGE plpgsql STABLE COST 50 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF state.assertion IS NOT NULL THEN
+        state.diagnostics := state.diagnostics
+            || incql_internal.relation_change_diagnostics(state.assertion, incql_internal.state_time(s));
+    END IF;
+    RETURN state;
+END
+$$;
+GRANT EXECUTE ON FUNCTION incql_internal.with_relation_change TO incql_reader;
+
 GRANT EXECUTE ON FUNCTION incql_internal.state_context, incql_internal.observed_during,
     incql_internal.root_state TO incql_reader;

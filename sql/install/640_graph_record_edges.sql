@@ -104,8 +104,9 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT a.anchors, a.node, a.kind, a.subjects, a.inputs, a.columns, state
     FROM incql_internal.current_assertions(s) a,
-         incql_internal.root_state(a.name, incql_internal.state_time(s),
-                                   incql_internal.state_context(s, a.id)) state
+         incql_internal.with_relation_change(
+             incql_internal.root_state(a.name, incql_internal.state_time(s),
+                                       incql_internal.state_context(s, a.id)), s) state
     WHERE a.subjects <> '{}' AND state.scope IS NOT NULL AND incql_internal.observed_during(s, a.id);
 END;
 

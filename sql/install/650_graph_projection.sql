@@ -252,13 +252,13 @@ BEGIN
            CASE WHEN state.scope IS NOT NULL THEN jsonb_build_object('rule_version', state.rule_version) END,
            coalesce(state.diagnostics, (node).diagnostics)
     FROM incql_internal.record_nodes, incql_internal.record_node_id((node).kind, (node).record) id,
-         incql_internal.root_state(
+         incql_internal.with_relation_change(incql_internal.root_state(
              CASE WHEN (node).kind = 'verification_assertion'
                        AND NOT incql_internal.has_ended(s, (node).ended_at)
                        AND incql_internal.observed_during(s, (node).record) THEN (node).scope END,
              incql_internal.state_time(s),
              CASE WHEN (node).kind = 'verification_assertion'
-                  THEN incql_internal.state_context(s, (node).record) END) state
+                  THEN incql_internal.state_context(s, (node).record) END), s) state
     WHERE (node).kind = wanted_kind AND incql_internal.selects_node(s, node);
 END
 $$;

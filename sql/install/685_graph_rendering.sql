@@ -17,9 +17,10 @@ RETURN incql_internal.one_line(name || coalesce(' in ' || namespace, ''));
 CREATE FUNCTION incql_internal.state_captions(verification jsonb) RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN ARRAY(SELECT incql_internal.one_line(concat_ws(' ', assertion || ':', outcome,
-                                                      nullif(lifecycle, 'complete'), assurance_summary))
+                                                      nullif(lifecycle, 'complete'), assurance_summary,
+                                                      '(since ' || relation_change || ')'))
              FROM jsonb_to_recordset(verification)
-                 s (assertion text, outcome text, lifecycle text, assurance_summary text));
+                 s (assertion text, outcome text, lifecycle text, assurance_summary text, relation_change text));
 
 -- An outcome is never left out, so that "verified" cannot be read as "passed".
 CREATE FUNCTION incql_internal.evidence_caption(hop incql.graph_answer) RETURNS text
@@ -27,7 +28,9 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN incql_internal.one_line(concat_ws(
     ' ', coalesce(hop.assurance::text, hop.assurance_summary),
     CASE WHEN hop.assurance IS NOT NULL THEN nullif(hop.coverage, 'exact') END, hop.outcome::text,
-    CASE WHEN hop.status NOT IN ('complete', 'current') THEN hop.status END));
+    CASE WHEN hop.status NOT IN ('complete', 'current') THEN hop.status END,
+    '(since ' || (jsonb_path_query_first(hop.diagnostics, '$[*] ? (@.code == "relation_changed").change') #>> '{}')
+    || ')'));
 
 CREATE FUNCTION incql_internal.notice_lines(answer incql.graph_answer[]) RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE

@@ -141,6 +141,20 @@ with_emptied_partitions(List *tallies, const List *wanted)
 	return tallies;
 }
 
+/* Claims that share a scan look at every row. */
+static void
+note_count(const Job *job, const List *tallies)
+{
+	ReadPoint *point = &((Reader *) linitial(job->readers))->point;
+	ListCell *cell;
+
+	point->is_counted = job->extent.kind == EXTENT_ALL && job->options.sample == 1 &&
+						kind_shares_scan(((ConstraintState *) job->state)->kind);
+	point->rows = 0;
+	foreach(cell, tallies)
+		point->rows += ((ViolationTally *) lfirst(cell))->rows;
+}
+
 /* The jobs have the same subject, options and extent. */
 static void
 count_together(const List *jobs)
@@ -175,6 +189,7 @@ count_together(const List *jobs)
 					  "One of those named has no rows, or is named twice.",
 					  "Spell it as its scope ends, such as day=2026-06-19.");
 		state->check.tallies = with_emptied_partitions(lfirst(cell), subject.only);
+		note_count(list_nth(jobs, foreach_current_index(cell)), lfirst(cell));
 	}
 }
 

@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "common/compat.h"
 #include "common/pinned.h"
 #include "common/relations.h"
 
@@ -171,6 +172,17 @@ relation_filenode(Oid relation)
 
 	ReleaseSysCache(tuple);
 	return filenode;
+}
+
+/* The locks of a write, a concurrent refresh, and a partition that is being attached. */
+bool
+may_have_written(Oid relation)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+	return holds_lock(&tag, RowExclusiveLock) || holds_lock(&tag, ExclusiveLock) ||
+		   holds_lock(&tag, AccessExclusiveLock);
 }
 
 bool

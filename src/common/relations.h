@@ -37,6 +37,9 @@ extern List *row_identity_columns(Oid relation);
 /* Its present storage; InvalidOid if it has none, or is gone. */
 extern Oid relation_filenode(Oid relation);
 
+/* Whether this transaction holds a lock on it that a writer takes. */
+extern bool may_have_written(Oid relation);
+
 /* Whether it is a kind of relation that a check can read. */
 extern bool relkind_has_rows(char kind);
 

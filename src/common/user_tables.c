@@ -60,6 +60,12 @@ start_executor(QueryDesc *query, int flags)
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
 }
 
+List *
+sandbox_tables_read(void)
+{
+	return list_copy(tables_read->tables);
+}
+
 void
 sandbox_init(void)
 {

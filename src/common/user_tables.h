@@ -16,6 +16,9 @@
  */
 extern void sandbox_run(const List *relations, void (*work)(void *), void *argument);
 
+/* Inside one: the OIDs of the tables that its queries have read so far, also through functions. */
+extern List *sandbox_tables_read(void);
+
 extern void sandbox_init(void);
 
 /* Whether the role has the current user's rights anyway, and so gains nothing by borrowing them. */

@@ -65,6 +65,12 @@ add_hash(JsonBuilder *layout, const char *name, const StringInfoData *text)
 	json_add_text(layout, name, pnstrdup(text_sha256(text->data, text->len), HASH_DIGITS));
 }
 
+static char *
+this_database(void)
+{
+	return psprintf("%llu/%u", (unsigned long long) GetSystemIdentifier(), MyDatabaseId);
+}
+
 /* A new partition has a higher OID than all that were there, so a limit leaves it out. */
 static Jsonb *
 layout_up_to(Oid relation, const List *beneath, Oid highest)
@@ -88,8 +94,7 @@ layout_up_to(Oid relation, const List *beneath, Oid highest)
 			appendStringInfo(&storage, " %u", relation_filenode(lfirst_oid(cell)));
 		}
 	json_begin_object(&layout, NULL);
-	json_add_text(&layout, "database",
-				  psprintf("%llu/%u", (unsigned long long) GetSystemIdentifier(), MyDatabaseId));
+	json_add_text(&layout, "database", this_database());
 	json_add_int(&layout, "highest", highest);
 	add_hash(&layout, "identity", &identity);
 	add_hash(&layout, "definition", &definition);
@@ -120,11 +125,23 @@ layout_change(Oid relation, const Jsonb *earlier)
 	Jsonb *now = layout_up_to(relation, beneath, highest);
 
 	/* OIDs mean nothing in the database that a dump was restored into. */
-	if (!agree_on(now, earlier, "database"))
+	if (!layout_is_of_this_database(earlier))
 		return LAYOUT_REWRITTEN;
 	if (!agree_on(now, earlier, "identity") || !agree_on(now, earlier, "definition"))
 		return LAYOUT_REPLACED;
 	if (!agree_on(now, earlier, "storage"))
 		return LAYOUT_REWRITTEN;
 	return llast_oid(beneath) > highest ? LAYOUT_GROWN : LAYOUT_SAME;
+}
+
+bool
+layout_is_of_this_database(const Jsonb *layout)
+{
+	return same_text(json_text(json_get(json_root(layout), "database")), this_database());
+}
+
+bool
+layout_includes(const Jsonb *layout, Oid beneath)
+{
+	return beneath <= json_int(json_get(json_root(layout), "highest"), 0);
 }

@@ -21,4 +21,8 @@ typedef enum LayoutChange
 extern Jsonb *layout_of(Oid relation);
 extern LayoutChange layout_change(Oid relation, const Jsonb *earlier);
 
+/* Whether its OIDs are this database's, and whether it counts a table that is beneath it now. */
+extern bool layout_is_of_this_database(const Jsonb *layout);
+extern bool layout_includes(const Jsonb *layout, Oid beneath);
+
 #endif

@@ -7,6 +7,7 @@
 
 #include "common/query.h"
 #include "compare/layout.h"
+#include "compare/row_mark.h"
 #include "digest/survey.h"
 
 struct RowSet;
@@ -28,6 +29,12 @@ typedef struct ReadPoint
 	bool read_here;		  /* some rows lie in this database */
 	bool rows_fetched;	  /* some came from another server, to be hashed here */
 	const char *snapshot; /* its name in incql.snapshots, once it is recorded */
+
+	/* What the read has counted in passing, which spares its mark a pass of its own. */
+	bool is_counted;
+	int64 rows; /* all of the relation's */
+	bool is_listed;
+	int64 listed_rows; /* those of the scopes that a run in batches will read */
 } ReadPoint;
 
 /* From statistics. It is too high for a view that filters. */
@@ -45,6 +52,7 @@ typedef struct Reader
 	Oid relation; /* what stands for it in this database */
 	int capabilities;
 	const Jsonb *layout; /* as it was under the read's locks */
+	const Jsonb *mark;	 /* for changed_since(), once the rows have been read; or NULL */
 	ReadPoint point;
 } Reader;
 
@@ -73,6 +81,13 @@ typedef struct ReaderMethods
 	/* The relation's layout now, and how it differs from one that was taken earlier. */
 	Jsonb *(*layout)(Reader *reader);
 	LayoutChange (*changed_since)(Reader *reader, const Jsonb *layout);
+
+	/*
+	 * A mark of the rows as they were read, for which it may read so many pages more; and what has
+	 * happened since one was taken. Both are NULL for a reader that cannot tell.
+	 */
+	Jsonb *(*mark)(Reader *reader, int64 page_budget);
+	RelationChange (*change_since_mark)(Reader *reader, const Jsonb *layout, const Jsonb *mark);
 
 	/* The earliest moment that its rows can be of, given that of this database's snapshot. */
 	TimestampTz (*moment)(Reader *reader, TimestampTz local_moment);

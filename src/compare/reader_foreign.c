@@ -18,6 +18,7 @@
 #include "common/arrays.h"
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
+#include "compare/local_mark.h"
 #include "compare/reader_foreign.h"
 #include "compare/reader_local.h"
 
@@ -238,6 +239,8 @@ static const ReaderMethods foreign_methods = {
 	.estimate = local_estimate,
 	.layout = local_layout,
 	.changed_since = local_changed_since,
+	.mark = local_mark,
+	.change_since_mark = local_change_since_mark,
 	.moment = foreign_moment,
 	.blocks_commit = foreign_blocks_commit,
 };

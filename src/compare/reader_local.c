@@ -10,6 +10,7 @@
 #include "common/arguments.h"
 #include "common/compat.h"
 #include "common/relations.h"
+#include "compare/local_mark.h"
 #include "compare/reader_local.h"
 
 List *
@@ -122,6 +123,8 @@ static const ReaderMethods local_methods = {
 	.estimate = local_estimate,
 	.layout = local_layout,
 	.changed_since = local_changed_since,
+	.mark = local_mark,
+	.change_since_mark = local_change_since_mark,
 	.moment = local_moment,
 	.blocks_commit = local_blocks_commit,
 };

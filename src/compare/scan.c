@@ -77,6 +77,28 @@ compare_scopes(const ListCell *a, const ListCell *b)
 	return strcmp(((Partition *) lfirst(a))->scope, ((Partition *) lfirst(b))->scope);
 }
 
+/* In the other modes, a row of the survey is not a row of the relation. */
+static void
+note_count(const Comparison *comparison, SideIndex side, const Selection *selection,
+		   const Survey *survey)
+{
+	ReadPoint *point = &comparison->sides[side].reader->point;
+	int64 rows = 0;
+	ListCell *cell;
+
+	if ((comparison->mode != MODE_BAG && comparison->mode != MODE_KEYED) ||
+		OidIsValid(selection->past.type) || selection->locators != NULL)
+		return;
+	foreach(cell, survey->groups)
+		rows += ((SurveyGroup *) lfirst(cell))->rows;
+	point->is_listed = comparison->watermark == NULL;
+	point->listed_rows = rows;
+	if (comparison->sides[side].filter != NULL || selection->only != NIL)
+		return;
+	point->is_counted = true;
+	point->rows = rows + survey->left_out;
+}
+
 PairScan *
 scan_survey(Comparison *comparison, Selection selection)
 {
@@ -110,6 +132,7 @@ scan_survey(Comparison *comparison, Selection selection)
 			partition->digests[side] = group->digest;
 		}
 		scan->left_out[side] = survey->left_out;
+		note_count(comparison, side, &selection, survey);
 		if (scan->sketch != NULL && survey->sketch != NULL)
 			(side == SOURCE ? sketch_add : sketch_subtract)(scan->sketch, survey->sketch);
 	}

@@ -9,6 +9,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "common/bytes.h"
 #include "common/json.h"
 #include "graph/implied.h"
 #include "types/label.h"
@@ -219,6 +220,18 @@ add_column(JsonBuilder *state, const char *key, const Edge *edge, AnswerColumn c
 		json_add_text(state, key, TextDatumGetCString(edge->values[column]));
 }
 
+static void
+add_relation_change(JsonBuilder *state, const Edge *edge)
+{
+	ListCell *cell;
+
+	if (edge->nulls[ANSWER_DIAGNOSTICS])
+		return;
+	foreach(cell, json_elements(json_root(DatumGetJsonbP(edge->values[ANSWER_DIAGNOSTICS]))))
+		if (same_text(json_text(json_get(lfirst(cell), "code")), "relation_changed"))
+			json_add_text(state, "relation_change", json_text(json_get(lfirst(cell), "change")));
+}
+
 Jsonb *
 implied_verification(Walk *walk, NodeKey node)
 {
@@ -247,6 +260,7 @@ implied_verification(Walk *walk, NodeKey node)
 		if (!edge->nulls[ANSWER_OUTCOME])
 			json_add_text(&states, "outcome",
 						  label_name(DatumGetLabel(edge->values[ANSWER_OUTCOME])));
+		add_relation_change(&states, edge);
 		json_end(&states);
 	}
 	if (assertion == 0)

@@ -42,6 +42,7 @@ typedef struct Gate
 	int128 rows;
 
 	int128 rows_so_far; /* of those before it */
+	int64 relation_count;
 	int64 reason_count;
 	StringInfoData reasons;
 	ReturnSetInfo *listing; /* takes every reason, if it is not NULL */
@@ -217,6 +218,27 @@ judge_evidence(Gate *gate, Evidence *evidence)
 	gate->rows_so_far += gate->rows;
 }
 
+static void
+judge_relation(TupleTableSlot *row, void *argument)
+{
+	Gate *gate = argument;
+
+	gate->relation_count++;
+	if (!row->tts_isnull[1])
+		object(gate, TextDatumGetCString(row->tts_values[0]),
+			   TextDatumGetCString(row->tts_values[1]));
+}
+
+/* It reads the caller's tables, so it runs with the caller's rights. */
+static void
+judge_relations(Gate *gate, const char *assertion)
+{
+	query_as_caller("SELECT * FROM incql_internal.changed_relations($1)", ARGS(arg_text(assertion)),
+					judge_relation, gate);
+	if (gate->relation_count == 0)
+		object(gate, assertion, "its evidence is of no relation that could be shown unchanged");
+}
+
 /* The functions that 0.1.0 had, which users' views may still call, end before these. */
 static void
 take_later_arguments(Gate *gate, FunctionCallInfo fcinfo)
@@ -272,7 +294,7 @@ judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
 			   psprintf("%lld rows were checked, and min_rows is %lld",
 						(long long) gate->rows_so_far, (long long) gate->min_rows));
 	if (gate->requires_unchanged)
-		object(gate, assertion, "whether its relations have changed is unknown");
+		judge_relations(gate, assertion);
 	return gate;
 }
 

@@ -6,7 +6,6 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
-#include "common/compat.h"
 #include "common/locks.h"
 #include "common/relations.h"
 #include "run/overlap.h"
@@ -14,17 +13,6 @@
 static const char *const count_failures =
 	"SELECT count(*) FROM incql.observations WHERE assertion_id = $1"
 	" AND outcome IN ('failed', 'mixed') AND assurance = 'verified' AND origin = 'engine'";
-
-/* The locks of a write, a concurrent refresh, and a partition that is being attached. */
-static bool
-may_have_written(Oid relation)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
-	return holds_lock(&tag, RowExclusiveLock) || holds_lock(&tag, ExclusiveLock) ||
-		   holds_lock(&tag, AccessExclusiveLock);
-}
 
 static bool
 is_loader(const Job *job)

@@ -7,6 +7,7 @@
 
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
+#include "run/marks.h"
 #include "run/read.h"
 
 typedef struct ExtentChoice
@@ -88,10 +89,15 @@ examine_in_sandbox(void *argument)
 		failures_load(lfirst(cell), read_moment(read, lfirst(cell)));
 	}
 	read->is_examining = true;
+
+	int64 pages_before = pages_touched();
+
 	if (read->is_listing)
 		read->listing = first->kind->list(first, read);
 	else
 		first->kind->examine(read);
+	if (read->batch == NIL)
+		marks_take(read, pages_touched() - pages_before);
 }
 
 static void

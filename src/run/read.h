@@ -24,7 +24,8 @@ typedef struct Read
 	List *listed; /* of ScopeWork */
 
 	/* Set as it goes. */
-	List *readers; /* of all its jobs */
+	List *readers;		 /* of all its jobs */
+	List *other_readers; /* of the tables that a subquery or a function has read */
 	Origin here;
 	bool is_examining;
 	Listing listing;

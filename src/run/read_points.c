@@ -78,20 +78,46 @@ snapshot_of_job(Read *read, const Job *job)
 	return snapshot_of_reader(read, NULL);
 }
 
+static const char *
+side_of(const Job *job, int place)
+{
+	if (strcmp(job->kind->name, "comparison") != 0)
+		return "subject";
+	return place + 1 < list_length(job->readers) ? "source" : "target";
+}
+
+static const Jsonb *
+mark_of(const Read *read, const Reader *reader)
+{
+	JsonBuilder listing = {0};
+
+	if (reader->mark == NULL || !read->is_listing || !reader->point.is_listed)
+		return reader->mark;
+	json_begin_object(&listing, NULL);
+	json_add_int(&listing, "listed_rows", reader->point.listed_rows);
+	return json_concat(reader->mark, json_finish(&listing));
+}
+
+static void
+record_point(Read *read, const Job *job, Reader *reader, const char *side)
+{
+	const char *snapshot = read->is_listing ? NULL : snapshot_of_reader(read, reader);
+
+	(void) query_write(
+		"INSERT INTO incql.read_points (run_id, extent, relation, side, snapshot, layout, mark)"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7)",
+		ARGS(arg_int8(job->run->id), arg_text(extent_names[job->extent.kind]),
+			 arg_text(reader->name), arg_text(side), arg_text(snapshot), arg_jsonb(reader->layout),
+			 arg_jsonb(mark_of(read, reader))));
+}
+
 void
 read_points_record(Read *read, const Job *job)
 {
 	ListCell *cell;
 
 	foreach(cell, job->readers)
-	{
-		Reader *reader = lfirst(cell);
-		const char *snapshot = read->is_listing ? NULL : snapshot_of_reader(read, reader);
-
-		(void) query_write(
-			"INSERT INTO incql.read_points (run_id, extent, relation, snapshot, layout)"
-			" VALUES ($1, $2, $3, $4, $5)",
-			ARGS(arg_int8(job->run->id), arg_text(extent_names[job->extent.kind]),
-				 arg_text(reader->name), arg_text(snapshot), arg_jsonb(reader->layout)));
-	}
+		record_point(read, job, lfirst(cell), side_of(job, foreach_current_index(cell)));
+	foreach(cell, list_member_ptr(read->jobs, job) ? read->other_readers : NIL)
+		record_point(read, job, lfirst(cell), "other");
 }
