@@ -10,6 +10,7 @@
 
 #include "checks/kinds.h"
 #include "common/user_tables.h"
+#include "digest/sha256.h"
 #include "graph/identity.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
@@ -42,6 +43,7 @@ _PG_init(void)
 	remote_init();
 	intake_init();
 	launcher_init();
+	sha256_define_settings();
 	signature_define_settings();
 	MarkGUCPrefixReserved("incql");
 }

@@ -1,38 +1,11 @@
 /*
- * Hashing rows, and the arithmetic of digests.
+ * The arithmetic of digests.
  */
 #include "postgres.h"
-
-#include <openssl/sha.h>
 
 #include "libpq/pqformat.h"
 
 #include "digest/digest.h"
-#include "digest/field.h"
-
-/*
- * A row is one or two blocks, and EVP's set-up for each would cost more than hashing them. So this
- * uses OpenSSL's plain interface, and pads the row where it lies, as FIPS 180-4 has it.
- */
-RowHash
-hash_row(StringInfo row)
-{
-	int padded = (int) TYPEALIGN(SHA256_CBLOCK, row->len + 1 + sizeof(uint64));
-	uint64 bits = pg_hton64((uint64) row->len * 8);
-	char *end = field_room(row, 2 * SHA256_CBLOCK);
-	SHA256_CTX state;
-	RowHash hash;
-
-	memset(end, 0, SHA256_CBLOCK);
-	end[0] = (char) 0x80;
-	memcpy(row->data + padded - sizeof(bits), &bits, sizeof(bits));
-
-	SHA256_Init(&state);
-	SHA256_Update(&state, row->data, padded);
-	for (int i = 0; i < DIGEST_WORDS; i++)
-		hash.words[i] = (uint64) state.h[2 * i] << 32 | state.h[2 * i + 1];
-	return hash;
-}
 
 void
 digest_subtract(Digest *digest, const Digest *part)

@@ -21,21 +21,22 @@ typedef struct Digest
 	RowHash sum;
 } Digest;
 
-/* It may write past the row's length, which it leaves as it is. */
+/* For many rows, sha256.h is quicker. It may write past the row's length, which it leaves as it is.
+ */
 extern RowHash hash_row(StringInfo row);
 
 static inline void
 digest_add(Digest *digest, const Digest *part)
 {
-	uint128 carry = 0;
+	const uint64 *a = digest->sum.words;
+	const uint64 *b = part->sum.words;
+	uint128 addend = (uint128) b[2] << 64 | b[3];
+	uint128 low = ((uint128) a[2] << 64 | a[3]) + addend;
+	uint128 high = ((uint128) a[0] << 64 | a[1]) + ((uint128) b[0] << 64 | b[1]) + (low < addend);
 
 	digest->rows = (int64) ((uint64) digest->rows + (uint64) part->rows);
-	for (int i = DIGEST_WORDS - 1; i >= 0; i--)
-	{
-		carry += (uint128) digest->sum.words[i] + part->sum.words[i];
-		digest->sum.words[i] = (uint64) carry;
-		carry >>= 64;
-	}
+	digest->sum =
+		(RowHash){{(uint64) (high >> 64), (uint64) high, (uint64) (low >> 64), (uint64) low}};
 }
 
 static inline void

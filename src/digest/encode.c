@@ -3,8 +3,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "mb/pg_wchar.h"
@@ -23,8 +21,6 @@
 #include "digest/containers.h"
 #include "digest/number.h"
 
-#define CANONICAL_NAN UINT64CONST(0x7FF8000000000000)
-
 static void
 put_numeric(Encoder *encoder, Datum value, StringInfo out)
 {
@@ -38,14 +34,9 @@ static void
 put_float(Encoder *encoder, Datum value, StringInfo out)
 {
 	double number = encoder->type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value);
-	uint64 bits = 0;
+	char *at = field_room(out, SCALAR_ROOM);
 
-	if (isnan(number))
-		bits = CANONICAL_NAN;
-	else if (number != 0)
-		memcpy(&bits, &number, sizeof(bits));
-	bits = pg_hton64(bits);
-	field_put(out, TAG_FLOAT, &bits, sizeof(bits));
+	out->len += (int) (write_float_field(at, number) - at);
 }
 
 /* The casts to numeric keep only 6 or 15 digits, which could make different floats equal. */
@@ -307,6 +298,13 @@ encoder_create(Oid type, const Rules *rules)
 	if (encoder->put == put_text && encoder->type != BPCHAROID && !rules_change_text(rules) &&
 		GetDatabaseEncoding() == PG_UTF8)
 		encoder->put = put_plain_text;
+
+	if (encoder->put == put_plain_text)
+		encoder->shortcut = SHORTCUT_TEXT;
+	else if (encoder->put == put_numeric && !rules->has_numeric_scale)
+		encoder->shortcut = SHORTCUT_NUMERIC;
+	else if (encoder->put == put_float && encoder->type == FLOAT8OID)
+		encoder->shortcut = SHORTCUT_FLOAT8;
 	return encoder;
 }
 

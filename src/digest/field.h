@@ -5,6 +5,8 @@
 #ifndef INCQL_FIELD_H
 #define INCQL_FIELD_H
 
+#include <math.h>
+
 #include "fmgr.h"
 #include "lib/stringinfo.h"
 #include "port/pg_bitutils.h"
@@ -82,7 +84,6 @@ field_open(StringInfo out, Tag tag, int length)
 static inline void
 field_put(StringInfo out, Tag tag, const void *payload, int length)
 {
-	/* Knowing that it is short, GCC would make memcpy() an instruction that is slow to start. */
 	memmove(field_open(out, tag, length), payload, length);
 }
 
@@ -97,19 +98,62 @@ readable_varlena(Datum value)
 			   : pg_detoast_datum_packed(stored);
 }
 
-/* The shortest big-endian two's complement; no bytes for zero. */
-static inline void
-field_put_integer(StringInfo out, Tag tag, int64 value)
-{
-	uint64 magnitude = (uint64) (value < 0 ? ~value : value);
-	int length = value == 0 ? 0 : pg_leftmost_one_pos64(magnitude << 1 | 1) / 8 + 1;
-	uint64 bytes = pg_hton64((uint64) value << ((64 - 8 * length) & 63));
-	char *at = field_room(out, 10);
+/*
+ * These write a field where there is room, and return its end. They may write up to SCALAR_ROOM
+ * bytes, however short the field.
+ */
+#define SCALAR_ROOM 10
 
-	out->len += 2 + length;
+#define CANONICAL_NAN UINT64CONST(0x7FF8000000000000)
+
+/* The shortest big-endian two's complement; no bytes for zero. */
+static inline char *
+write_integer_field(char *at, Tag tag, int64 value)
+{
+	/* A bit is set where the value's differs from the one below, so the top one is the sign's. */
+	uint64 changes = (uint64) value ^ (uint64) value << 1;
+	unsigned int length = (unsigned int) pg_leftmost_one_pos64(changes | 1) / 8 + (value != 0);
+	uint64 bytes = pg_hton64((uint64) value << (-8 * length & 63));
+
 	at[0] = (char) tag;
 	at[1] = (char) length;
 	memcpy(at + 2, &bytes, 8);
+	return at + 2 + length;
+}
+
+static inline char *
+write_float_field(char *at, double number)
+{
+	uint64 bits = 0;
+
+	if (isnan(number))
+		bits = CANONICAL_NAN;
+	else if (number != 0)
+		memcpy(&bits, &number, sizeof(bits));
+	bits = pg_hton64(bits);
+	at[0] = TAG_FLOAT;
+	at[1] = sizeof(bits);
+	memcpy(at + 2, &bits, sizeof(bits));
+	return at + 2 + sizeof(bits);
+}
+
+/* For a payload of at most 127 bytes. */
+static inline char *
+write_short_field(char *at, Tag tag, const char *payload, int length)
+{
+	at[0] = (char) tag;
+	at[1] = (char) length;
+
+	/* Knowing that it is short, GCC would make memcpy() an instruction that is slow to start. */
+	return (char *) memmove(at + 2, payload, length) + length;
+}
+
+static inline void
+field_put_integer(StringInfo out, Tag tag, int64 value)
+{
+	char *at = field_room(out, SCALAR_ROOM);
+
+	out->len += (int) (write_integer_field(at, tag, value) - at);
 }
 
 static inline void

@@ -77,11 +77,15 @@ fits_integer(const Decimal *number, int64 *integer)
 	return value == *integer;
 }
 
-static void
-put_finite(const Decimal *number, StringInfo out)
+static inline int
+finite_length(const Decimal *number)
 {
-	int length = 3 + 2 * number->count;
-	char *at = field_open(out, TAG_DECIMAL, length);
+	return 3 + 2 * number->count;
+}
+
+static inline void
+write_finite_payload(char *at, const Decimal *number)
+{
 	uint16 word = pg_hton16((uint16) number->weight);
 
 	at[0] = number->negative ? DECIMAL_NEGATIVE : DECIMAL_POSITIVE;
@@ -93,21 +97,32 @@ put_finite(const Decimal *number, StringInfo out)
 	}
 }
 
+static inline bool
+is_special(const char *data)
+{
+	return (word_at(data, 0) & FORM_MASK) == FORM_SPECIAL;
+}
+
+static char
+special_kind(const char *data)
+{
+	uint16 kind = word_at(data, 0) & SPECIAL_MASK;
+
+	return kind == SPECIAL_NAN		  ? DECIMAL_NAN
+		   : kind == SPECIAL_INFINITY ? DECIMAL_INFINITY
+									  : DECIMAL_NEGATIVE_INFINITY;
+}
+
 void
 encode_numeric(Datum numeric, StringInfo out)
 {
 	struct varlena *stored = readable_varlena(numeric);
 	const char *data = VARDATA_ANY(stored);
-	uint16 header = word_at(data, 0);
 	int64 integer;
 
-	if ((header & FORM_MASK) == FORM_SPECIAL)
+	if (is_special(data))
 	{
-		char kind = (header & SPECIAL_MASK) == SPECIAL_NAN		  ? DECIMAL_NAN
-					: (header & SPECIAL_MASK) == SPECIAL_INFINITY ? DECIMAL_INFINITY
-																  : DECIMAL_NEGATIVE_INFINITY;
-
-		field_put(out, TAG_DECIMAL, &kind, 1);
+		field_put(out, TAG_DECIMAL, &(char){special_kind(data)}, 1);
 		return;
 	}
 
@@ -116,7 +131,27 @@ encode_numeric(Datum numeric, StringInfo out)
 	if (fits_integer(&number, &integer))
 		field_put_integer(out, TAG_INTEGER, integer);
 	else
-		put_finite(&number, out);
+		write_finite_payload(field_open(out, TAG_DECIMAL, finite_length(&number)), &number);
+}
+
+/* It has at most 62 digits, so the payload's length takes one byte. */
+char *
+write_short_numeric(char *at, const struct varlena *stored)
+{
+	const char *data = VARDATA_1B(stored);
+	int64 integer;
+
+	if (unlikely(is_special(data)))
+		return write_short_field(at, TAG_DECIMAL, &(char){special_kind(data)}, 1);
+
+	Decimal number = read_finite(data, (int) (VARSIZE_1B(stored) - VARHDRSZ_SHORT));
+
+	if (fits_integer(&number, &integer))
+		return write_integer_field(at, TAG_INTEGER, integer);
+	at[0] = TAG_DECIMAL;
+	at[1] = (char) finite_length(&number);
+	write_finite_payload(at + 2, &number);
+	return at + 2 + finite_length(&number);
 }
 
 void

@@ -8,6 +8,9 @@
 
 extern void encode_numeric(Datum numeric, StringInfo out);
 
+/* The same for one with a one-byte header, as the writers of field.h do it. */
+extern char *write_short_numeric(char *at, const struct varlena *stored);
+
 /* A decimal field in plain notation, without trailing zeros. */
 extern void spell_decimal(Field field, StringInfo out);
 

@@ -7,11 +7,11 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "common/compat.h"
 #include "common/json.h"
 #include "digest/shape.h"
-#include "digest/sketch.h"
 #include "digest/spell.h"
 #include "types/scope.h"
 
@@ -28,34 +28,43 @@ require_fit(bool condition)
 				errhint("Use incql.digest_agg() for a digest of your own."));
 }
 
-static void
-add_arg(ArgList *list, int capacity, ShapeArg arg)
+static ArgList
+arg_list_create(int capacity)
 {
-	if (list->items == NULL)
-		list->items = palloc(sizeof(ShapeArg) * capacity);
+	return (ArgList){0, palloc(sizeof(ShapeArg) * capacity), row_encoder_create(capacity)};
+}
+
+static void
+add_arg(ArgList *list, ShapeArg arg)
+{
 	list->items[list->count++] = arg;
+	row_encoder_add(list->encoder, arg.position, arg.encoder);
 }
 
 static void
 describe_args(Shape *shape, List *args, int count, const Oid *types)
 {
 	require_fit(list_length(args) == count);
+	shape->partitions = arg_list_create(count);
+	shape->keys = arg_list_create(count);
+	shape->values = arg_list_create(count);
 	for (int i = 0; i < count; i++)
 	{
 		const JsonbValue *described = list_nth(args, i);
 		Rules rules = rules_from_json(described);
-		ShapeArg arg = {i, NULL, json_text(json_get(described, "partition"))};
+		ShapeArg arg = {i, NULL, json_text(json_get(described, "partition")),
+						get_typbyval(types[i])};
 
 		if (json_is_true(json_get(described, "packed")))
 			require_fit(types[i] == BYTEAOID && arg.name == NULL);
 		else
 			arg.encoder = encoder_create(types[i], &rules);
 		if (arg.name != NULL)
-			add_arg(&shape->partitions, count, arg);
+			add_arg(&shape->partitions, arg);
 		if (json_is_true(json_get(described, "key")))
-			add_arg(&shape->keys, count, arg);
+			add_arg(&shape->keys, arg);
 		if (json_is_true(json_get(described, "value")))
-			add_arg(&shape->values, count, arg);
+			add_arg(&shape->values, arg);
 	}
 }
 
@@ -87,11 +96,18 @@ shape_create(const Jsonb *description, int count, const Oid *types)
 
 	describe_args(shape, json_elements(json_get(root, "args")), count, types);
 	shape->integer_key = json_is_true(json_get(root, "integer_key"));
+	shape->count_only = json_is_true(json_get(root, "count_only"));
+	shape->sketch_cells = json_int(json_get(root, "sketch_cells"), 0);
 	shape->buckets = json_int(json_get(root, "buckets"), 0);
 	shape->sample = json_int(json_get(root, "sample"), PG_INT64_MAX);
 	shape->only = string_set(json_get(root, "only"), false);
 	shape->skip_keys = string_set(json_get(root, "skip_keys"), true);
-	require_fit(shape->buckets >= 0 && (!shape->integer_key || shape->keys.count == 1));
+	require_fit(shape->buckets >= 0 && shape->buckets <= PG_INT32_MAX &&
+				(!shape->integer_key || shape->keys.count == 1));
+
+	/* On another server, the column may have another type than it is declared with. */
+	shape->locates_by_integer = shape->integer_key && shape->keys.items[0].encoder != NULL &&
+								shape->keys.items[0].encoder->integer_tag == TAG_INTEGER;
 
 	initStringInfo(&shape->partition);
 	initStringInfo(&shape->key);
@@ -103,11 +119,8 @@ shape_create(const Jsonb *description, int count, const Oid *types)
 }
 
 Shape *
-shape_of_call(FunctionCallInfo fcinfo, int first)
+shape_of_first_call(FunctionCallInfo fcinfo, int first)
 {
-	if (likely(fcinfo->flinfo->fn_extra != NULL))
-		return fcinfo->flinfo->fn_extra;
-
 	MemoryContext outer = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 	Oid types[FUNC_MAX_ARGS];
 
@@ -118,25 +131,6 @@ shape_of_call(FunctionCallInfo fcinfo, int first)
 		shape_create(PG_GETARG_JSONB_P(first - 1), PG_NARGS() - first, types);
 	MemoryContextSwitchTo(outer);
 	return fcinfo->flinfo->fn_extra;
-}
-
-static inline void
-encode_args(const ArgList *list, const NullableDatum *args, StringInfo out)
-{
-	for (int i = 0; i < list->count; i++)
-	{
-		const ShapeArg *arg = &list->items[i];
-		const NullableDatum *given = &args[arg->position];
-
-		if (likely(arg->encoder != NULL))
-			encode_value(arg->encoder, given->value, given->isnull, out);
-		else if (!given->isnull)
-		{
-			bytea *packed = DatumGetByteaPP(given->value);
-
-			appendBinaryStringInfo(out, VARDATA_ANY(packed), (int) VARSIZE_ANY_EXHDR(packed));
-		}
-	}
 }
 
 /* The server's own hash functions depend on the byte order. */
@@ -156,55 +150,38 @@ shape_read_values(Shape *shape, const NullableDatum *args)
 	if (shape->is_hashed)
 		return;
 	shape->row.len = shape->salt_length;
-	encode_args(&shape->values, args, &shape->row);
+	encode_row(shape->values.encoder, args, &shape->row);
 	shape->hash = hash_row(&shape->row);
 	shape->is_hashed = true;
+}
+
+bool
+shape_read_key(Shape *shape, const NullableDatum *args)
+{
+	shape->key.len = 0;
+	encode_row(shape->keys.encoder, args, &shape->key);
+	shape->key_hash = hash_key(&shape->key);
+	return shape->skip_keys == NULL ||
+		   intern_find(shape->skip_keys, shape->key.data, shape->key.len) == NULL;
 }
 
 bool
 shape_read_identity(Shape *shape, const NullableDatum *args)
 {
 	shape->is_hashed = false;
-	shape->key.len = 0;
-	if (shape->keys.count > 0)
-	{
-		encode_args(&shape->keys, args, &shape->key);
-		if (shape->skip_keys != NULL &&
-			intern_find(shape->skip_keys, shape->key.data, shape->key.len))
-			return false;
-		shape->key_hash = hash_key(&shape->key);
-	}
-	else
+	if (shape->keys.count == 0)
 	{
 		shape_read_values(shape, args);
-		shape->key_hash = shape->hash.words[1];
+		shape->key_hash = key_hash_of_keyless(&shape->hash);
 	}
+	else if (!shape_read_key(shape, args))
+		return false;
 
 	shape->partition.len = 0;
-	encode_args(&shape->partitions, args, &shape->partition);
+	encode_row(shape->partitions.encoder, args, &shape->partition);
 	if (shape->buckets > 0)
-		field_put_integer(&shape->partition, TAG_INTEGER,
-						  (int64) (shape->key_hash % shape->buckets));
+		field_put_integer(&shape->partition, TAG_INTEGER, shape_bucket(shape, shape->key_hash));
 	return true;
-}
-
-uint64
-shape_locator(const Shape *shape, const NullableDatum *args)
-{
-	if (!shape->integer_key)
-		return sketch_reduce(shape->key_hash);
-
-	const ShapeArg *arg = &shape->keys.items[0];
-	Datum key = args[arg->position].value;
-
-	/* On another server, the column may have another type than it is declared with. */
-	if (arg->encoder == NULL || arg->encoder->integer_tag != TAG_INTEGER)
-		return sketch_reduce(shape->key_hash);
-	if (args[arg->position].isnull)
-		return locator_of_integer(PG_INT64_MIN);
-	return locator_of_integer(arg->encoder->type == INT2OID	  ? DatumGetInt16(key)
-							  : arg->encoder->type == INT4OID ? DatumGetInt32(key)
-															  : DatumGetInt64(key));
 }
 
 char *
@@ -240,7 +217,7 @@ incql_pack(PG_FUNCTION_ARGS)
 	Shape *shape = shape_of_call(fcinfo, 1);
 
 	shape->row.len = 0;
-	encode_args(&shape->values, fcinfo->args + 1, &shape->row);
+	encode_row(shape->values.encoder, fcinfo->args + 1, &shape->row);
 	PG_RETURN_BYTEA_P((bytea *) cstring_to_text_with_len(shape->row.data, shape->row.len));
 }
 

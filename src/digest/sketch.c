@@ -125,14 +125,17 @@ sketch_create(int64 cells)
 }
 
 void
-sketch_add_row(Sketch *sketch, uint64 locator, uint64 hash)
+sketch_add_rows(Sketch *sketch, const SketchRow *rows, int count)
 {
-	uint64 mixed = mix_locator(locator);
-	uint64 weight = sketch_reduce(hash);
-	Cell part = {weight, multiply(weight, locator), multiply(weight, mixed)};
+	for (int i = 0; i < count; i++)
+	{
+		uint64 mixed = mix_locator(rows[i].locator);
+		uint64 weight = sketch_reduce(rows[i].hash);
+		Cell part = {weight, multiply(weight, rows[i].locator), multiply(weight, mixed)};
 
-	for (int table = 0; table < TABLES; table++)
-		add_cell(&sketch->cells[cell_index(sketch, mixed, table)], part);
+		for (int table = 0; table < TABLES; table++)
+			add_cell(&sketch->cells[cell_index(sketch, mixed, table)], part);
+	}
 }
 
 void

@@ -51,7 +51,13 @@ integer_of_locator(uint64 locator)
 extern Sketch *sketch_create(int64 cells);
 extern Sketch *sketch_copy(const Sketch *sketch, MemoryContext memory);
 
-extern void sketch_add_row(Sketch *sketch, uint64 locator, uint64 hash);
+typedef struct SketchRow
+{
+	uint64 locator;
+	uint64 hash;
+} SketchRow;
+
+extern void sketch_add_rows(Sketch *sketch, const SketchRow *rows, int count);
 
 /* Both raise an error if the sizes differ. */
 extern void sketch_add(Sketch *sketch, const Sketch *part);

@@ -10,26 +10,20 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "common/arguments.h"
 #include "common/bytes.h"
-#include "common/json.h"
 #include "common/user_tables.h"
 #include "digest/aggregate.h"
-#include "digest/shape.h"
-#include "digest/survey.h"
+#include "digest/surveyor.h"
 
 /* Servers with different releases of the extension must agree on this, or refuse. */
 #define SURVEY_FORMAT 1
 
+/* It has one or the other: a surveyor if it takes rows, and a survey if it takes other states. */
 typedef struct SurveyState
 {
+	Surveyor *surveyor;
 	Survey *survey;
-	bool count_only;
-	InternTable *by_partition; /* encoded partition values, to their group or to &unwanted */
-	Interned *previous;
 } SurveyState;
-
-static SurveyGroup unwanted;
 
 Survey *
 survey_create(void)
@@ -41,8 +35,7 @@ survey_create(void)
 	return survey;
 }
 
-/* Adds the group if it is new. */
-static SurveyGroup *
+SurveyGroup *
 survey_group(Survey *survey, const char *scope)
 {
 	Interned *entry = intern_bytes(survey->by_scope, scope, (int) strlen(scope));
@@ -185,66 +178,35 @@ survey_from_bytea(Datum bytes)
 }
 
 static pg_noinline SurveyState *
-new_state(FunctionCallInfo fcinfo, const Jsonb *description)
+new_state(FunctionCallInfo fcinfo, Shape *shape)
 {
-	JsonbValue *root = json_root(description);
-	int64 cells = json_int(json_get(root, "sketch_cells"), 0);
 	MemoryContext outer = MemoryContextSwitchTo(aggregate_memory(fcinfo));
 	SurveyState *state = palloc0(sizeof(SurveyState));
 
-	state->survey = survey_create();
-	state->survey->sketch = cells != 0 ? sketch_create(cells) : NULL;
-	state->count_only = json_is_true(json_get(root, "count_only"));
-	state->by_partition = intern_create();
+	if (shape != NULL)
+		state->surveyor = surveyor_create(shape);
+	else
+		state->survey = survey_create();
 	MemoryContextSwitchTo(outer);
 	return state;
 }
 
-static pg_noinline Interned *
-find_partition(SurveyState *state, const Shape *shape)
+static Survey *
+survey_of_state(Datum given)
 {
-	Interned *entry =
-		intern_bytes(state->by_partition, shape->partition.data, shape->partition.len);
+	SurveyState *state = (SurveyState *) DatumGetPointer(given);
 
-	if (entry->payload == NULL)
-	{
-		char *scope = shape_scope(shape);
-
-		entry->payload = shape_wants(shape, scope) ? survey_group(state->survey, scope) : &unwanted;
-	}
-	return entry;
+	return state->surveyor != NULL ? surveyor_finish(state->surveyor) : state->survey;
 }
 
 PG_FUNCTION_INFO_V1(incql_survey_step);
 Datum
 incql_survey_step(PG_FUNCTION_ARGS)
 {
-	Shape *shape = shape_of_call(fcinfo, 2);
-	const NullableDatum *args = fcinfo->args + 2;
-	SurveyState *state = unlikely(PG_ARGISNULL(0)) ? new_state(fcinfo, optional_jsonb(fcinfo, 1))
+	SurveyState *state = unlikely(PG_ARGISNULL(0)) ? new_state(fcinfo, shape_of_call(fcinfo, 2))
 												   : (SurveyState *) PG_GETARG_POINTER(0);
 
-	if (!shape_read_identity(shape, args))
-	{
-		state->survey->left_out++;
-		PG_RETURN_POINTER(state);
-	}
-	if (state->previous == NULL || state->previous->length != shape->partition.len ||
-		memcmp(state->previous->bytes, shape->partition.data, shape->partition.len) != 0)
-		state->previous = find_partition(state, shape);
-
-	SurveyGroup *group = state->previous->payload;
-
-	if (group == &unwanted)
-		PG_RETURN_POINTER(state);
-	group->rows++;
-	if (!state->count_only && shape_is_sampled(shape))
-	{
-		shape_read_values(shape, args);
-		digest_add_row(&group->digest, shape->hash);
-		if (state->survey->sketch != NULL)
-			sketch_add_row(state->survey->sketch, shape_locator(shape, args), shape->hash.words[0]);
-	}
+	surveyor_add_row(state->surveyor, fcinfo->args + 2);
 	PG_RETURN_POINTER(state);
 }
 
@@ -256,7 +218,7 @@ incql_survey_combine(PG_FUNCTION_ARGS)
 		PG_ARGISNULL(0) ? new_state(fcinfo, NULL) : (SurveyState *) PG_GETARG_POINTER(0);
 
 	if (!PG_ARGISNULL(1))
-		survey_add(state->survey, ((SurveyState *) PG_GETARG_POINTER(1))->survey);
+		survey_add(state->survey, survey_of_state(PG_GETARG_DATUM(1)));
 	PG_RETURN_POINTER(state);
 }
 
@@ -264,7 +226,7 @@ PG_FUNCTION_INFO_V1(incql_survey_serialize);
 Datum
 incql_survey_serialize(PG_FUNCTION_ARGS)
 {
-	return survey_to_bytea(((SurveyState *) PG_GETARG_POINTER(0))->survey, (Origin){"", "", "", 0});
+	return survey_to_bytea(survey_of_state(PG_GETARG_DATUM(0)), (Origin){"", "", "", 0});
 }
 
 PG_FUNCTION_INFO_V1(incql_survey_deserialize);
@@ -281,7 +243,6 @@ PG_FUNCTION_INFO_V1(incql_survey_final);
 Datum
 incql_survey_final(PG_FUNCTION_ARGS)
 {
-	return survey_to_bytea(PG_ARGISNULL(0) ? survey_create()
-										   : ((SurveyState *) PG_GETARG_POINTER(0))->survey,
+	return survey_to_bytea(PG_ARGISNULL(0) ? survey_create() : survey_of_state(PG_GETARG_DATUM(0)),
 						   origin_here());
 }

@@ -46,6 +46,9 @@ typedef struct Survey
 
 extern Survey *survey_create(void);
 
+/* Adds the group if it is new. */
+extern SurveyGroup *survey_group(Survey *survey, const char *scope);
+
 extern void survey_add(Survey *survey, const Survey *part);
 
 /* Reads the aggregate's result, which may come from another server. */

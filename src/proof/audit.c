@@ -167,9 +167,17 @@ check_nodes(Audit *audit, const Span *span)
 
 	if (audit->tree.size != span->first_leaf)
 		return;
-	for (int offset = 0; offset < span->leaf_count; offset++)
+	for (int offset = 0; offset < span->leaf_count;)
 	{
-		merkle_push(&audit->tree, 0, stored_leaf(span, offset), nodes);
+		MerkleHash leaves[BATCH_MESSAGES];
+		int count = 0;
+
+		/* The tree must stop at the checkpoint's size, if that lies in this span. */
+		do
+			leaves[count++] = stored_leaf(span, offset++);
+		while (offset < span->leaf_count && count < BATCH_MESSAGES &&
+			   span->first_leaf + offset != audit->checkpoint.size);
+		merkle_push_leaves(&audit->tree, leaves, count, nodes);
 		compare_with_checkpoint(audit);
 	}
 	if (memcmp(nodes->data, span->nodes, nodes->len) != 0)

@@ -11,8 +11,9 @@
 
 #define LEAF_PREFIX 0
 #define NODE_PREFIX 1
+#define NODE_BYTES (1 + 2 * SHA256_BYTES)
 
-/* Kept for the life of the process: making one costs more than hashing a node. */
+/* Kept for the life of the process: making one costs more than hashing a leaf. */
 static EVP_MD_CTX *hasher;
 
 static void
@@ -22,8 +23,8 @@ require_hashed(bool succeeded)
 		elog(ERROR, "OpenSSL could not compute SHA-256");
 }
 
-static void
-begin_hash(uint8 prefix)
+void
+merkle_leaf_begin(void)
 {
 	static bool knows_algorithm = false;
 
@@ -32,13 +33,7 @@ begin_hash(uint8 prefix)
 	require_hashed(hasher != NULL &&
 				   EVP_DigestInit_ex(hasher, knows_algorithm ? NULL : EVP_sha256(), NULL) == 1);
 	knows_algorithm = true;
-	merkle_leaf_add(&prefix, 1);
-}
-
-void
-merkle_leaf_begin(void)
-{
-	begin_hash(LEAF_PREFIX);
+	merkle_leaf_add(&(uint8){LEAF_PREFIX}, 1);
 }
 
 void
@@ -64,18 +59,41 @@ merkle_leaf(const void *data, Size length)
 	return merkle_leaf_end();
 }
 
+static inline MerkleHash
+merkle_hash_of(RowHash hash)
+{
+	MerkleHash result;
+
+	for (int i = 0; i < DIGEST_WORDS; i++)
+		hash.words[i] = pg_hton64(hash.words[i]);
+	memcpy(result.bytes, hash.words, SHA256_BYTES);
+	return result;
+}
+
+static inline void
+append_node(StringInfo text, const MerkleHash *left, const MerkleHash *right)
+{
+	char *at = field_room(text, NODE_BYTES);
+
+	at[0] = NODE_PREFIX;
+	memcpy(at + 1, left, SHA256_BYTES);
+	memcpy(at + 1 + SHA256_BYTES, right, SHA256_BYTES);
+	text->len += NODE_BYTES;
+}
+
 static MerkleHash
 parent_of(MerkleHash left, MerkleHash right)
 {
-	MerkleHash children[] = {left, right};
+	char room[NODE_BYTES + SHA256_PADDING_ROOM + 1];
+	StringInfoData node = {.data = room, .maxlen = sizeof(room)};
 
-	begin_hash(NODE_PREFIX);
-	merkle_leaf_add(children, sizeof(children));
-	return merkle_leaf_end();
+	append_node(&node, &left, &right);
+	return merkle_hash_of(hash_row(&node));
 }
 
-void
-merkle_push(MerkleTree *tree, int level, MerkleHash hash, StringInfo nodes)
+/* With "known", the next node of each level above the hash's is taken from there. */
+static void
+push(MerkleTree *tree, int level, MerkleHash hash, const MerkleHash **known, StringInfo nodes)
 {
 	for (int64 left = tree->size >> level;; left >>= 1)
 	{
@@ -83,10 +101,84 @@ merkle_push(MerkleTree *tree, int level, MerkleHash hash, StringInfo nodes)
 			appendBinaryStringInfo(nodes, (char *) hash.bytes, SHA256_BYTES);
 		if (!(left & 1))
 			break;
-		hash = parent_of(tree->peaks[--tree->peak_count], hash);
+		tree->peak_count--;
+		hash = known != NULL ? *(*known++)++ : parent_of(tree->peaks[tree->peak_count], hash);
 	}
 	tree->peaks[tree->peak_count++] = hash;
 	tree->size += INT64CONST(1) << level;
+}
+
+void
+merkle_push(MerkleTree *tree, int level, MerkleHash hash, StringInfo nodes)
+{
+	push(tree, level, hash, NULL, nodes);
+}
+
+/* For at most BATCH_MESSAGES leaves. The batch is empty before and after. */
+static void
+push_level_by_level(MerkleTree *tree, const MerkleHash *leaves, int count, HashBatch *batch,
+					StringInfo nodes)
+{
+	/* Each new parent joins two subtrees into one, and there are no more to begin with. */
+	MerkleHash parents[BATCH_MESSAGES + MERKLE_MAX_LEVELS];
+	const MerkleHash *levels[MERKLE_MAX_LEVELS];
+	const MerkleHash *children = leaves;
+	MerkleHash *next = parents;
+	int peak = tree->peak_count;
+
+	for (int level = 0, width = count; width > 0; level++)
+	{
+		/* If the level has an odd number of nodes so far, the last is a peak, and waits for one. */
+		int first = (int) (tree->size >> level & 1);
+
+		if (first == 1)
+		{
+			append_node(&batch->text, &tree->peaks[--peak], &children[0]);
+			(void) hash_batch_add(batch);
+		}
+		for (int i = first; i + 1 < width; i += 2)
+		{
+			append_node(&batch->text, &children[i], &children[i + 1]);
+			(void) hash_batch_add(batch);
+		}
+		width = hash_batch_run(batch);
+		children = levels[level] = next;
+		for (int i = 0; i < width; i++)
+			*next++ = merkle_hash_of(batch->hashes[i]);
+	}
+	for (int i = 0; i < count; i++)
+		push(tree, 0, leaves[i], levels, nodes);
+}
+
+void
+merkle_push_leaves(MerkleTree *tree, const MerkleHash *leaves, int count, StringInfo nodes)
+{
+	HashBatch batch;
+
+	hash_batch_init(&batch);
+	for (int first = 0; first < count; first += BATCH_MESSAGES)
+		push_level_by_level(tree, leaves + first, Min(count - first, BATCH_MESSAGES), &batch,
+							nodes);
+	pfree(batch.text.data);
+}
+
+bool
+merkle_batch_add(HashBatch *batch, const void *data, int length)
+{
+	appendStringInfoCharMacro(&batch->text, LEAF_PREFIX);
+	appendBinaryStringInfo(&batch->text, data, length);
+	return hash_batch_add(batch);
+}
+
+void
+merkle_push_batch(MerkleTree *tree, HashBatch *batch, StringInfo nodes)
+{
+	MerkleHash leaves[BATCH_MESSAGES];
+	int count = hash_batch_run(batch);
+
+	for (int i = 0; i < count; i++)
+		leaves[i] = merkle_hash_of(batch->hashes[i]);
+	push_level_by_level(tree, leaves, count, batch, nodes);
 }
 
 MerkleHash

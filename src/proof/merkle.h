@@ -5,7 +5,7 @@
 #define INCQL_MERKLE_H
 
 #include "common/bytes.h"
-#include "lib/stringinfo.h"
+#include "digest/sha256.h"
 
 #define MERKLE_MAX_LEVELS 64
 
@@ -50,6 +50,17 @@ extern MerkleHash merkle_leaf_end(void);
  * NULL, it receives the hash and then each ancestor that the hash completes, lowest first.
  */
 extern void merkle_push(MerkleTree *tree, int level, MerkleHash hash, StringInfo nodes);
+
+/* As merkle_push() of each leaf's hash in turn, but the nodes of one level are hashed together. */
+extern void merkle_push_leaves(MerkleTree *tree, const MerkleHash *leaves, int count,
+							   StringInfo nodes);
+
+/* Sets a leaf aside, to be hashed with others. Returns true if the batch must now be pushed. */
+extern bool merkle_batch_add(HashBatch *batch, const void *data, int length);
+
+/* Pushes the batch's leaves, and empties it. */
+extern void merkle_push_batch(MerkleTree *tree, HashBatch *batch, StringInfo nodes);
+
 extern MerkleHash merkle_root(const MerkleTree *tree);
 
 /* How many nodes merkle_push() has given for so many leaves. */

@@ -24,6 +24,7 @@ typedef struct Committer
 	Oid relation;
 	Layout layout; /* at first, only what the caller named */
 	MerkleTree tree;
+	HashBatch batch;
 } Committer;
 
 typedef struct ProofRequest
@@ -44,6 +45,9 @@ typedef struct Prover
 	StringInfoData pending;
 	RangeSide pending_side;
 	RangeSide side_before_pending;
+
+	HashBatch batch; /* of placed leaves that are not yet in the tree */
+	bool is_edge[BATCH_MESSAGES];
 
 	List *edges; /* of char *, in hexadecimal */
 	int64 after_last_edge;
@@ -70,9 +74,12 @@ require_ownership(Oid relation, const char *name)
 }
 
 static void
-grow_tree(Fields leaf, void *tree)
+grow_tree(Fields leaf, void *argument)
 {
-	merkle_push(tree, 0, range_leaf_hash(leaf), NULL);
+	Committer *committer = argument;
+
+	if (merkle_batch_add(&committer->batch, leaf.at, fields_length(leaf)))
+		merkle_push_batch(&committer->tree, &committer->batch, NULL);
 }
 
 static void
@@ -82,7 +89,9 @@ build_tree(void *argument)
 
 	committer->layout =
 		layout_choose(committer->relation, committer->layout.key, committer->layout.columns);
-	layout_each_leaf(&committer->layout, committer->relation, grow_tree, &committer->tree);
+	hash_batch_init(&committer->batch);
+	layout_each_leaf(&committer->layout, committer->relation, grow_tree, committer);
+	merkle_push_batch(&committer->tree, &committer->batch, NULL);
 }
 
 PG_FUNCTION_INFO_V1(incql_commit_relation);
@@ -119,29 +128,47 @@ incql_commit_relation(PG_FUNCTION_ARGS)
 }
 
 static void
-place_pending(Prover *prover, RangeSide next_side)
+push_placed_leaves(Prover *prover)
 {
-	Fields leaf = FIELDS(prover->pending.data, prover->pending.len);
-	int level = 0;
+	int64 before = prover->tree.size;
 
 	resetStringInfo(&prover->nodes);
-	merkle_push(&prover->tree, 0, range_leaf_hash(leaf), &prover->nodes);
-	prover->counts[prover->pending_side]++;
-	if (prover->pending_side != prover->side_before_pending || prover->pending_side != next_side)
+	merkle_push_batch(&prover->tree, &prover->batch, &prover->nodes);
+	for (int64 size = before + 1; size <= prover->tree.size; size++)
 	{
-		prover->edges = lappend(prover->edges, hex_string(leaf.at, fields_length(leaf)));
-		prover->after_last_edge = prover->tree.size;
-	}
-	else
-	{
+		int64 leaf_node = merkle_node_count(size - 1) - merkle_node_count(before);
+		int level = 0;
+
+		if (prover->is_edge[size - 1 - before])
+		{
+			prover->after_last_edge = size;
+			continue;
+		}
+
 		/* The highest completed node that holds no edge replaces the subtrees below it. */
-		while ((level + 1) * SHA256_BYTES < prover->nodes.len &&
-			   prover->tree.size - (INT64CONST(2) << level) >= prover->after_last_edge)
+		while (level < pg_rightmost_one_pos64(size) &&
+			   size - (INT64CONST(2) << level) >= prover->after_last_edge)
 			level++;
 		prover->subtrees.len -= level * SHA256_BYTES;
-		appendBinaryStringInfo(&prover->subtrees, prover->nodes.data + level * SHA256_BYTES,
+		appendBinaryStringInfo(&prover->subtrees,
+							   prover->nodes.data + (leaf_node + level) * SHA256_BYTES,
 							   SHA256_BYTES);
 	}
+}
+
+static void
+place_pending(Prover *prover, RangeSide next_side)
+{
+	const StringInfoData *leaf = &prover->pending;
+	bool is_edge =
+		prover->pending_side != prover->side_before_pending || prover->pending_side != next_side;
+
+	prover->counts[prover->pending_side]++;
+	if (is_edge)
+		prover->edges = lappend(prover->edges, hex_string(leaf->data, leaf->len));
+	prover->is_edge[prover->batch.count] = is_edge;
+	if (merkle_batch_add(&prover->batch, leaf->data, leaf->len))
+		push_placed_leaves(prover);
 	prover->side_before_pending = prover->pending_side;
 }
 
@@ -185,9 +212,11 @@ prove(void *argument)
 	initStringInfo(&prover.pending);
 	initStringInfo(&prover.subtrees);
 	initStringInfo(&prover.nodes);
+	hash_batch_init(&prover.batch);
 	layout_each_leaf(&commitment.layout, relation, take_leaf, &prover);
 	if (prover.has_pending)
 		place_pending(&prover, SIDE_ABOVE);
+	push_placed_leaves(&prover);
 
 	MerkleHash root = merkle_root(&prover.tree);
 

@@ -47,7 +47,7 @@ typedef struct Sealer
 	RecordTable *table;
 	int64 first_id;
 	int leaf_count;
-	StringInfoData nodes;
+	MerkleHash leaves[SPAN_MAX_LEAVES];
 } Sealer;
 
 static const char *const insert_span =
@@ -78,7 +78,11 @@ store_span(Sealer *sealer)
 		return;
 
 	MemoryContext outer = MemoryContextSwitchTo(sealer->scratch);
-	bytea *nodes = bytes_to_bytea(sealer->nodes.data, sealer->nodes.len);
+	StringInfo completed = makeStringInfo();
+
+	merkle_push_leaves(&sealer->tree, sealer->leaves, sealer->leaf_count, completed);
+
+	bytea *nodes = bytes_to_bytea(completed->data, completed->len);
 
 	(void) query_write(insert_span,
 					   ARGS(arg_int8(sealer->tree.size - sealer->leaf_count),
@@ -88,7 +92,6 @@ store_span(Sealer *sealer)
 							arg_datum(BYTEAOID, PointerGetDatum(nodes), false)));
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(sealer->scratch);
-	resetStringInfo(&sealer->nodes);
 	sealer->leaf_count = 0;
 
 	/* A checkpoint must not name leaves that a crash could take back. */
@@ -107,12 +110,12 @@ seal_gap(Sealer *sealer, const LedgerGap *gap, int64 limit)
 		if (sealer->table != gap->table || sealer->leaf_count == SPAN_MAX_LEAVES ||
 			(uint64) scan.id - sealer->first_id != (uint64) sealer->leaf_count)
 			store_span(sealer);
-		if (sealer->leaf_count++ == 0)
+		if (sealer->leaf_count == 0)
 		{
 			sealer->table = gap->table;
 			sealer->first_id = scan.id;
 		}
-		merkle_push(&sealer->tree, 0, leaf_hash(format, scan.record, NULL), &sealer->nodes);
+		sealer->leaves[sealer->leaf_count++] = leaf_hash(format, scan.record, NULL);
 	}
 	record_scan_end(&scan);
 	return limit >= 0;
@@ -155,7 +158,6 @@ seal(bool in_background, TimestampTz *complete_before)
 
 	sealer.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "incql span", ALLOCSET_DEFAULT_SIZES);
-	initStringInfo(&sealer.nodes);
 	ledger_each_gap(tables, in_background ? head.complete_before : DT_NOBEGIN, keep_if_occupied,
 					&sealer);
 	sealer.tree = ledger_tree(head.size);

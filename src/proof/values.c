@@ -114,9 +114,11 @@ incql_merkle_root(PG_FUNCTION_ARGS)
 {
 	ArrayIterator iterator = array_create_iterator(PG_GETARG_ARRAYTYPE_P(0), 0, NULL);
 	MerkleTree tree = {0};
+	HashBatch batch;
 	Datum element;
 	bool isnull;
 
+	hash_batch_init(&batch);
 	while (array_iterate(iterator, &element, &isnull))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -124,8 +126,10 @@ incql_merkle_root(PG_FUNCTION_ARGS)
 
 		bytea *leaf = DatumGetByteaPP(element);
 
-		merkle_push(&tree, 0, merkle_leaf(VARDATA_ANY(leaf), VARSIZE_ANY_EXHDR(leaf)), NULL);
+		if (merkle_batch_add(&batch, VARDATA_ANY(leaf), (int) VARSIZE_ANY_EXHDR(leaf)))
+			merkle_push_batch(&tree, &batch, NULL);
 	}
+	merkle_push_batch(&tree, &batch, NULL);
 	return hash_to_datum(merkle_root(&tree));
 }
 
