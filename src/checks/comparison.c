@@ -11,6 +11,7 @@
 #include "checks/verdicts.h"
 #include "common/bytes.h"
 #include "common/relations.h"
+#include "compare/shown.h"
 #include "compare/strategies.h"
 #include "compare/watermark.h"
 #include "run/read_points.h"
@@ -68,12 +69,13 @@ static bool
 keep_example(const Difference *difference, void *argument)
 {
 	ComparisonState *state = argument;
+	Shown shown = show_rows(difference);
 	JsonBuilder builder = {0};
 
 	json_begin_object(&builder, NULL);
 	json_add_text(&builder, "kind", difference->kind);
-	json_add_jsonb(&builder, "source_row", difference->rows[SOURCE]);
-	json_add_jsonb(&builder, "target_row", difference->rows[TARGET]);
+	json_add_jsonb(&builder, "source_row", shown.sides[SOURCE]);
+	json_add_jsonb(&builder, "target_row", shown.sides[TARGET]);
 
 	MemoryContext outer = MemoryContextSwitchTo(state->memory);
 

@@ -12,6 +12,7 @@
 #include "common/json.h"
 #include "digest/encode.h"
 #include "types/diagnostics.h"
+#include "compare/column_options.h"
 #include "compare/deparse.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
@@ -481,9 +482,12 @@ comparison_resolve(const Definition *definition, const List *readers, const char
 	if (comparison->mode == MODE_AGGREGATE)
 	{
 		describe_outputs(comparison, false);
+		require_options_apply_to_columns(comparison);
 		aggregate_values(comparison);
 	}
 	describe_outputs(comparison, true);
+	if (comparison->mode != MODE_AGGREGATE)
+		require_options_apply_to_columns(comparison);
 	check_families(comparison);
 	return comparison;
 }

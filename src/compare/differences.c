@@ -9,14 +9,11 @@
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
 #include "common/bytes.h"
-#include "common/json.h"
 #include "compare/differences.h"
-#include "compare/fetch.h"
 #include "compare/tolerance.h"
 #include "compare/watermark.h"
 
@@ -32,7 +29,10 @@ typedef struct Merge
 {
 	const Comparison *comparison;
 	List *partitions;
+	Fetch fetch;
 	Cursor cursors[SIDES];
+	bool reports_copies;
+	int64 namesakes;			 /* of the row at hand, as in Difference */
 	Tolerance *tolerances;		 /* by the place in comparison->values */
 	DifferenceCallback callback; /* NULL once it has had enough */
 	void *argument;
@@ -57,7 +57,7 @@ next_record(ByteSort *sort)
 }
 
 static void
-advance(const Merge *merge, Cursor *cursor)
+advance(Cursor *cursor, bool skips_repeats)
 {
 	bool is_repeat;
 
@@ -66,7 +66,7 @@ advance(const Merge *merge, Cursor *cursor)
 		Record *previous = cursor->record;
 
 		cursor->record = next_record(cursor->sort);
-		is_repeat = merge->comparison->mode == MODE_SET && cursor->record != NULL &&
+		is_repeat = skips_repeats && cursor->record != NULL &&
 					fields_equal(previous->group, cursor->record->group) &&
 					fields_equal(previous->values, cursor->record->values);
 		pfree(DatumGetPointer(previous->bytes));
@@ -74,39 +74,12 @@ advance(const Merge *merge, Cursor *cursor)
 	} while (is_repeat);
 }
 
-static Jsonb *
-row_json(const Record *record)
-{
-	if (record == NULL)
-		return NULL;
-
-	int length = fields_length(record->display);
-	Datum row = PointerGetDatum(memcpy(palloc(length), record->display.at, length));
-
-	return json_parse(TextDatumGetCString(DirectFunctionCall1(row_to_json, row)));
-}
-
-static Jsonb *
-key_json(const Comparison *comparison, const Jsonb *row)
-{
-	JsonBuilder builder = {0};
-	ListCell *cell;
-
-	if (comparison->keys == NIL)
-		return NULL;
-	json_begin_object(&builder, NULL);
-	foreach(cell, comparison->keys)
-		json_add_value(&builder, ((Output *) lfirst(cell))->name,
-					   json_get(json_root(row), ((Output *) lfirst(cell))->name));
-	return json_finish(&builder);
-}
-
-/* Returns the names of the columns that differ, and counts them. */
-static List *
+/* Returns the places of the values that differ, and counts them. */
+static Bitmapset *
 changed_columns(const Merge *merge, Partition *partition, Fields source, Fields target)
 {
 	List *values = merge->comparison->values;
-	List *names = NIL;
+	Bitmapset *places = NULL;
 
 	for (int i = 0; i < list_length(values); i++)
 	{
@@ -120,9 +93,9 @@ changed_columns(const Merge *merge, Partition *partition, Fields source, Fields 
 			partition->changed_by_column =
 				MemoryContextAllocZero(merge->memory, sizeof(int64) * list_length(values));
 		partition->changed_by_column[i]++;
-		names = lappend(names, ((Output *) list_nth(values, i))->name);
+		places = bms_add_member(places, i);
 	}
-	return names;
+	return places;
 }
 
 /* A later run at a watermark can then tell whether it has left any of these keys out. */
@@ -146,12 +119,15 @@ static void
 report(Merge *merge, const Record *source, const Record *target)
 {
 	Partition *partition = list_nth(merge->partitions, (source ? source : target)->partition);
-	Difference difference = {.partition = partition};
+	Difference difference = {.comparison = merge->comparison,
+							 .partition = partition,
+							 .rows = {source, target},
+							 .kept = {merge->fetch.kept[SOURCE], merge->fetch.kept[TARGET]}};
 
 	if (source != NULL && target != NULL)
 	{
-		difference.columns = changed_columns(merge, partition, source->values, target->values);
-		if (difference.columns == NIL)
+		difference.changed = changed_columns(merge, partition, source->values, target->values);
+		if (difference.changed == NULL)
 		{
 			partition->tolerated++;
 			return;
@@ -167,12 +143,9 @@ report(Merge *merge, const Record *source, const Record *target)
 		digest_subtract(&partition->discrepancy, &(Digest){1, target->hash});
 	note_differing_key(merge, partition, source != NULL ? source : target);
 
-	if (merge->callback == NULL)
-		return;
-	difference.rows[SOURCE] = row_json(source);
-	difference.rows[TARGET] = row_json(target);
-	difference.key = key_json(merge->comparison, difference.rows[source != NULL ? SOURCE : TARGET]);
-	if (!merge->callback(&difference, merge->argument))
+	if (target == NULL)
+		difference.namesakes = merge->namesakes++;
+	if (merge->callback != NULL && !merge->callback(&difference, merge->argument))
 		merge->callback = NULL;
 }
 
@@ -241,34 +214,46 @@ compare_cursors(const Cursor *source, const Cursor *target)
 	return order != 0 ? order : compare_fields(source->record->values, target->record->values);
 }
 
+/* What tells a row from others: its partition and key, or without a key all of it. */
+static Fields
+identity_of(const Merge *merge, const Record *record)
+{
+	return merge->comparison->keys != NIL ? record->group
+										  : (Fields){record->group.at, record->values.end};
+}
+
 static void
 merge_sides(Merge *merge, bool count_all)
 {
 	Cursor *cursors = merge->cursors;
-	StringInfoData open_group; /* of the unmatched rows; empty if there are none */
+	bool is_set = merge->comparison->mode == MODE_SET;
+	bool has_unmatched = false;
+	StringInfoData current; /* the identity of the rows at hand */
 
-	initStringInfo(&open_group);
+	initStringInfo(&current);
 	while ((cursors[SOURCE].record != NULL || cursors[TARGET].record != NULL) &&
 		   (count_all || merge->callback))
 	{
 		int order = compare_cursors(&cursors[SOURCE], &cursors[TARGET]);
 		SideIndex first = order <= 0 ? SOURCE : TARGET;
-		Fields group = cursors[first].record->group;
+		Fields identity = identity_of(merge, cursors[first].record);
 
-		if (open_group.len > 0 && !fields_equal(group, FIELDS(open_group.data, open_group.len)))
+		if (!fields_equal(identity, FIELDS(current.data, current.len)))
 		{
-			pair_unmatched(merge);
-			resetStringInfo(&open_group);
+			if (has_unmatched)
+				pair_unmatched(merge);
+			has_unmatched = false;
+			merge->namesakes = 0;
+			resetStringInfo(&current);
+			appendBinaryStringInfo(&current, identity.at, fields_length(identity));
 		}
+		merge->namesakes += order >= 0;
 		if (order == 0)
-			advance(merge, &cursors[TARGET]);
+			advance(&cursors[TARGET], is_set);
 		else
-		{
-			if (open_group.len == 0)
-				appendBinaryStringInfo(&open_group, group.at, fields_length(group));
 			set_aside(merge, first);
-		}
-		advance(merge, &cursors[first]);
+		has_unmatched |= order != 0;
+		advance(&cursors[first], is_set && !(first == TARGET && merge->reports_copies));
 	}
 	pair_unmatched(merge);
 }
@@ -286,29 +271,28 @@ settle_one_sided(Partition *partition)
 	return true;
 }
 
-void
-differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bool count_all)
+static void
+find(PairScan *scan, Merge merge, List *const carried[SIDES], bool count_all)
 {
-	Merge merge = {.comparison = scan->comparison,
-				   .callback = callback,
-				   .argument = argument,
-				   .memory = CurrentMemoryContext};
 	ListCell *cell;
 
+	merge.comparison = scan->comparison;
+	merge.memory = CurrentMemoryContext;
 	foreach(cell, scan->partitions)
 	{
 		Partition *partition = lfirst(cell);
 
 		if (scan->fetches_all ||
 			(!digests_equal(&partition->digests[SOURCE], &partition->digests[TARGET]) &&
-			 (callback != NULL || scan->comparison->mode == MODE_SET ||
+			 (merge.callback != NULL || scan->comparison->mode == MODE_SET ||
 			  !settle_one_sided(partition))))
 			merge.partitions = lappend(merge.partitions, partition);
 	}
 	if (merge.partitions == NIL)
 		return;
 
-	Fetch fetch = fetch_rows(scan, merge.partitions, callback != NULL);
+	Fetch fetch = merge.fetch =
+		fetch_rows(scan, merge.partitions, merge.callback != NULL ? carried : NULL);
 	TupleDesc one_bytea = CreateTemplateTupleDesc(1);
 
 	TupleDescInitEntry(one_bytea, 1, "record", BYTEAOID, -1, 0);
@@ -328,7 +312,22 @@ differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bo
 	{
 		ExecDropSingleTupleTableSlot(merge.cursors[side].slot);
 		tuplestore_end(merge.cursors[side].unmatched);
-		byte_sort_end(merge.cursors[side].sort);
 	}
+	fetch_end(&fetch);
 	MemoryContextDelete(merge.pair_memory);
+}
+
+void
+differences_find(PairScan *scan, DifferenceCallback callback, void *argument, bool count_all)
+{
+	find(scan, (Merge){.callback = callback, .argument = argument}, (List *[]){NIL, NIL},
+		 count_all);
+}
+
+void
+differences_to_repair(PairScan *scan, List *const carried[SIDES], DifferenceCallback callback,
+					  void *argument)
+{
+	find(scan, (Merge){.callback = callback, .argument = argument, .reports_copies = true}, carried,
+		 false);
 }

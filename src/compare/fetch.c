@@ -3,18 +3,22 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_type.h"
-#include "funcapi.h"
+#include <openssl/sha.h>
+
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
+#include "common/json.h"
 #include "digest/shape.h"
 #include "compare/fetch.h"
 
 /* Short, so that the sort's abbreviated keys reach into the row's key. */
 #define PARTITION_BYTES 3
+
+/* A sort holds several copies of a record, so a field that is longer than this is hashed. */
+#define LONGEST_FIELD 1024
 
 /* A record ends with this. */
 typedef struct Trailer
@@ -30,11 +34,11 @@ typedef struct Wanted
 	Digest fetched[SIDES];
 } Wanted;
 
-typedef enum Content
+/* What goes into the records. */
+typedef struct Content
 {
-	WITH_VALUES,
-	WITH_DISPLAY,
-	DIGESTS_ONLY,
+	bool digests_only;
+	List *const *carried; /* as fetch_rows() takes it */
 } Content;
 
 typedef struct Fetcher
@@ -45,7 +49,8 @@ typedef struct Fetcher
 	NullableDatum *args;
 	InternTable *by_scope;	   /* to Wanted */
 	InternTable *by_partition; /* encoded values, to Wanted or to &unwanted */
-	TupleDesc display;		   /* or NULL */
+	KeptValues *kept;		   /* or NULL */
+	InternTable *locators;	   /* of the wanted rows, if the reader was not told them */
 	ByteSort *sort;
 	StringInfoData record;
 	MemoryContext row_memory;
@@ -72,37 +77,66 @@ record_read(Datum bytes)
 	return record;
 }
 
+/* A tolerance needs the digits of a number, however many they are. */
+static void
+append_values(StringInfo record, Fields values)
+{
+	while (fields_length(values) > LONGEST_FIELD)
+	{
+		const char *start = values.at;
+		Field field = field_next(&values);
+
+		if (values.at - start <= LONGEST_FIELD || field.tag == TAG_DECIMAL)
+			appendBinaryStringInfo(record, start, (int) (values.at - start));
+		else
+			(void) SHA256((const unsigned char *) start, values.at - start,
+						  (unsigned char *) field_open(record, TAG_HASHED, SHA256_DIGEST_LENGTH));
+	}
+	appendBinaryStringInfo(record, values.at, fields_length(values));
+}
+
 /* Fields carry their lengths, so comparing whole records as bytes compares them in turn. */
 static void
-sort_row(Fetcher *fetcher, TupleTableSlot *row, int place)
+sort_row(Fetcher *fetcher, int place)
 {
 	const Shape *shape = fetcher->shape;
-	Trailer trailer = {shape->hash, shape->key.len,
-					   fetcher->content == DIGESTS_ONLY ? 0 : shape->row.len - shape->salt_length};
+	Trailer trailer = {shape->hash, shape->key.len, 0};
 	StringInfo record = &fetcher->record;
-	int first_value = shape->partitions.count;
 
 	record->len = VARHDRSZ;
 	for (int i = PARTITION_BYTES - 1; i >= 0; i--)
 		appendStringInfoChar(record, (char) (place >> 8 * i));
 	appendBinaryStringInfo(record, shape->key.data, shape->key.len);
-	appendBinaryStringInfo(record, shape->row.data + shape->salt_length, trailer.values_length);
-	if (fetcher->content == DIGESTS_ONLY)
+	if (fetcher->content.digests_only)
 	{
 		uint64 locator = shape_locator(shape, fetcher->args);
 
 		appendBinaryStringInfo(record, (char *) &locator, sizeof(locator));
 	}
-	if (fetcher->display != NULL)
+	else
 	{
-		HeapTupleHeader tuple = DatumGetHeapTupleHeader(HeapTupleGetDatum(heap_form_tuple(
-			fetcher->display, row->tts_values + first_value, row->tts_isnull + first_value)));
+		int start = record->len;
 
-		appendBinaryStringInfo(record, (char *) tuple, (int) HeapTupleHeaderGetDatumLength(tuple));
+		append_values(record, (Fields){shape->row.data + shape->salt_length,
+									   shape->row.data + shape->row.len});
+		trailer.values_length = record->len - start;
 	}
+	if (fetcher->kept != NULL)
+		kept_values_append(fetcher->kept, fetcher->args + shape->partitions.count, record);
 	appendBinaryStringInfo(record, (char *) &trailer, sizeof(trailer));
 	SET_VARSIZE(record->data, record->len);
 	byte_sort_put(fetcher->sort, PointerGetDatum(record->data));
+}
+
+static bool
+is_located(const Fetcher *fetcher)
+{
+	if (fetcher->locators == NULL)
+		return true;
+
+	uint64 locator = shape_locator(fetcher->shape, fetcher->args);
+
+	return intern_find(fetcher->locators, &locator, sizeof(locator)) != NULL;
 }
 
 static Wanted *
@@ -130,7 +164,7 @@ take_row(TupleTableSlot *row, void *argument)
 
 	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
 		fetcher->args[i] = (NullableDatum){row->tts_values[i], row->tts_isnull[i]};
-	if (shape_read_identity(shape, fetcher->args) && shape_is_sampled(shape))
+	if (shape_read_identity(shape, fetcher->args) && shape_is_sampled(shape) && is_located(fetcher))
 	{
 		Wanted *wanted = wanted_partition(fetcher);
 
@@ -138,55 +172,132 @@ take_row(TupleTableSlot *row, void *argument)
 		{
 			shape_read_values(shape, fetcher->args);
 			digest_add_row(&wanted->fetched[fetcher->side], shape->hash);
-			sort_row(fetcher, row, wanted->place);
+
+			/* Encoding has left a decompressed copy of each long value behind. */
+			MemoryContextReset(fetcher->row_memory);
+			sort_row(fetcher, wanted->place);
 		}
 	}
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(fetcher->row_memory);
 }
 
-static TupleDesc
-display_descriptor(const Comparison *comparison, SideIndex side)
+/* A comparison whose rows go on, after the compared values, with these columns of one side. */
+static Comparison *
+carrying(const Comparison *comparison, SideIndex side, const List *columns)
 {
-	TupleDesc descriptor = CreateTemplateTupleDesc(list_length(comparison->values));
+	Comparison *wider = palloc(sizeof(Comparison));
+	Reader *reader = comparison->sides[side].reader;
+	int first = list_length(comparison->partitions) + list_length(comparison->values);
 	ListCell *cell;
 
-	foreach(cell, comparison->values)
-		TupleDescInitEntry(descriptor, (AttrNumber) (foreach_current_index(cell) + 1),
-						   ((Output *) lfirst(cell))->name, ((Output *) lfirst(cell))->types[side],
-						   -1, 0);
-	return BlessTupleDesc(descriptor);
+	*wider = *comparison;
+	wider->inputs = list_copy(comparison->inputs);
+	wider->values = list_copy(comparison->values);
+	foreach(cell, columns)
+	{
+		Input *input = palloc0(sizeof(Input));
+		Output *output = palloc(sizeof(Output));
+
+		input->name = psprintf("carried(%d)", foreach_current_index(cell));
+		input->columns[side] = lfirst(cell);
+		input->sql[side] = pstrdup(quote_identifier(lfirst(cell)));
+		input->options = json_parse("{}");
+		input->is_read = true;
+		*output = (Output){.name = input->name,
+						   .sql = pstrdup(quote_identifier(input->name)),
+						   .alias = psprintf("c%d", first + foreach_current_index(cell) + 1),
+						   .options = input->options};
+		wider->inputs = lappend(wider->inputs, input);
+		wider->values = lappend(wider->values, output);
+	}
+
+	Oid *types = reader->methods->describe(reader, &(RowSet){wider, side});
+
+	for (int i = list_length(comparison->values); i < list_length(wider->values); i++)
+		((Output *) list_nth(wider->values, i))->types[side] =
+			types[list_length(comparison->partitions) + i];
+	return wider;
 }
 
-static ByteSort *
-fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTable *by_scope,
-		   Content content)
+static Oid *
+types_of(const Comparison *comparison, SideIndex side)
 {
-	Comparison *comparison = scan->comparison;
 	List *outputs = list_concat_copy(comparison->partitions, comparison->values);
 	Oid *types = palloc(sizeof(Oid) * list_length(outputs));
 
 	for (int i = 0; i < list_length(outputs); i++)
 		types[i] = ((Output *) list_nth(outputs, i))->types[side];
+	return types;
+}
 
-	Fetcher fetcher = {
-		.content = content,
-		.side = side,
-		.shape = shape_create(describe_rows(comparison, selection), list_length(outputs), types),
-		.args = palloc(sizeof(NullableDatum) * list_length(outputs)),
-		.by_scope = by_scope,
-		.by_partition = intern_create(),
-		.display = content == WITH_DISPLAY ? display_descriptor(comparison, side) : NULL,
-		.sort = byte_sort_begin(),
-		.row_memory =
-			AllocSetContextCreate(CurrentMemoryContext, "incql row", ALLOCSET_DEFAULT_SIZES)};
+static InternTable *
+locator_set(const Selection *selection)
+{
+	InternTable *set = selection->locators != NULL ? intern_create() : NULL;
+
+	for (int i = 0; set != NULL && i < selection->locator_count; i++)
+		(void) intern_bytes(set, &selection->locators[i], sizeof(uint64));
+	return set;
+}
+
+static void
+fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTable *by_scope,
+		   Content content, Fetch *fetch)
+{
+	Comparison *comparison = scan->comparison;
 	Reader *reader = comparison->sides[side].reader;
+	int partitions = list_length(comparison->partitions);
+	RowSet rows = {comparison, side, *selection};
 
+	if (content.carried != NULL && content.carried[side] != NIL)
+		rows.comparison = carrying(comparison, side, content.carried[side]);
+
+	Oid *types = types_of(rows.comparison, side);
+	int values = list_length(rows.comparison->values);
+
+	fetch->sorts[side] = byte_sort_begin();
+	fetch->kept[side] =
+		content.carried != NULL ? kept_values_begin(values, types + partitions) : NULL;
+
+	/* The shape's buffer grows to the longest row, and must be gone before the other side's does.
+	 */
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "incql fetch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(memory);
+	Fetcher fetcher = {.content = content,
+					   .side = side,
+					   .shape = shape_create(describe_rows(comparison, selection),
+											 partitions + list_length(comparison->values), types),
+					   .args = palloc(sizeof(NullableDatum) * (partitions + values)),
+					   .by_scope = by_scope,
+					   .by_partition = intern_create(),
+					   .kept = fetch->kept[side],
+					   .sort = fetch->sorts[side],
+					   .row_memory =
+						   AllocSetContextCreate(memory, "incql row", ALLOCSET_DEFAULT_SIZES)};
+
+	/* A row with no key is known by all its values, and the reader would count the carried in. */
+	if (rows.comparison != comparison && comparison->keys == NIL)
+	{
+		fetcher.locators = locator_set(selection);
+		rows.selection = (Selection){0};
+	}
 	initStringInfo(&fetcher.record);
-	reader->methods->fetch_rows(reader, &(RowSet){comparison, side, *selection}, take_row,
-								&fetcher);
-	MemoryContextDelete(fetcher.row_memory);
-	return fetcher.sort;
+	MemoryContextSwitchTo(outer);
+	reader->methods->fetch_rows(reader, &rows, take_row, &fetcher);
+	MemoryContextDelete(memory);
+}
+
+void
+fetch_end(Fetch *fetch)
+{
+	for_each_side(side)
+	{
+		byte_sort_end(fetch->sorts[side]);
+		if (fetch->kept[side] != NULL)
+			kept_values_end(fetch->kept[side]);
+	}
 }
 
 /* Also returns, for each partition, the digests of what was fetched. */
@@ -206,7 +317,7 @@ fetch_both(PairScan *scan, List *partitions, const Selection *selection, Content
 		intern_bytes(by_scope, scope, (int) strlen(scope))->payload = &(*wanted)[place];
 	}
 	for_each_side(side)
-		fetch.sorts[side] = fetch_side(scan, side, selection, by_scope, content);
+		fetch_side(scan, side, selection, by_scope, content, &fetch);
 	return fetch;
 }
 
@@ -258,16 +369,17 @@ Fetch
 fetch_key_digests(PairScan *scan)
 {
 	Wanted *wanted;
-	Fetch fetch = fetch_both(scan, scan->partitions, &scan->selection, DIGESTS_ONLY, &wanted);
+	Fetch fetch = fetch_both(scan, scan->partitions, &scan->selection,
+							 (Content){.digests_only = true}, &wanted);
 
 	adopt_fetched(scan->partitions, wanted);
 	return fetch;
 }
 
 Fetch
-fetch_rows(PairScan *scan, List *partitions, bool for_display)
+fetch_rows(PairScan *scan, List *partitions, List *const carried[SIDES])
 {
-	Content content = for_display ? WITH_DISPLAY : WITH_VALUES;
+	Content content = {.carried = carried};
 	Selection selection = scan->selection;
 	Wanted *wanted;
 	Fetch fetch;
@@ -282,8 +394,7 @@ fetch_rows(PairScan *scan, List *partitions, bool for_display)
 		fetch = fetch_both(scan, partitions, &selection, content, &wanted);
 		if (rest_is_equal(partitions, wanted))
 			return fetch;
-		for_each_side(side)
-			byte_sort_end(fetch.sorts[side]);
+		fetch_end(&fetch);
 	}
 
 	selection.locators = NULL;

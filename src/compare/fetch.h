@@ -6,7 +6,11 @@
 
 #include "common/byte_sort.h"
 #include "digest/field.h"
+#include "compare/kept_values.h"
 #include "compare/scan.h"
+
+/* In a record, a long field's place is taken by one with this tag, which holds its SHA-256. */
+#define TAG_HASHED '#'
 
 /* A fetched row. The sorts order them by partition, key and values. */
 typedef struct Record
@@ -17,20 +21,26 @@ typedef struct Record
 	Fields key;
 	Fields values;
 	RowHash hash;
-	Fields display; /* the values as a composite datum, not aligned; empty unless asked for */
+	Fields display; /* for kept_value(); empty unless asked for */
 } Record;
 
 typedef struct Fetch
 {
 	ByteSort *sorts[SIDES];
+	KeptValues *kept[SIDES]; /* NULL unless asked for */
 } Fetch;
 
 /*
  * Fetches at least the differing rows of these partitions: those that the sketch names if the
  * digests confirm that they are all, and otherwise every row. Record.partition is a place in the
  * list.
+ *
+ * With "carried", the rows' values are kept as well: those that are compared, and then those of
+ * the columns that it names for each side.
  */
-extern Fetch fetch_rows(PairScan *scan, List *partitions, bool for_display);
+extern Fetch fetch_rows(PairScan *scan, List *partitions, List *const carried[SIDES]);
+
+extern void fetch_end(Fetch *fetch);
 
 /*
  * Fetches every row of the scan, and sets its partitions' digests. The records have no values, and

@@ -231,9 +231,3 @@ put_jsonb(Encoder *encoder, Datum value, StringInfo out)
 	put_json_value(json_root(DatumGetJsonbP(value)), out);
 	field_end(out, begun);
 }
-
-void
-put_json(Encoder *encoder, Datum value, StringInfo out)
-{
-	put_jsonb(encoder, JsonbPGetDatum(json_parse(TextDatumGetCString(value))), out);
-}

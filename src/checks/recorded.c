@@ -1,0 +1,167 @@
+/*
+ * Reading the rows of a recorded comparison again, outside any run.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "checks/recorded.h"
+#include "common/arrays.h"
+#include "common/bytes.h"
+#include "common/json.h"
+#include "common/subtransaction.h"
+#include "compare/strategies.h"
+#include "run/trust.h"
+
+typedef struct Reading
+{
+	const Recorded *recorded;
+	void (*work)(Comparison *, void *);
+	void *argument;
+	List *readers;
+} Reading;
+
+static void
+load_comparison(Recorded *recorded)
+{
+	Rows *rows = query_write("SELECT profile FROM incql_internal.comparison_to_rerun($1)",
+							 ARGS(arg_text(recorded->assertion)));
+	Definition *definition = &recorded->definition;
+
+	require_trusted_revision(recorded->assertion);
+	*definition = definition_from_json(recorded->stored);
+	definition->equality = equality_to_use(json_parse("{}"), rows_text(rows, 0, 0));
+	recorded->absent = SOURCE;
+	while (recorded->absent < SIDES &&
+		   (!definition->in_schema ||
+			OidIsValid(find_relation(definition->relations[recorded->absent]))))
+		recorded->absent++;
+}
+
+List *
+recorded_checks(const char *assertion, const char *function)
+{
+	Rows *rows = query_write("SELECT * FROM incql_internal.recorded_checks($1, $2)",
+							 ARGS(arg_text(assertion), arg_text(function)));
+	List *checks = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		Recorded *recorded = palloc(sizeof(Recorded));
+
+		CHECK_FOR_INTERRUPTS();
+		*recorded = (Recorded){.assertion = rows_text(rows, i, 0),
+							   .kind = rows_text(rows, i, 1),
+							   .stored = rows_jsonb(rows, i, 2),
+							   .absent = SIDES};
+		recorded->is_member = strcmp(recorded->assertion, assertion) != 0;
+		if (same_text(recorded->kind, "comparison"))
+			load_comparison(recorded);
+		checks = lappend(checks, recorded);
+	}
+	return checks;
+}
+
+void
+recorded_load_state(Recorded *recorded)
+{
+	Rows *rows = query_write("SELECT * FROM incql_internal.recorded_scopes($1)",
+							 ARGS(arg_text(recorded->assertion)));
+
+	recorded->is_one_scope = rows_bool(rows, 0, 0);
+	recorded->waived = rows_texts(rows, 0, 1);
+}
+
+static void
+resolve_and_work(void *argument)
+{
+	Reading *reading = argument;
+
+	reading->work(comparison_resolve(&reading->recorded->definition, reading->readers, NULL),
+				  reading->argument);
+}
+
+static void
+lock_and_read(void *argument)
+{
+	Reading *reading = argument;
+
+	reading->readers = definition_open_readers(&reading->recorded->definition);
+	sandbox_run(readers_relations(reading->readers), resolve_and_work, reading);
+}
+
+static void
+read_and_unlock(void *reading)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "incql recorded", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(memory);
+
+	run_and_roll_back(lock_and_read, reading);
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(memory);
+}
+
+ErrorData *
+recorded_read(const Recorded *recorded, void (*work)(Comparison *, void *), void *argument)
+{
+	ErrorData *error = run_in_subtransaction(read_and_unlock, &(Reading){recorded, work, argument});
+
+	/* The query holds the assertion's filters and expressions, which only auditors may see. */
+	if (error != NULL)
+	{
+		error->internalquery = NULL;
+		error->internalpos = 0;
+		error->context = psprintf("while reading the rows of \"%s\"", recorded->assertion);
+	}
+	return error;
+}
+
+bool
+recorded_is_unreadable(const Recorded *recorded, const ErrorData *error)
+{
+	return recorded->is_member && (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+								   error->sqlerrcode == ERRCODE_UNDEFINED_TABLE);
+}
+
+PairScan *
+recorded_survey(Comparison *comparison)
+{
+	Strategy strategy = comparison->mode == MODE_AGGREGATE ? AGGREGATE : PARTITION_DIGEST;
+
+	return scan_survey(comparison,
+					   (Selection){.buckets = strategy_buckets(strategy, comparison->definition)});
+}
+
+/* A run folds the automatic buckets of a small table into one scope. */
+const char *
+recorded_scope(const Recorded *recorded, const Difference *difference)
+{
+	const Definition *definition = difference->comparison->definition;
+	bool is_folded =
+		recorded->is_one_scope && definition->partition_by == NIL && definition->buckets == 0;
+
+	return is_folded ? "" : difference->partition->scope;
+}
+
+char *
+obstacles_text(const Comparison *comparison)
+{
+	List *messages = NIL;
+	ListCell *cell;
+
+	foreach(cell, comparison->obstacles)
+		messages = lappend(messages, json_text(json_get(json_root(lfirst(cell)), "message")));
+	return strings_join(messages, "\n");
+}
+
+void
+refuse_obstacles(const Comparison *comparison)
+{
+	if (comparison->obstacles != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("the relations cannot be compared"),
+			errdetail("%s", obstacles_text(comparison)),
+			errhint("%s", json_text(json_get(json_root(linitial(comparison->obstacles)), "hint"))));
+}
