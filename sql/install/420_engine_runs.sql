@@ -38,6 +38,8 @@ RETURN EXISTS (SELECT FROM incql.runs r
 CREATE FUNCTION incql_internal.check_kind(assertion incql.assertions) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE WHEN (assertion).kind = 'comparison' AND (assertion).definition ? 'sequences' THEN 'sequences'
+            WHEN (assertion).kind = 'comparison' AND (assertion).definition ? 'objects' THEN 'objects'
+            WHEN (assertion).kind = 'comparison' AND (assertion).definition ? 'large_objects' THEN 'large_objects'
             WHEN (assertion).kind IN ('comparison', 'constraint', 'contract', 'proof') THEN (assertion).kind END;
 
 -- The same by name, or "set". A contract can be run by its name before it has an assertion.
@@ -74,7 +76,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT a.recorded_by FROM incql_internal.find_assertion(name) a
     WHERE NOT incql_internal.has_run(a.id)
-      AND (a.restricted_id IS NOT NULL OR a.definition ? 'sequences' OR EXISTS (
+      AND (a.restricted_id IS NOT NULL OR a.definition ?| '{sequences,objects,large_objects}' OR EXISTS (
                SELECT FROM unnest(CASE a.kind WHEN 'proof' THEN a.subjects[2:] ELSE a.subjects || a.inputs END)
                            AS relation
                WHERE incql_internal.needs_trust(to_regclass(relation), a.recorded_by)));

@@ -93,74 +93,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION incql_internal.position_query(sequence text) RETURNS text
-LANGUAGE sql STABLE RETURN 'SELECT last_value, is_called FROM ' || sequence;
-
--- Each of the source's sequences with the target's: that of the same column, or of the same name.
--- A foreign table shows no sequence, so the target's others are held against the columns they fill.
--- The queries give the last value, and whether it has been used.
-CREATE FUNCTION incql_internal.schema_sequences(source text, target text, fold boolean)
-RETURNS TABLE (name text, source_query text, target_query text, source_step bigint,
-               target_step bigint)
+-- The views of two schemas that are not among the given relations.
+CREATE FUNCTION incql_internal.other_views(source text, target text, compared text[]) RETURNS text[]
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    WITH sequences AS (
-        SELECT n.nspname::text AS schema, c.relname::text AS name, s.seqincrement AS step,
-               incql_internal.position_query(format('%I.%I', n.nspname, c.relname)) AS query,
-               owned.owner, owned.is_number,
-               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, folded_name) = 1
-                    THEN folded_name ELSE incql_internal.name_as_it_is(c.relname) END AS by_name,
-               CASE WHEN fold AND count(*) OVER (PARTITION BY n.oid, folded_owner) = 1
-                    THEN folded_owner ELSE incql_internal.name_as_it_is(owned.owner::text) END AS by_owner
-        FROM pg_sequence s
-        JOIN pg_class c ON c.oid = s.seqrelid
-        JOIN pg_namespace n ON n.oid = c.relnamespace
-        LEFT JOIN LATERAL (
-            SELECT ARRAY[owner.relname, a.attname]::text[] AS owner,
-                   a.atttypid = ANY ('{int2,int4,int8,numeric}'::regtype[]) AS is_number
-            FROM pg_depend d
-            JOIN pg_class owner ON owner.oid = d.refobjid
-            JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
-            WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid
-              AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
-            LIMIT 1) owned ON true,
-        incql_internal.fold_name(c.relname) AS folded_name,
-        incql_internal.fold_name(owned.owner::text) AS folded_owner
-        WHERE n.nspname IN (source, target)
-    ), pairs AS (
-        SELECT s.name, s.query AS source_query, t.query AS target_query, s.step AS source_step,
-               t.step AS target_step
-        FROM sequences s
-        LEFT JOIN LATERAL (SELECT * FROM sequences t
-                           WHERE t.schema = target AND (t.by_owner = s.by_owner OR t.by_name = s.by_name)
-                           ORDER BY (t.by_owner = s.by_owner) IS TRUE DESC, t.name LIMIT 1) t ON true
-        WHERE s.schema = source
-    )
-    SELECT * FROM pairs
-    UNION ALL
-    SELECT t.name,
-           format('SELECT %s(%I)::bigint, true FROM %I.%I HAVING count(%2$I) > 0',
-                  CASE WHEN t.step > 0 THEN 'max' ELSE 'min' END, t.owner[2], target, t.owner[1]),
-           t.query, t.step, t.step
-    FROM sequences t
-    WHERE t.schema = target AND t.is_number
-      AND NOT EXISTS (SELECT FROM pairs p WHERE p.target_query = t.query OR p.name = t.name)
-    ORDER BY 1;
-END;
-
--- The views and sequences of two schemas that neither the given relations nor their sequences' check read.
-CREATE FUNCTION incql_internal.schema_omissions(source text, target text, compared text[], fold boolean)
-RETURNS TABLE (views text[], sequences text[]) LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT array_agg(name ORDER BY name COLLATE "C") FILTER (WHERE c.relkind = 'v'),
-           array_agg(name ORDER BY name COLLATE "C") FILTER (WHERE c.relkind = 'S')
+    SELECT array_agg(name ORDER BY name COLLATE "C")
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
          format('%I.%I', n.nspname, c.relname) AS name
-    WHERE n.nspname IN (source, target) AND name NOT IN (SELECT unnest(compared))
-      AND (c.relkind = 'v'
-           OR c.relkind = 'S' AND n.nspname = target AND incql_internal.position_query(name) NOT IN (
-                  SELECT target_query FROM incql_internal.schema_sequences(source, target, fold)
-                  WHERE target_query IS NOT NULL));
+    WHERE n.nspname IN (source, target) AND c.relkind = 'v' AND name NOT IN (SELECT unnest(compared));
 END;
 
 CREATE FUNCTION incql_internal.columns_of(relations text[]) RETURNS text[]
@@ -169,25 +109,16 @@ RETURN ARRAY(SELECT DISTINCT a.attname::text
              FROM unnest(relations) AS relation JOIN pg_attribute a ON a.attrelid = to_regclass(relation)
              WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY 1);
 
--- Declares the set, and an assertion about the sequences if there are any.
 CREATE FUNCTION incql_internal.declare_schemas(
     name text, source text, target text, lasting jsonb, profile text, members text[], omissions jsonb,
-    OUT set_id bigint, OUT sequences_id bigint)
+    OUT set_id bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     schemas CONSTANT jsonb := jsonb_build_object('source', source, 'target', target);
     whole CONSTANT jsonb := schemas || jsonb_build_object('options', lasting, 'profile', profile)
                             || jsonb_strip_nulls(jsonb_build_object('omissions', nullif(omissions, '[]')));
-    fold CONSTANT boolean := incql_internal.folds_names(lasting, profile);
     draft incql.assertions;
 BEGIN
-    IF EXISTS (SELECT FROM incql_internal.schema_sequences(source, target, fold)) THEN
-        members := members || (name || ':sequences');
-        sequences_id := incql_internal.declare_comparison(
-            name || ':sequences',
-            schemas || '{"sequences": true, "in_schema": true}' || jsonb_build_object('fold_names', fold),
-            NULL, '{sequence}', 'position');
-    END IF;
     IF cardinality(members) = 0 THEN
         RAISE EXCEPTION 'there is nothing to compare' USING
             ERRCODE = 'invalid_parameter_value',

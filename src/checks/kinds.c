@@ -3,10 +3,13 @@
  */
 #include "postgres.h"
 
+#include "checks/catalog_members.h"
 #include "checks/comparison.h"
 #include "checks/constraint.h"
 #include "checks/contract.h"
 #include "checks/kinds.h"
+#include "checks/large_objects.h"
+#include "checks/objects.h"
 #include "checks/proof.h"
 #include "checks/sequences.h"
 #include "checks/set.h"
@@ -17,9 +20,13 @@ static const struct
 	const CheckKind *kind;
 	RunDraft *(*draft_by_name)(const Request *request);
 } kinds[] = {
-	{&comparison_kind, comparison_draft},		{&constraint_kind, constraint_draft_by_name},
-	{&contract_kind, contract_draft_by_name},	{&proof_kind, proof_draft_by_name},
-	{&sequences_kind, sequences_draft_by_name},
+	{&comparison_kind, comparison_draft},
+	{&constraint_kind, constraint_draft_by_name},
+	{&contract_kind, contract_draft_by_name},
+	{&proof_kind, proof_draft_by_name},
+	{&sequences_kind, catalog_member_draft_by_name},
+	{&objects_kind, catalog_member_draft_by_name},
+	{&large_objects_kind, catalog_member_draft_by_name},
 };
 
 void

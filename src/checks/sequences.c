@@ -1,171 +1,184 @@
 /*
- * Whether a target schema's sequences have caught up with the source's. One that lags would hand
- * out keys that are already taken.
+ * The check that the target's sequences have caught up with the source's.
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
+#include "checks/catalog_members.h"
 #include "checks/sequences.h"
 #include "common/bytes.h"
-#include "common/subtransaction.h"
-#include "run/trust.h"
+#include "objects/sequences.h"
 #include "types/diagnostics.h"
-#include "types/scope.h"
 
-typedef enum PairColumn
+/* A sequence that many tables share may be many on the target. */
+#define MOST_DESCRIBED 20
+
+typedef struct SequencesState
 {
-	PAIR_NAME,
-	PAIR_QUERIES,					   /* for each side's position; the target's may be NULL */
-	PAIR_STEPS = PAIR_QUERIES + SIDES, /* each side's increment */
-} PairColumn;
-
-typedef struct Position
-{
-	int64 last_value;
-	bool is_called;
-	bool exists; /* an empty column has none */
-} Position;
-
-typedef struct SequencePair
-{
-	char *scope;
-	const char *queries[SIDES];
-	int64 steps[SIDES];
-	Position positions[SIDES];
-} SequencePair;
-
-RunDraft *
-sequences_draft(const char *assertion, int64 assertion_id)
-{
-	RunDraft *draft = palloc(sizeof(RunDraft));
-
-	*draft = (RunDraft){.assertion = assertion, .assertion_id = assertion_id, .profile = "exact"};
-	return draft;
-}
-
-RunDraft *
-sequences_draft_by_name(const Request *request)
-{
-	Rows *rows = query_write("SELECT id FROM incql_internal.find_assertion($1)",
-							 ARGS(arg_text(request->assertion)));
-
-	(void) request_options_among(request, "a check of sequences", (const char *[]){NULL});
-	require_trusted_revision(request->assertion);
-	return sequences_draft(request->assertion, rows_int8(rows, 0, 0));
-}
+	Pairing *pairing;
+	List *checks;
+} SequencesState;
 
 static void
 load(Job *job)
 {
-	job->check = "position";
-	job->records_refusal = true;
-}
-
-static void
-keep_position(TupleTableSlot *row, void *position)
-{
-	*(Position *) position =
-		(Position){DatumGetInt64(row->tts_values[0]), DatumGetBool(row->tts_values[1]), true};
-}
-
-static void
-read_positions(void *argument)
-{
-	SequencePair *pair = argument;
-
-	for_each_side(side)
-		if (pair->queries[side] != NULL)
-			query_as_caller(pair->queries[side], NO_ARGS, keep_position, &pair->positions[side]);
+	catalog_member_load(job, "position");
 }
 
 static void
 examine(Read *read)
 {
 	Job *job = linitial(read->jobs);
-	Rows *rows = query_read("SELECT * FROM incql_internal.schema_sequences($1 ->> 'source',"
-							" $1 ->> 'target', $1 -> 'fold_names' = 'true')",
-							ARGS(arg_jsonb(job->definition)));
+	SequencesState *state = job->state = palloc(sizeof(SequencesState));
+	ListCell *cell;
 
-	for (int i = 0; i < rows->count; i++)
-	{
-		SequencePair *pair = palloc0(sizeof(SequencePair));
-		StringInfoData scope;
+	state->pairing = catalog_member_pairing(read, job);
+	state->checks = sequences_pair(state->pairing).checks;
 
-		initStringInfo(&scope);
-		scope_append_segment(&scope, "sequence", rows_text(rows, i, PAIR_NAME));
-		pair->scope = scope.data;
-		for_each_side(side)
-		{
-			pair->queries[side] = rows_text(rows, i, PAIR_QUERIES + side);
-			pair->steps[side] = rows_int8(rows, i, PAIR_STEPS + side);
-		}
-
-		/* A schema may have more sequences than there is room for locks. */
-		run_and_roll_back(read_positions, pair);
-		job->state = lappend(job->state, pair);
-	}
+	/* Between schemas a refusal has always been an error of the whole, and waivers rest on that. */
+	foreach(cell, pairing_is_of_schemas(state->pairing) ? state->checks : NIL)
+		((SequenceCheck *) lfirst(cell))->is_unreadable = false;
+	sequences_read_positions(state->pairing, state->checks);
 }
 
-/* Whether the target's next value could be one that the source has handed out. */
-static bool
-lags(const SequencePair *pair)
-{
-	Position source = pair->positions[SOURCE];
-	Position target = pair->positions[TARGET];
-	int128 next = (int128) target.last_value + (target.is_called ? pair->steps[TARGET] : 0);
-	int128 lead = pair->steps[SOURCE] > 0 ? next - source.last_value : source.last_value - next;
-
-	return source.exists &&
-		   ((pair->steps[SOURCE] > 0) != (pair->steps[TARGET] > 0) || lead < source.is_called);
-}
-
+/* The next value may lie just outside bigint. */
 static char *
-fingerprint_of_positions(const SequencePair *pair)
+value_after(SequencePosition position, int64 step)
 {
-	StringInfoData text;
+	Datum sum = DirectFunctionCall2(
+		numeric_add, DirectFunctionCall1(int8_numeric, Int64GetDatum(position.last_value)),
+		DirectFunctionCall1(int8_numeric, Int64GetDatum(position.is_called ? step : 0)));
 
-	initStringInfo(&text);
-	for_each_side(side)
-		appendStringInfo(&text, "%lld %d %lld;", (long long) pair->positions[side].last_value,
-						 pair->positions[side].is_called, (long long) pair->steps[side]);
-	return text_sha256(text.data, text.len);
+	return DatumGetCString(DirectFunctionCall1(numeric_out, sum));
+}
+
+static Jsonb *
+lag_diagnostic(const SequenceDemand *demand, const char *name)
+{
+	const SequenceColumn *column = demand->column;
+	SequencePosition remedy = demand_remedy(demand);
+	char *next = value_after(demand->target->position, demand->target->step);
+	char *needed = value_after(demand->position, demand->step > 0 ? 1 : -1);
+	const char *reason = column == NULL
+							 ? "the source's"
+							 : psprintf("the values in %s.%s",
+										quote_qualified_identifier(column->schema, column->table),
+										quote_identifier(column->name));
+	JsonBuilder values = {0};
+
+	json_begin_object(&values, NULL);
+	json_add_text(&values, "sequence", name);
+	json_add_jsonb(&values, "next_value", json_parse(next));
+	json_add_jsonb(&values, "needed_value", json_parse(needed));
+	return json_concat(
+		diagnostic("sequence_lags",
+				   psprintf("The next value of %s is %s. To follow %s, it must be at %s %s.", name,
+							next, reason, demand->step > 0 ? "least" : "most", needed),
+				   psprintf("Call setval(%s, %lld%s) on the target.", quote_literal_cstr(name),
+							(long long) remedy.last_value, remedy.is_called ? "" : ", false")),
+		json_finish(&values));
+}
+
+static Jsonb *
+demand_diagnostic(const SequenceDemand *demand, DemandStatus status)
+{
+	const char *name = quote_qualified_identifier(demand->target->schema, demand->target->name);
+
+	if (status == DEMAND_LAGS)
+		return lag_diagnostic(demand, name);
+	if (status == DEMAND_OPPOSED)
+		return diagnostic("sequence_lags",
+						  psprintf("%s counts by %lld, and the source's by %lld.", name,
+								   (long long) demand->target->step, (long long) demand->step),
+						  "Change its increment with ALTER SEQUENCE.");
+	return diagnostic("sequence_exhausted",
+					  psprintf("%s has reached its limit, %lld, and has no next value.", name,
+							   (long long) demand->target->limit),
+					  "Give it a wider type or limit with ALTER SEQUENCE.");
 }
 
 static void
-report_pair(Findings *findings, const SequencePair *pair)
+append_position(StringInfo text, SequencePosition position, int64 step)
 {
-	bool is_missing = !pair->positions[TARGET].exists;
-	const char *code = is_missing ? "sequence_missing" : lags(pair) ? "sequence_lags" : NULL;
-	Observation verdict = {.scope = pair->scope,
+	appendStringInfo(text, "%lld %d %lld;", (long long) position.last_value, position.is_called,
+					 (long long) step);
+}
+
+static void
+judge_demands(Findings *findings, const SequenceCheck *check, Observation *verdict)
+{
+	List *diagnostics = NIL;
+	StringInfoData positions;
+	ListCell *cell;
+
+	initStringInfo(&positions);
+	foreach(cell, check->demands)
+	{
+		const SequenceDemand *demand = lfirst(cell);
+		DemandStatus status = demand_status(check, demand);
+
+		if (status == DEMAND_MET)
+			continue;
+		append_position(&positions, demand->position, demand->step);
+		append_position(&positions, demand->target->position, demand->target->step);
+		if (list_length(diagnostics) < MOST_DESCRIBED)
+			diagnostics = lappend(diagnostics, demand_diagnostic(demand, status));
+	}
+	if (diagnostics == NIL)
+		return;
+	verdict->outcome = OUTCOME_FAILED;
+	verdict->diagnostics = diagnostics_array(diagnostics);
+	verdict->fingerprint = text_sha256(positions.data, positions.len);
+	findings_keep_old_waiver(findings, verdict, "sequence_lags");
+}
+
+static void
+report_check(Findings *findings, const SequenceCheck *check, const char *scope)
+{
+	Observation verdict = {.scope = scope,
 						   .basis = "sequence_position",
 						   .assurance = ASSURANCE_VERIFIED,
-						   .outcome = code != NULL ? OUTCOME_FAILED : OUTCOME_PASSED,
-						   .fingerprint = code};
+						   .outcome = OUTCOME_PASSED};
 
-	if (code != NULL)
-		verdict.diagnostics = diagnostics_array(list_make1(diagnostic(
-			code, "The target has no such sequence, or would repeat a value that is taken.",
-			"Create it, and move it on with setval().")));
-	if (code != NULL && !is_missing)
+	if (check->is_unreadable)
+		verdict = catalog_obstacle(
+			scope, OUTCOME_ERRORED,
+			diagnostic(
+				"sequence_unreadable",
+				"The check may not read the sequence on one side, or a column that it fills.",
+				"Sequences have privileges of their own: GRANT SELECT ON ALL SEQUENCES IN "
+				"SCHEMA ... to the role that checks."),
+			"sequence_unreadable");
+	else if (check->demands == NIL)
 	{
-		verdict.fingerprint = fingerprint_of_positions(pair);
-		findings_keep_old_waiver(findings, &verdict, code);
+		verdict.outcome = OUTCOME_FAILED;
+		verdict.fingerprint = "sequence_missing";
+		verdict.diagnostics = diagnostics_array(list_make1(diagnostic(
+			"sequence_missing", "The target has no sequence for it, by column or by name.",
+			psprintf("Create one whose next value is %s.",
+					 check->source->position.exists
+						 ? value_after(check->source->position, check->source->step)
+						 : "past the source's"))));
 	}
+	else
+		judge_demands(findings, check, &verdict);
 	(void) findings_add(findings, verdict);
 }
 
 static void
 report(Job *job, Findings *findings)
 {
-	List *pairs = job->state;
+	SequencesState *state = job->state;
 	List *leaves = NIL;
 	ListCell *cell;
 
-	foreach(cell, pairs)
-		leaves = lappend(leaves, ((SequencePair *) lfirst(cell))->scope);
-	findings_cite_snapshot(findings);
-	findings_declare(findings, (Declaration){.leaves = leaves});
-	foreach(cell, pairs)
-		report_pair(findings, lfirst(cell));
+	foreach(cell, state->checks)
+		leaves =
+			lappend(leaves, catalog_scope("sequence", ((SequenceCheck *) lfirst(cell))->label));
+	catalog_member_declare(findings, state->pairing, (Declaration){.leaves = leaves});
+	foreach(cell, state->checks)
+		report_check(findings, lfirst(cell), list_nth(leaves, foreach_current_index(cell)));
 }
 
 const CheckKind sequences_kind = {"sequences", load, NULL, examine, report};

@@ -7,9 +7,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "checks/catalog_members.h"
 #include "checks/comparison.h"
 #include "checks/kinds.h"
-#include "checks/sequences.h"
 #include "checks/set.h"
 #include "common/arguments.h"
 #include "common/relations.h"
@@ -106,28 +106,19 @@ require_options_apply(const Rows *tables, List *relations[SIDES], const Jsonb *o
 					   "any table of the schemas");
 }
 
-/* Takes the schemas as incql_internal.schema_tables() does. */
-static Jsonb *
-omissions(Args schemas, List *relations[SIDES], const char *profile)
+static List *
+views_omitted(const char *source, const char *target, List *relations[SIDES])
 {
-	Rows *rows = query_write("SELECT * FROM incql_internal.schema_omissions($1, $2, $3,"
-							 " incql_internal.folds_names($4, $5))",
-							 ARGS(schemas.items[1], schemas.items[2],
-								  arg_texts(list_concat_copy(relations[SOURCE], relations[TARGET])),
-								  schemas.items[3], arg_text(profile)));
-	List *views = rows_texts(rows, 0, 0);
-	List *sequences = rows_texts(rows, 0, 1);
-	List *found = NIL;
+	List *views = rows_texts(
+		query_write("SELECT incql_internal.other_views($1, $2, $3)",
+					ARGS(arg_text(source), arg_text(target),
+						 arg_texts(list_concat_copy(relations[SOURCE], relations[TARGET])))),
+		0, 0);
 
-	if (views != NIL)
-		found =
-			lappend(found, diagnostic_of_names("views_not_compared", "Not compared", "relations",
-											   views, "Compare a view with incql.verify()."));
-	if (sequences != NIL)
-		found = lappend(found, diagnostic_of_names("sequences_not_compared",
-												   "Only in the target, and filling no column",
-												   "relations", sequences, NULL));
-	return diagnostics_array(found);
+	if (views == NIL)
+		return NIL;
+	return list_make1(diagnostic_of_names("views_not_compared", "Not compared", "relations", views,
+										  "Compare a view with incql.verify()."));
 }
 
 /* On a rerun, "declared" has the options that the set goes on being defined by. */
@@ -143,8 +134,8 @@ draft_schemas(const Request *request, const char *source, const char *target, co
 	(void) LookupExplicitNamespace(source, false);
 	(void) LookupExplicitNamespace(target, false);
 
-	Args schemas =
-		ARGS(arg_text(request->assertion), arg_text(source), arg_text(target), arg_jsonb(options));
+	Args schemas = ARGS(arg_text(request->assertion), arg_text(source), arg_text(target),
+						arg_jsonb(catalog_options_removed(options)));
 	Rows *tables = query_write("SELECT * FROM incql_internal.schema_tables($1, $2, $3, $4, $5)",
 							   ARGS(schemas.items[0], schemas.items[1], schemas.items[2],
 									schemas.items[3], arg_text(request->profile)));
@@ -166,17 +157,18 @@ draft_schemas(const Request *request, const char *source, const char *target, co
 	if (declared == NULL)
 		require_options_apply(tables, relations, options, request->profile);
 
+	CatalogMembers others =
+		catalog_members_of_schemas(request->assertion, source, target, options, request->profile);
 	Rows *ids = query_write(
 		"SELECT * FROM incql_internal.declare_schemas($1, $2, $3, $4, $5, $6, $7)",
 		ARGS(schemas.items[0], schemas.items[1], schemas.items[2],
 			 arg_jsonb(declared != NULL ? declared : lasting_options(json_root(options))),
-			 arg_text(request->profile), arg_texts(members),
-			 arg_jsonb(omissions(schemas, relations, request->profile))));
+			 arg_text(request->profile), arg_texts(list_concat(members, others.names)),
+			 arg_jsonb(diagnostics_array(
+				 list_concat(views_omitted(source, target, relations), others.omissions)))));
 
-	if (!rows_isnull(ids, 0, 1))
-		drafts = lappend(drafts, sequences_draft(psprintf("%s:sequences", request->assertion),
-												 rows_int8(ids, 0, 1)));
-	return draft_of_members(request->assertion, rows_int8(ids, 0, 0), drafts);
+	return draft_of_members(request->assertion, rows_int8(ids, 0, 0),
+							list_concat(drafts, others.drafts));
 }
 
 static char *
