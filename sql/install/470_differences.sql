@@ -1,12 +1,12 @@
 -- The assertion, or each member of a set, with the definition by which its rows are read again.
 CREATE FUNCTION incql_internal.recorded_checks(assertion text, function_name text)
-RETURNS TABLE (name text, kind text, definition jsonb)
+RETURNS TABLE (name text, compares_rows boolean, definition jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     named CONSTANT incql.assertions := incql_internal.current_assertion(assertion);
 BEGIN
     RETURN QUERY
-    SELECT a.name COLLATE "default", incql_internal.check_kind(a),
+    SELECT a.name COLLATE "default", incql_internal.check_kind(a) = 'comparison',
            incql_internal.unredacted(a.definition, a.restricted_id)
     FROM unnest(CASE named.kind WHEN 'set' THEN named.members ELSE ARRAY[named.name] END) AS member,
          incql_internal.find_assertion(member) a
@@ -36,3 +36,10 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'incql_differences';
 COMMENT ON FUNCTION incql.differences IS
     'The rows that differ now, for a comparison or a set, under its recorded key and options. Stores nothing.';
 GRANT EXECUTE ON FUNCTION incql.differences TO incql_reader;
+
+CREATE FUNCTION incql.repair_sql(assertion text, options jsonb DEFAULT NULL)
+RETURNS TABLE (step bigint, assertion text, statement text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'incql_repair_sql';
+COMMENT ON FUNCTION incql.repair_sql IS
+    'The statements that make the target equal the source, when run in order in one transaction. Runs nothing.';
+GRANT EXECUTE ON FUNCTION incql.repair_sql TO incql_reader;

@@ -12,11 +12,11 @@
 #include "checks/recorded.h"
 #include "common/arguments.h"
 #include "common/arrays.h"
-#include "common/bytes.h"
 #include "common/user_tables.h"
 #include "compare/options.h"
 #include "compare/shown.h"
 #include "compare/watermark.h"
+#include "remote/connection.h"
 #include "run/trust.h"
 
 /* The result of either function. Its last column is "truncated". */
@@ -157,9 +157,8 @@ refuse_options_of_runs(const Jsonb *run_options)
 				errhint("Leave it out."));
 }
 
-PG_FUNCTION_INFO_V1(incql_diff);
-Datum
-incql_diff(PG_FUNCTION_ARGS)
+static Datum
+diff_of_arguments(PG_FUNCTION_ARGS)
 {
 	Options options = options_parse(optional_jsonb(fcinfo, 3));
 
@@ -190,7 +189,7 @@ add_changes(const Difference *difference, void *argument)
 	if (!result_has_room(&diff->result))
 		return false;
 
-	char *scope = psprintf("%s%s", assertion, recorded_scope(diff->recorded, difference));
+	char *scope = psprintf("%s%s", assertion, difference->partition->scope);
 	Shown shown = show_changes(difference);
 
 	result_add(&diff->result,
@@ -226,7 +225,7 @@ diff_recorded(Comparison *comparison, void *argument)
 	if (comparison->obstacles != NIL)
 		add_whole_table(diff, "unsupported", columns);
 	else
-		differences_find(recorded_survey(comparison), add_changes, diff, false);
+		differences_find(recorded_survey(diff->recorded, comparison), add_changes, diff, false);
 }
 
 static void
@@ -252,9 +251,8 @@ diff_member(RecordedDiff *diff)
 	add_whole_table(diff, "errored", NIL);
 }
 
-PG_FUNCTION_INFO_V1(incql_differences);
-Datum
-incql_differences(PG_FUNCTION_ARGS)
+static Datum
+differences(PG_FUNCTION_ARGS)
 {
 	char *assertion = required_text(fcinfo, 0, "assertion");
 	RecordedDiff diff = {result_begin(fcinfo, 1)};
@@ -263,8 +261,26 @@ incql_differences(PG_FUNCTION_ARGS)
 	foreach(cell, recorded_checks(assertion, "differences"))
 	{
 		diff.recorded = lfirst(cell);
-		if (!diff.result.is_truncated && same_text(diff.recorded->kind, "comparison"))
+		require_valid(diff.recorded->compares_rows || diff.recorded->is_member,
+					  psprintf("\"%s\" does not compare rows", assertion),
+					  "It is about sequences, definitions or large objects.",
+					  "incql.current_state says what differs there.");
+		if (!diff.result.is_truncated && diff.recorded->compares_rows)
 			diff_member(&diff);
 	}
 	return result_end(&diff.result);
+}
+
+PG_FUNCTION_INFO_V1(incql_diff);
+Datum
+incql_diff(PG_FUNCTION_ARGS)
+{
+	return remote_scope_call(diff_of_arguments, fcinfo);
+}
+
+PG_FUNCTION_INFO_V1(incql_differences);
+Datum
+incql_differences(PG_FUNCTION_ARGS)
+{
+	return remote_scope_call(differences, fcinfo);
 }

@@ -8,7 +8,6 @@
 
 #include "checks/recorded.h"
 #include "common/arrays.h"
-#include "common/bytes.h"
 #include "common/json.h"
 #include "common/subtransaction.h"
 #include "compare/strategies.h"
@@ -23,14 +22,14 @@ typedef struct Reading
 } Reading;
 
 static void
-load_comparison(Recorded *recorded)
+load_comparison(Recorded *recorded, const Jsonb *stored)
 {
 	Rows *rows = query_write("SELECT profile FROM incql_internal.comparison_to_rerun($1)",
 							 ARGS(arg_text(recorded->assertion)));
 	Definition *definition = &recorded->definition;
 
 	require_trusted_revision(recorded->assertion);
-	*definition = definition_from_json(recorded->stored);
+	*definition = definition_from_json(stored);
 	definition->equality = equality_to_use(json_parse("{}"), rows_text(rows, 0, 0));
 	recorded->absent = SOURCE;
 	while (recorded->absent < SIDES &&
@@ -52,12 +51,11 @@ recorded_checks(const char *assertion, const char *function)
 
 		CHECK_FOR_INTERRUPTS();
 		*recorded = (Recorded){.assertion = rows_text(rows, i, 0),
-							   .kind = rows_text(rows, i, 1),
-							   .stored = rows_jsonb(rows, i, 2),
+							   .compares_rows = rows_bool(rows, i, 1),
 							   .absent = SIDES};
 		recorded->is_member = strcmp(recorded->assertion, assertion) != 0;
-		if (same_text(recorded->kind, "comparison"))
-			load_comparison(recorded);
+		if (recorded->compares_rows)
+			load_comparison(recorded, rows_jsonb(rows, i, 2));
 		checks = lappend(checks, recorded);
 	}
 	return checks;
@@ -126,23 +124,16 @@ recorded_is_unreadable(const Recorded *recorded, const ErrorData *error)
 }
 
 PairScan *
-recorded_survey(Comparison *comparison)
+recorded_survey(const Recorded *recorded, Comparison *comparison)
 {
+	const Definition *definition = comparison->definition;
 	Strategy strategy = comparison->mode == MODE_AGGREGATE ? AGGREGATE : PARTITION_DIGEST;
 
-	return scan_survey(comparison,
-					   (Selection){.buckets = strategy_buckets(strategy, comparison->definition)});
-}
+	/* A run folds the automatic buckets of a small table into one scope. */
+	bool is_folded = recorded->is_one_scope && definition->buckets == 0;
 
-/* A run folds the automatic buckets of a small table into one scope. */
-const char *
-recorded_scope(const Recorded *recorded, const Difference *difference)
-{
-	const Definition *definition = difference->comparison->definition;
-	bool is_folded =
-		recorded->is_one_scope && definition->partition_by == NIL && definition->buckets == 0;
-
-	return is_folded ? "" : difference->partition->scope;
+	return scan_survey(
+		comparison, (Selection){.buckets = is_folded ? 0 : strategy_buckets(strategy, definition)});
 }
 
 char *

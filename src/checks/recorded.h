@@ -9,11 +9,10 @@
 typedef struct Recorded
 {
 	char *assertion;
-	char *kind; /* as incql_internal.check_kind() gives it; NULL if the engine does not run it */
 	bool is_member;
-	const Jsonb *stored; /* the assertion's definition, with its SQL text */
+	bool compares_rows; /* otherwise it is one of catalog_members.h */
 
-	/* For a comparison. */
+	/* If it compares rows. */
 	Definition definition;
 	SideIndex absent; /* the side that lacks a table of a schema's; SIDES if neither does */
 
@@ -40,11 +39,8 @@ extern ErrorData *recorded_read(const Recorded *recorded, void (*work)(Compariso
 /* Whether an error of a set's member says only that the caller cannot read this one table. */
 extern bool recorded_is_unreadable(const Recorded *recorded, const ErrorData *error);
 
-/* The first pass, by the scopes that a run would have. */
-extern PairScan *recorded_survey(Comparison *comparison);
-
-/* The scope below the root under which the evidence has this row. */
-extern const char *recorded_scope(const Recorded *recorded, const Difference *difference);
+/* The first pass, by the scopes that the evidence has. */
+extern PairScan *recorded_survey(const Recorded *recorded, Comparison *comparison);
 
 /* The obstacles' messages, as one text. */
 extern char *obstacles_text(const Comparison *comparison);

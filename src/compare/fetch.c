@@ -11,6 +11,7 @@
 
 #include "common/compat.h"
 #include "common/json.h"
+#include "common/subtransaction.h"
 #include "digest/shape.h"
 #include "compare/fetch.h"
 
@@ -218,6 +219,31 @@ carrying(const Comparison *comparison, SideIndex side, const List *columns)
 		((Output *) list_nth(wider->values, i))->types[side] =
 			types[list_length(comparison->partitions) + i];
 	return wider;
+}
+
+typedef struct CarryTrial
+{
+	const Comparison *comparison;
+	SideIndex side;
+	char *column;
+} CarryTrial;
+
+static void
+try_carrying(void *argument)
+{
+	const CarryTrial *trial = argument;
+
+	(void) carrying(trial->comparison, trial->side, list_make1(trial->column));
+}
+
+bool
+fetch_can_carry(const Comparison *comparison, SideIndex side, char *column)
+{
+	ErrorData *error = run_in_subtransaction(try_carrying, &(CarryTrial){comparison, side, column});
+
+	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	return error == NULL;
 }
 
 static Oid *

@@ -42,6 +42,9 @@ extern Fetch fetch_rows(PairScan *scan, List *partitions, List *const carried[SI
 
 extern void fetch_end(Fetch *fetch);
 
+/* Whether the caller may read this column of one side. */
+extern bool fetch_can_carry(const Comparison *comparison, SideIndex side, char *column);
+
 /*
  * Fetches every row of the scan, and sets its partitions' digests. The records have no values, and
  * have the row's locator for display.

@@ -109,6 +109,12 @@ kept_value(KeptValues *kept, Fields row, int place)
 	return value;
 }
 
+Oid
+kept_type(const KeptValues *kept, int place)
+{
+	return kept->columns[place].type;
+}
+
 void
 kept_values_end(KeptValues *kept)
 {

@@ -27,6 +27,8 @@ extern void kept_values_append(KeptValues *kept, const NullableDatum *values, St
 /* One of the values, from what was appended. It is copied into the current memory context. */
 extern Value kept_value(KeptValues *kept, Fields row, int place);
 
+extern Oid kept_type(const KeptValues *kept, int place);
+
 extern void kept_values_end(KeptValues *kept);
 
 /* The type's own text form, under the current settings; NULL for SQL NULL. */

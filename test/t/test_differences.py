@@ -28,8 +28,8 @@ def one_value_each(db, types, values):
 
 
 def test_it_goes_by_the_recorded_key_and_options(db):
-    db.run("""CREATE TABLE src AS SELECT n AS id, n % 2 AS part, 'a' AS name, 1.5 AS price, 0 AS seen
-                  FROM generate_series(1, 4) n;
+    db.run("""CREATE TABLE src AS SELECT n AS id, n % 2 AS part, 'a' AS name, 1.5 AS price,
+                  0 AS seen FROM generate_series(1, 4) n;
               CREATE TABLE tgt AS SELECT id, part, 'A' AS label, price, 1 AS seen FROM src""")
     verify(db, ["id"], {"column_map": {"name": "label"}, "case_insensitive": True,
                         "ignore_columns": ["seen"]}, ["part"])
@@ -45,7 +45,8 @@ def test_it_goes_by_the_recorded_key_and_options(db):
          {"id": "2", "part": "0", "name": "a", "price": "1.5"}, None, False),
         ("t", "t/part=0", "extra", {"id": 6}, None,
          None, {"id": "6", "part": "0", "name": "A", "price": "1.5"}, False),
-        ("t", "t/part=1", "changed", {"id": 1}, ["price"], {"price": "1.5"}, {"price": None}, False)]
+        ("t", "t/part=1", "changed", {"id": 1}, ["price"],
+         {"price": "1.5"}, {"price": None}, False)]
     assert [row.truncated for row in differences(db, max_rows=2)] == [True, True]
     assert [row.truncated for row in differences(db, max_rows=3)] == [False] * 3
     assert db.value("SELECT count(*) FROM incql.runs") == before
@@ -80,7 +81,7 @@ def test_it_neither_runs_nor_shows_another_roles_sql(db):
     become(db, "incql_writer")
     verify(db, options={"source_filter": "id > 0"})
     db.run("RESET ROLE; UPDATE src SET id = 0")
-    for function in ("differences",):
+    for function in "differences", "repair_sql":
         assert "another role's SQL" in str(refusal(db.run, f"SELECT incql.{function}('t')"))
     become(db, "incql_reader")
     error = refusal(differences, db, "roots")
@@ -154,7 +155,8 @@ def test_json_that_jsonb_cannot_hold_is_compared_by_value(db):
 
 def test_an_option_must_apply_to_the_column_that_it_names(db):
     db.run("""CREATE TYPE pair AS (n int, at timestamp);
-              CREATE TABLE src (id int, price money, tags text[], nums int[], p pair, at timestamptz);
+              CREATE TABLE src (id int, price money, tags text[], nums int[], p pair,
+                                at timestamptz);
               CREATE TABLE tgt (LIKE src)""")
     for column, option in [("price", {"tolerance": 1}), ("id", {"tolerance": 1}),
                            ("nums", {"relative_tolerance": 1}), ("id", {"case_insensitive": True}),
