@@ -32,7 +32,7 @@ BEGIN
                JOIN pg_roles r ON r.oid = a.grantee
                WHERE pg_get_userbyid(d.defaclrole) = current_user
                  AND d.defaclnamespace IN (0, 'incql'::regnamespace)
-                 AND r.rolname ~ '^incql_(reader|auditor|writer|verifier|approver|proof_sandbox)$') THEN
+                 AND r.rolname ~ '^incql_(reader|auditor|writer|verifier|approver|archivist|proof_sandbox)$') THEN
         RAISE EXCEPTION 'default privileges would widen the extension''s roles' USING
             ERRCODE = 'invalid_grant_operation',
             DETAIL = 'They would apply to the extension''s own tables and functions.',
@@ -41,7 +41,7 @@ BEGIN
 
     -- Roles belong to the cluster, so another database may have made them.
     FOREACH role_name IN ARRAY
-        '{incql_reader,incql_auditor,incql_writer,incql_verifier,incql_approver}'::text[]
+        '{incql_reader,incql_auditor,incql_writer,incql_verifier,incql_approver,incql_archivist}'::text[]
     LOOP
         IF to_regrole(role_name) IS NULL THEN
             BEGIN
@@ -54,7 +54,8 @@ BEGIN
 
     FOR membership IN
         SELECT * FROM (VALUES ('incql_auditor', 'incql_reader'), ('incql_writer', 'incql_reader'),
-                              ('incql_verifier', 'incql_writer'), ('incql_approver', 'incql_writer')
+                              ('incql_verifier', 'incql_writer'), ('incql_approver', 'incql_writer'),
+                              ('incql_archivist', 'incql_reader')
                       ) AS wanted (member, granted)
         WHERE NOT EXISTS (SELECT FROM pg_auth_members m
                           WHERE m.member = wanted.member::regrole

@@ -1,6 +1,23 @@
+CREATE FUNCTION incql_internal.removable_tables() RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '{incql.observations,incql.plans,incql.read_points,incql.restricted_details}'::text[];
+
+-- The one change that it allows is to delete a record that a removal has listed.
 CREATE FUNCTION incql_internal.refuse_change() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    guarded CONSTANT text := TG_TABLE_SCHEMA || '.' || TG_TABLE_NAME;
 BEGIN
+    IF TG_OP = 'DELETE' AND guarded = ANY (incql_internal.removable_tables())
+       AND has_function_privilege('incql_internal.removal_of(text, bigint)', 'EXECUTE') THEN
+        IF TG_LEVEL = 'STATEMENT' THEN
+            PERFORM FROM incql.removed_records r WHERE r.records = guarded LIMIT 1;
+        ELSE
+            PERFORM FROM incql_internal.removal_of(guarded, OLD.id);
+        END IF;
+        IF FOUND THEN
+            RETURN OLD;
+        END IF;
+    END IF;
     RAISE EXCEPTION '%.% is append-only', TG_TABLE_SCHEMA, TG_TABLE_NAME USING
         ERRCODE = 'IQ001',
         DETAIL = format('%s would rewrite recorded evidence.', TG_OP),

@@ -159,7 +159,8 @@ BEGIN
     -- Goes round again when another transaction stored a revision first.
     WHILE new_id IS NULL LOOP
         SELECT * INTO latest FROM incql_internal.find_assertion(draft.name);
-        IF to_jsonb(latest) - stamps = to_jsonb(draft) - stamps THEN
+        IF to_jsonb(latest) - stamps = to_jsonb(draft) - stamps
+           AND NOT incql_internal.is_erased(latest.restricted_id) THEN
             RETURN latest.id;
         ELSIF latest.id IS NOT NULL AND NOT incql_internal.merely_follows(draft, latest) THEN
             PERFORM incql_internal.require_own_assertion(draft.name);

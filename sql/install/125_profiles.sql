@@ -46,7 +46,8 @@ BEGIN
     END IF;
     SELECT * INTO profile FROM incql_internal.find_profile(name);
     IF FOUND AND (profile.options, profile.digest_algorithm)
-                 IS NOT DISTINCT FROM (options, digest_algorithm) THEN
+                 IS NOT DISTINCT FROM (options, digest_algorithm)
+       AND NOT incql_internal.is_erased(profile.restricted_id) THEN
         RETURN profile;
     END IF;
     INSERT INTO incql.profiles AS p

@@ -156,6 +156,22 @@ BEGIN
 END
 $$;
 
+-- So that a failure which grows or shrinks is announced. Past some size, counting its leaves will do.
+-- PL/pgSQL, as differences_found() is made later.
+CREATE FUNCTION incql_internal.differing_rows(root incql.projection) RETURNS numeric
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF root.failed_leaves + root.mixed_leaves NOT BETWEEN 1 AND 1000 THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT sum((SELECT incql_internal.differences_found(o) FROM incql.observations o WHERE o.id = shown))
+            FROM unnest(coalesce(nullif((SELECT members FROM incql_internal.find_assertion(root.assertion)), '{}'),
+                                 ARRAY[root.assertion])) AS name
+            JOIN incql_internal.stored_scopes s ON s.assertion = name AND s.outcome <> 'passed' AND s.is_shown,
+                 unnest(s.observation_ids) AS shown);
+END
+$$;
+
 -- Returns whether it queued a set of which the assertion is a member.
 CREATE FUNCTION incql_internal.finish_refresh(
     root incql.projection, revision_id bigint, of_set boolean, new_basis text, judged timestamptz,
@@ -163,7 +179,8 @@ CREATE FUNCTION incql_internal.finish_refresh(
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_state CONSTANT text := ROW(root.revision, root.profile, root.lifecycle, root.outcome,
-                                   root.assurance_summary, root.evidence)::text;
+                                   root.assurance_summary, root.evidence, root.failed_leaves, root.mixed_leaves,
+                                   root.errored_leaves, incql_internal.differing_rows(root))::text;
     queued_a_set boolean := false;
 BEGIN
     DELETE FROM incql_internal.queue WHERE ctid = ANY (queue_rows);

@@ -40,7 +40,9 @@ SELECT r.id, a.name AS assertion, a.revision, r.set_run_id, r.origin, r.recorded
        r.stream_position, r.adapter, r.binding,
        (SELECT count(*) FROM incql.observations o WHERE o.run_id = r.id) AS observations,
        ARRAY(SELECT x.id FROM incql.execution_observations x WHERE x.run_id = r.id ORDER BY x.id)
-           AS execution_ids
+           AS execution_ids,
+       (SELECT coalesce(sum(p.observations), 0)::bigint FROM incql.pruned_runs p WHERE p.run_id = r.id)
+           AS pruned_observations
 FROM incql.runs r
 JOIN incql.assertions a ON a.id = r.assertion_id
 LEFT JOIN incql.run_endings e ON e.run_id = r.id;

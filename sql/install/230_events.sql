@@ -13,6 +13,8 @@ BEGIN
             HINT = 'Read incql.history instead, once the run has ended.';
     END IF;
     PERFORM incql_internal.require_record('incql.runs', run);
+    PERFORM incql_internal.refuse_pruned('run ' || run, max(p.before)) FROM incql.pruned_runs p
+    WHERE p.run_id IN (SELECT run UNION ALL SELECT r.id FROM incql.runs r WHERE r.set_run_id = run);
     SELECT coalesce(r.set_run_id, r.id) INTO followed FROM incql.runs r WHERE r.id = run;
 
     -- Three steps, in this order. Whoever has an id up to the last one took a lock before that.

@@ -17,7 +17,8 @@ CROSS JOIN LATERAL (SELECT * FROM incql.current_state s
 LEFT JOIN LATERAL incql_internal.latest_run(a.id) r ON true
 LEFT JOIN incql.run_endings e ON e.run_id = r.id
 WHERE NOT EXISTS (SELECT FROM incql.assertions later
-                  WHERE later.name = a.name AND later.revision > a.revision);
+                  WHERE later.name = a.name AND later.revision > a.revision)
+  AND a.name NOT IN (SELECT assertion FROM incql_internal.retired_assertions);
 COMMENT ON VIEW incql.assertion_status IS 'A row per assertion or set: its state now, and its last run.';
 
 CREATE VIEW incql.failing_scopes AS
@@ -34,7 +35,8 @@ FROM incql.current_state s,
               FROM incql.observations o
               WHERE o.id = ANY (s.observation_ids) AND o.scope = s.scope AND o.assurance <> 'waived'
                 AND o.outcome IN ('failed', 'mixed', 'errored', 'unsupported')) f
-WHERE s.outcome <> 'passed' AND f.failing_checks IS NOT NULL;
+WHERE s.outcome <> 'passed' AND f.failing_checks IS NOT NULL
+  AND s.assertion NOT IN (SELECT assertion FROM incql_internal.retired_assertions);
 COMMENT ON VIEW incql.failing_scopes IS
     'A row per scope with a check of its own that failed, errored or is unsupported, waived or not.';
 
@@ -47,14 +49,17 @@ SELECT w.id AS waiver_id, w.assertion, w.scope::text, w.outcome::text, w.status,
 FROM incql.waivers w
 WHERE w.status IN ('applies', 'lapsed')
   AND NOT EXISTS (SELECT FROM incql.assertions later
-                  WHERE later.name = w.assertion AND later.revision > w.revision);
+                  WHERE later.name = w.assertion AND later.revision > w.revision)
+  AND w.assertion NOT IN (SELECT assertion FROM incql_internal.retired_assertions);
 COMMENT ON VIEW incql.open_waivers IS
     'A row per waiver of a current revision that is neither revoked nor expired.';
 
 CREATE VIEW incql.daily_history AS
 SELECT a.name AS assertion, (o.recorded_at AT TIME ZONE 'UTC')::date AS day, o.outcome::text,
        o.assurance::text, count(*) AS observations, count(DISTINCT o.scope) AS scopes,
-       count(DISTINCT o.run_id) AS runs
+       count(DISTINCT o.run_id) AS runs,
+       coalesce(min(o.recorded_at AT TIME ZONE 'UTC')::date
+                < incql_internal.pruned_before(a.name) AT TIME ZONE 'UTC', false) AS is_pruned
 FROM incql.observations o JOIN incql.assertions a ON a.id = o.assertion_id
 WHERE o.lifecycle = 'complete' AND o.finality <> 'revoked'
   AND (o.check_name <> 'population' OR o.outcome = 'errored')
@@ -124,6 +129,7 @@ BEGIN
             ('day', 'The day, in UTC, on which they were recorded.'),
             ('observations', 'How many were recorded, those corrected since included.'),
             ('scopes', 'How many scopes they are of.'),
+            ('is_pruned', 'Whether incql.prune() may have removed passes of that day.'),
             ('runs', 'How many runs they are of.')
         ) d (name, meaning) ON d.name IN (a.attname, c.relname || '.' || a.attname)
         WHERE c.relnamespace = 'incql'::regnamespace

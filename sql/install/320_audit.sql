@@ -86,7 +86,14 @@ BEGIN
     FROM incql_internal.audit_records(
         (kept ->> 'size')::bigint, decode(kept ->> 'root', 'hex'),
         coalesce(incql_internal.from_utc_text(kept ->> 'complete_before'), '-infinity'),
-        include_unsealed) f;
+        include_unsealed) f
+    -- A removal accounts for a record only if it is itself sealed, and so cannot be taken back unseen.
+    WHERE f.kind <> 'removed' OR NOT EXISTS (
+        SELECT FROM incql_internal.removal_of(f.records, f.id) r,
+                    LATERAL (SELECT l.first_id, l.leaf_count FROM incql_internal.ledger l
+                             WHERE l.records = 'incql.removed_records' AND l.first_id <= r.id
+                             ORDER BY l.first_id DESC LIMIT 1) span
+        WHERE r.id - span.first_id < span.leaf_count);
 END
 $$;
 

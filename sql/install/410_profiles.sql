@@ -60,6 +60,7 @@ BEGIN
             DETAIL = 'It was never declared, or is an outside tool''s and has no options.',
             HINT = 'Call incql.declare_profile() with its options.';
     END IF;
+    PERFORM incql_internal.require_not_erased(profile.restricted_id, format('profile "%s"', reference));
     options := incql_internal.unredacted(profile.options, profile.restricted_id);
     author := profile.recorded_by;
     is_familiar := author = incql_internal.caller() OR EXISTS (

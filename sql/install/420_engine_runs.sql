@@ -52,6 +52,7 @@ BEGIN
         RETURN 'contract';
     END IF;
     assertion := incql_internal.current_assertion(name);
+    PERFORM incql_internal.require_not_erased(assertion.restricted_id, format('"%s"', name));
     IF assertion.kind <> 'set' AND incql_internal.check_kind(assertion) IS NULL THEN
         PERFORM incql_internal.refuse_to_compare(assertion);
     END IF;

@@ -50,6 +50,8 @@ RETURNS TABLE (name text, section json) LANGUAGE sql STABLE AS $$
     ('observations', incql_internal.record_section('required', ARRAY(SELECT o::incql.observations FROM o))),
     ('run_endings', incql_internal.record_section('optional', ARRAY(
         SELECT t FROM incql.run_endings t WHERE run_id IN (SELECT id FROM r)))),
+    ('pruned_runs', incql_internal.record_section('optional', ARRAY(
+        SELECT t FROM incql.pruned_runs t WHERE run_id IN (SELECT id FROM r)))),
     ('snapshots', incql_internal.record_section('optional', ARRAY(
         SELECT t FROM incql.snapshots t WHERE t.name IN (TABLE named)))),
     ('plans', incql_internal.record_section('optional', ARRAY(SELECT plans::incql.plans FROM plans))),

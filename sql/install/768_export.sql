@@ -1,12 +1,14 @@
 CREATE FUNCTION incql_internal.write_export(format text, request incql_internal.export_request)
 RETURNS incql.exported LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    made incql.exported;
 BEGIN
     -- It is read after the snapshot was taken, so every record that is seen is older.
     request.made_at := clock_timestamp();
     request.store := incql.store_id();
     request.names := ARRAY(SELECT name FROM incql_internal.with_members(request.assertion));
     request.revisions := ARRAY(SELECT id FROM incql.assertions WHERE name = ANY (request.names));
-    RETURN CASE format
+    made := CASE format
         WHEN 'openlineage' THEN incql_internal.export_openlineage(request)
         WHEN 'prov' THEN incql_internal.export_prov(request)
         WHEN 'dqv' THEN incql_internal.export_dqv(request)
@@ -15,6 +17,11 @@ BEGIN
         WHEN 'edges_csv' THEN incql_internal.export_edges_csv(request)
         WHEN 'cypher' THEN incql_internal.export_cypher(request)
         WHEN 'bundle' THEN incql_internal.export_bundle(request) END;
+    made.mapping_loss := made.mapping_loss || incql_internal.loss(
+        'history_pruned', 'Some runs have lost their passes to incql.prune().',
+        (SELECT count(DISTINCT p.run_id) FROM incql.pruned_runs p
+         WHERE p.assertion = ANY (request.names) AND (p.before > request.since) IS NOT FALSE));
+    RETURN made;
 END
 $$;
 

@@ -212,6 +212,9 @@ BEGIN
     IF as_of IS NULL THEN
         RETURN QUERY SELECT * FROM unnest(replayed);
     ELSE
+        PERFORM incql_internal.refuse_pruned('that part of the bundle''s history', max(p.before))
+        FROM jsonb_to_recordset(incql_internal.bundle_rows(bundle, 'pruned_runs')) AS p (before timestamptz)
+        WHERE p.before > as_of;
         RETURN QUERY SELECT * FROM incql_internal.bundle_projection(bundle, as_of);
     END IF;
 END

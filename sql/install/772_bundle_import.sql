@@ -268,7 +268,7 @@ DECLARE
     fingerprint CONSTANT text := incql_internal.fingerprint_of(bundle);
     unknown CONSTANT text[] := ARRAY(
         SELECT 'sections.' || key FROM jsonb_each(bundle -> 'sections')
-        WHERE value ? 'rows' AND key <> ALL (incql_internal.required_sections() || '{run_endings, snapshots,
+        WHERE value ? 'rows' AND key <> ALL (incql_internal.required_sections() || '{run_endings, pruned_runs, snapshots,
             plans, plan_decisions, constraints, execution_observations, quality_assertions,
             quality_observations, commitments, verifier_statements, proof_artifacts, proof_checks,
             attestations, restricted_details, checkpoint, graph_manifest, graph_nodes, graph_edges}'));

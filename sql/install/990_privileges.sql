@@ -48,7 +48,7 @@ BEGIN
         FROM objects, aclexplode(acl)
         WHERE schema IN ('incql'::regnamespace, 'incql_internal'::regnamespace)
           AND grantee <> owner
-          AND grantee::regrole::text !~ '^incql_(reader|auditor|writer|verifier|approver|proof_sandbox)$'
+          AND grantee::regrole::text !~ '^incql_(reader|auditor|writer|verifier|approver|archivist|proof_sandbox)$'
           AND NOT (is_pure AND privilege_type IN ('EXECUTE', 'USAGE'))
     LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', surplus.object, surplus.grantee);

@@ -133,14 +133,17 @@ root_at(int64 size)
 }
 
 static Datum
-result_row(FunctionCallInfo fcinfo, Datum *values)
+result_row(FunctionCallInfo fcinfo, Datum *values, bool first_is_null)
 {
 	TupleDesc descriptor;
 
 	if (get_call_result_type(fcinfo, NULL, &descriptor) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "the result must be a row");
-	return HeapTupleGetDatum(
-		heap_form_tuple(descriptor, values, palloc0(sizeof(bool) * descriptor->natts)));
+
+	bool *nulls = palloc0(sizeof(bool) * descriptor->natts);
+
+	nulls[0] = first_is_null;
+	return HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls));
 }
 
 PG_FUNCTION_INFO_V1(incql_ledger_root);
@@ -150,6 +153,15 @@ incql_ledger_root(PG_FUNCTION_ARGS)
 	return root_at(PG_GETARG_INT64(0));
 }
 
+static bool
+was_removed(const char *records, int64 id)
+{
+	return query_read("SELECT FROM incql_internal.removal_of($1, $2)",
+					  ARGS(arg_text(records), arg_int8(id)))
+			   ->count > 0;
+}
+
+/* Of a record that was pruned or erased only the hash is left, which an archived copy must have. */
 PG_FUNCTION_INFO_V1(incql_inclusion_proof);
 Datum
 incql_inclusion_proof(PG_FUNCTION_ARGS)
@@ -168,8 +180,9 @@ incql_inclusion_proof(PG_FUNCTION_ARGS)
 	Rows *span = query_read(select_span_of_record, ARGS(arg_text(name), arg_int8(id)));
 	RecordScan scan = table != NULL ? record_scan_begin(table, id, id) : (RecordScan){0};
 	StringInfo leaf = makeStringInfo();
+	bool exists = table != NULL && record_scan_next(&scan);
 
-	if (table == NULL || span->count == 0 || !record_scan_next(&scan))
+	if (table == NULL || span->count == 0 || (!exists && !was_removed(name, id)))
 		ereport(ERROR, errcode(ERRCODE_INCQL_NOT_SEALED),
 				errmsg("record %lld of %s is not in the ledger", (long long) id, name),
 				errdetail("It does not exist, or has not been sealed yet."),
@@ -178,7 +191,8 @@ incql_inclusion_proof(PG_FUNCTION_ARGS)
 	int64 index = rows_int8(span, 0, 0);
 	int64 size = size_argument(fcinfo, 2, index + 1);
 	MerkleHash hash =
-		leaf_hash(record_format(table, (int) rows_int8(span, 0, 1)), scan.record, leaf);
+		exists ? leaf_hash(record_format(table, (int) rows_int8(span, 0, 1)), scan.record, leaf)
+			   : read_subtree(index, 0, NULL);
 	Datum values[] = {PointerGetDatum(bytes_to_bytea(leaf->data, leaf->len)),
 					  hash_to_datum(hash),
 					  Int64GetDatum(index),
@@ -190,7 +204,7 @@ incql_inclusion_proof(PG_FUNCTION_ARGS)
 	record_tables_close(tables);
 	PopActiveSnapshot();
 	unpin_settings(nest_level);
-	return result_row(fcinfo, values);
+	return result_row(fcinfo, values, !exists);
 }
 
 PG_FUNCTION_INFO_V1(incql_consistency_proof);
@@ -207,5 +221,5 @@ incql_consistency_proof(PG_FUNCTION_ARGS)
 					  path_to_array(merkle_consistency_path(old_size, size, read_subtree, NULL))};
 
 	PopActiveSnapshot();
-	return result_row(fcinfo, values);
+	return result_row(fcinfo, values, false);
 }

@@ -124,6 +124,10 @@ typedef struct Evidence
 	InternTable *checks;
 	struct ShownContext *last_shown; /* context.c's memory */
 	MemoryContext memory;
+
+	/* If it is set, it hears of each verdict, or else each whole run, that has lifted a failure. */
+	void (*note_lifter)(void *argument, int64 observation, int64 run);
+	void *note_argument;
 } Evidence;
 
 static inline bool

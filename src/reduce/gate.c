@@ -257,6 +257,17 @@ take_later_arguments(Gate *gate, FunctionCallInfo fcinfo)
 	gate->ignored_severities = optional_texts(fcinfo, 6, "ignore_severities");
 }
 
+static void
+object_to_retired(Gate *gate, const List *assertions)
+{
+	Rows *rows = query_read("SELECT assertion FROM incql_internal.retired_assertions"
+							" WHERE assertion = ANY ($1) ORDER BY 1",
+							ARGS(arg_texts(assertions)));
+
+	for (int i = 0; i < rows->count; i++)
+		object(gate, rows_text(rows, i, 0), "it is retired");
+}
+
 /* Under the active snapshot. */
 static Gate *
 judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
@@ -268,17 +279,18 @@ judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
 	require_argument(PG_ARGISNULL(1), "accept");
 	gate->accepted = label_set_from_array(PG_GETARG_DATUM(1), "an element of accept");
 	gate->not_before = ABSENT;
-	if (!PG_ARGISNULL(2))
+	if (PG_NARGS() > 2 && !PG_ARGISNULL(2))
 		gate->not_before = DatumGetTimestampTz(
 			DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(2)));
-	gate->profile = optional_text(fcinfo, 3);
+	gate->profile = PG_NARGS() > 3 ? optional_text(fcinfo, 3) : NULL;
 	take_later_arguments(gate, fcinfo);
 	gate->listing = listing;
 	initStringInfo(&gate->reasons);
 
 	Evidence *evidence = evidence_load(assertion, CURRENT_VIEW);
 
+	object_to_retired(gate, lcons(assertion, list_copy(evidence->members)));
 	if (evidence->members == NIL)
 		judge_evidence(gate, evidence);
 	foreach(cell, evidence->members)

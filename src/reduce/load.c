@@ -51,6 +51,11 @@ evidence_load(const char *assertion, View view)
 		return NULL;
 	}
 
+	if ((view.as_of != ABSENT || view.context != NULL) && !view.accepts_pruned)
+		(void) query_read("SELECT incql_internal.require_unpruned($1, $2, $3)",
+						  ARGS(arg_text(assertion), arg_unless_absent(TIMESTAMPTZOID, view.as_of),
+							   arg_jsonb(view.context)));
+
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "incql evidence", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(memory);

@@ -10,9 +10,10 @@ typedef struct View
 {
 	TimestampTz as_of;	  /* ABSENT for now */
 	const Jsonb *context; /* NULL for the current revision and profile */
+	bool accepts_pruned;  /* or else a time or context that has lost passes is an error */
 } View;
 
-#define CURRENT_VIEW ((View){ABSENT, NULL})
+#define CURRENT_VIEW ((View){.as_of = ABSENT})
 
 /*
  * Raises an error for a name that was never declared, and returns NULL for one that was not yet

@@ -55,7 +55,7 @@ compare_rows(const void *a, const void *b, void *descriptor)
 Evidence *
 member_evidence(const char *member, TimestampTz as_of)
 {
-	Evidence *evidence = evidence_load(member, (View){as_of, NULL});
+	Evidence *evidence = evidence_load(member, (View){.as_of = as_of});
 
 	if (evidence == NULL)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
@@ -156,8 +156,8 @@ incql_project(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	char *assertion = required_text(fcinfo, 0, "assertion");
 	/* ABSENT is -infinity, which as an argument means "before everything". */
-	View view = {PG_ARGISNULL(1) ? ABSENT : Max(PG_GETARG_TIMESTAMPTZ(1), MIN_TIMESTAMP),
-				 optional_jsonb(fcinfo, 2)};
+	View view = {.as_of = PG_ARGISNULL(1) ? ABSENT : Max(PG_GETARG_TIMESTAMPTZ(1), MIN_TIMESTAMP),
+				 .context = optional_jsonb(fcinfo, 2)};
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);

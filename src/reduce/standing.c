@@ -55,6 +55,13 @@ is_displaced(const History *history, int place)
 }
 
 static void
+note_lifter(const Evidence *evidence, int64 observation, int64 run)
+{
+	if (evidence->note_lifter != NULL)
+		evidence->note_lifter(evidence->note_argument, observation, run);
+}
+
+static void
 judge_failure(const Evidence *evidence, ScopeNode *node, const History *history, int place,
 			  int64 cover, Standing *standing)
 {
@@ -68,6 +75,7 @@ judge_failure(const Evidence *evidence, ScopeNode *node, const History *history,
 
 		if (!had_effect_on(newer, failure) || !lifts(evidence, newer, failure))
 			continue;
+		note_lifter(evidence, newer->id, 0);
 		if (newer->out_by == 0)
 			return;
 		recheck_revoked |= newer->was_revoked;
@@ -79,6 +87,7 @@ judge_failure(const Evidence *evidence, ScopeNode *node, const History *history,
 	standing->awaits_release |= failure->run < cover && release == NOT_RELEASED;
 	if (release != NOT_RELEASED)
 	{
+		note_lifter(evidence, 0, by_run);
 		standing->shrank |= release == RELEASED_BY_SHRINKING && by_run == cover;
 		standing->released_by = Max(standing->released_by, by_run);
 		return;

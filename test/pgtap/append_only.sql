@@ -1,11 +1,11 @@
 -- No table of records can be rewritten, even by a superuser.
-SELECT plan(410);
 
 -- Found by their columns, so that one which was never guarded fails here.
 CREATE VIEW records AS
 SELECT c.oid::regclass AS name FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
 WHERE c.relnamespace IN ('incql'::regnamespace, 'incql_internal'::regnamespace)
   AND c.relkind IN ('r', 'p') AND a.attname = 'recorded_by';
+SELECT plan(4 + 2 * 7 * count(*)::integer) FROM records;
 SELECT set_has('TABLE records', $$VALUES ('incql.observations'::regclass), ('incql.runs')$$, 'there are some');
 SELECT set_has($$SELECT unnest(extconfig) FROM pg_extension$$, 'SELECT name::oid FROM records', 'all are dumped');
 

@@ -75,6 +75,11 @@ def test_every_column_of_every_table(db):
     assert sorted(tables) == db.column("SELECT name FROM incql_internal.record_tables ORDER BY 1")
     assert findings(db, checkpoint) == []
 
+    def findings_in(table):
+        """Damage to a removal also leaves its records unaccounted for."""
+        return [finding for finding in findings(db, checkpoint)
+                if table != "incql.removed_records" or finding[1] == table]
+
     for table in tables:
         record = db.value(f"SELECT min(id) FROM {table}")
         with rolled_back(db):
@@ -87,12 +92,12 @@ def test_every_column_of_every_table(db):
                 for value in other_values(db, table, column, record):
                     unguarded(db, table, f"UPDATE {table} SET {column.name} = %s WHERE id = %s",
                               value, record)
-                    assert findings(db, checkpoint) == (
+                    assert findings_in(table) == (
                         [("back_dated", table, 12345), ("removed", table, record)]
                         if column.name == "id" else [("changed", table, record)]), column
                     db.run("ROLLBACK TO untouched")
             unguarded(db, table, f"DELETE FROM {table} WHERE id = %s", record)
-            assert findings(db, checkpoint) == [("removed", table, record)]
+            assert findings_in(table) == [("removed", table, record)]
 
 
 def test_small_changes_inside_values(db):
