@@ -49,8 +49,11 @@ open_pairing(const Jsonb *definition, const Jsonb *binding)
 						 .fold_names = row_is(root, "fold_names")};
 	for_each_side(side)
 	{
-		pairing->catalogs[side] = catalog_local();
-		pairing->schemas[side] = row_text(root, side_names[side]);
+		const JsonbValue *servers = json_get(root, "servers");
+		const char *server = row_text(servers, side_names[side]);
+
+		pairing->catalogs[side] = server != NULL ? catalog_of_server(server) : catalog_local();
+		pairing->schemas[side] = servers == NULL ? row_text(root, side_names[side]) : NULL;
 	}
 	return pairing;
 }

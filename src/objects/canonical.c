@@ -272,19 +272,55 @@ without_unseen_labels(const List *tokens, bool are_seen)
 	return result;
 }
 
-/* An index's name is compared apart. From 14, a procedure's arguments say IN. */
+/* Some versions put a key such as (a AT TIME ZONE b) in parentheses once more. */
+static void
+unwrap_keys(const List *keys)
+{
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		Token *key = list_nth(keys, i);
+
+		if ((i == 0 || token_is(token_at(keys, i - 1), ",")) && list_length(key->children) == 1 &&
+			token_is(linitial(key->children), "("))
+			*key = *(Token *) linitial(key->children);
+	}
+}
+
+static bool
+is_noise(const List *tokens, int position)
+{
+	const Token *token = token_at(tokens, position);
+	const Token *before = token_at(tokens, position - 1);
+
+	/* From 14, a procedure's arguments say IN. */
+	if (token_is(token, "IN"))
+		return position == 0 || token_is(before, ",");
+
+	/* Some versions have it before the alias of a table that a statement changes. */
+	if (token_is(token, "AS"))
+		return token_at(tokens, position - 3)->role == ROLE_SCHEMA &&
+			   token_is(token_at(tokens, position - 4), "UPDATE FROM INTO ONLY");
+
+	/* An index's name is compared apart. */
+	return token_is(before, "INDEX");
+}
+
 static List *
 without_noise(const List *tokens)
 {
 	List *result = NIL;
 
+	check_stack_depth();
 	for (int i = 0; i < list_length(tokens); i++)
 	{
-		const Token *before = token_at(tokens, i - 1);
+		Token *token = list_nth(tokens, i);
 
-		if (!token_is(before, "INDEX") &&
-			!(token_is(list_nth(tokens, i), "IN") && (i == 0 || token_is(before, ","))))
-			result = lappend(result, list_nth(tokens, i));
+		if (token_is(token_at(tokens, i - 2), "USING") ||
+			token_is(token_at(tokens, i - 1), "RANGE LIST HASH"))
+			unwrap_keys(token->children);
+		token->children = without_noise(token->children);
+		if (!is_noise(tokens, i))
+			result = lappend(result, token);
 	}
 	return result;
 }

@@ -20,20 +20,20 @@ typedef struct Candidates
 bool
 pairing_chooses(const Pairing *pairing, SideIndex side, const char *schema, const char *name)
 {
-	return same_text(schema, pairing->schemas[side]);
+	return !pairing_is_of_schemas(pairing) || same_text(schema, pairing->schemas[side]);
 }
 
 const char *
 pairing_target_schema(const Pairing *pairing, SideIndex side, const char *schema)
 {
-	return side == SOURCE && same_text(schema, pairing->schemas[SOURCE]) ? pairing->schemas[TARGET]
+	return side == SOURCE && schema && same_text(schema, pairing->schemas[SOURCE]) ? pairing->schemas[TARGET]
 																		 : schema;
 }
 
 const char *
 pairing_source_schema(const Pairing *pairing, SideIndex side, const char *schema)
 {
-	return side == TARGET && same_text(schema, pairing->schemas[TARGET]) ? pairing->schemas[SOURCE]
+	return side == TARGET && schema && same_text(schema, pairing->schemas[TARGET]) ? pairing->schemas[SOURCE]
 																		 : schema;
 }
 

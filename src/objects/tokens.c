@@ -133,7 +133,8 @@ assign_roles(List *tokens, bool has_ranges, bool in_from)
 	{
 		Token *token = list_nth(tokens, i);
 		const Token *before = token_at(tokens, i - 1);
-		bool is_item = in_from && (i == 0 || token_is(before, ", FROM JOIN LATERAL USING"));
+		bool is_item = in_from && (i == 0 || token_is(before, ", FROM JOIN LATERAL") ||
+								   (is_statement && token_is(before, "USING")));
 
 		if (token_is(token, "SELECT TRIGGER RULE ATOMIC RETURN"))
 			has_ranges = true;
@@ -146,7 +147,7 @@ assign_roles(List *tokens, bool has_ranges, bool in_from)
 
 		if (token->kind == TOKEN_GROUP)
 		{
-			if (is_item && !token_is(before, "USING"))
+			if (is_item)
 				token->role = ROLE_FROM_ITEM;
 			assign_roles(token->children, has_ranges && !token_is(before, "OPERATOR"),
 						 token->role == ROLE_FROM_ITEM);
