@@ -17,3 +17,7 @@ BEGIN ATOMIC
     FROM incql_internal.find_assertion(name) a
     WHERE incql_internal.check_kind(a) IN ('sequences', 'objects', 'large_objects');
 END;
+
+-- A printed definition in the form in which it is compared, with one schema taken for another.
+CREATE FUNCTION incql_internal.canonical_sql(definition text, source_schema text, target_schema text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'incql_canonical_sql';

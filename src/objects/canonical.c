@@ -13,10 +13,11 @@
 
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "objects/canonical.h"
-#include "objects/pairing.h"
 #include "objects/tokens.h"
+#include "objects/translate.h"
 
 static Token *
 new_token(TokenKind kind, const char *text, List *children)
@@ -361,4 +362,17 @@ canonical_sql(const char *sql, bool fold_names)
 	initStringInfo(&out);
 	print(&out, rewrite_expressions(tokens), fold_names);
 	return out.data;
+}
+
+/* The text comes from other servers, so tests and the fuzzer need a way to give any. */
+PG_FUNCTION_INFO_V1(incql_canonical_sql);
+Datum
+incql_canonical_sql(PG_FUNCTION_ARGS)
+{
+	Pairing pairing = {
+		.schemas = {text_to_cstring(PG_GETARG_TEXT_PP(1)), text_to_cstring(PG_GETARG_TEXT_PP(2))}};
+	char *sql = translate_sql(&(Translation){&pairing, intern_create()},
+							  text_to_cstring(PG_GETARG_TEXT_PP(0)), NULL);
+
+	PG_RETURN_TEXT_P(cstring_to_text(canonical_sql(sql, false)));
 }

@@ -63,6 +63,10 @@ INSERT INTO fuzz.targets VALUES
               WHERE fuzz.text($1)::jsonb -> 'statement' = %L$$, :'commitment', :'proof'::jsonb -> 'statement'),
      fuzz.bytes(:'proof')),
     ('import', $$SELECT incql.import_artifact(fuzz.text($1))$$, fuzz.bytes(:'contract', :'events')),
+    ('definition', $$SELECT incql_internal.canonical_sql(fuzz.text($1), 'a', 'b')$$,
+     fuzz.bytes($$SELECT t."X" AS y, TRIM(BOTH 'x' FROM t.v), (t.d AT TIME ZONE 'UTC'), POSITION((1) IN (2))
+                  FROM a.t WHERE (((t.x) AND t.y) AND (t.v = ANY ((ARRAY['a.s'::regclass])::text[])))$$,
+                'CREATE INDEX i ON a.t USING btree (((x)), SUBSTRING(y FROM 1), ((1, 2) OVERLAPS (3, 4)))')),
     ('digest_state',
      $$SELECT fuzz.require($1 = fuzz.pass_state('incql_internal.digest_deserialize',
                                                 'incql_internal.digest_serialize', $1))$$,
