@@ -18,18 +18,26 @@ def with_tables(cluster, admin, count):
     return db
 
 
-def verifying(db):
+def verifying(db, call="verify_schema('old', 'new')"):
     def verify():
-        assert db.value("SELECT outcome FROM incql.verify_schema('old', 'new')") == "passed"
+        assert db.value(f"SELECT outcome FROM incql.{call}") == "passed"
     return verify
 
 
+def measure(which, actions, rounds):
+    few, many = best_times(*actions, rounds=rounds)
+    figure(f"{which}, each of {FEW:,} tables", 1000 * few / FEW, "ms")
+    figure(f"{which}, each of {MANY:,} tables", 1000 * many / MANY, "ms")
+    ratio(f"{which}, time for a table among many / among few", many / MANY / (few / FEW),
+          at_most=1.3)
+
+
 with server() as (cluster, admin):
-    actions = [verifying(with_tables(cluster, admin, count)) for count in (FEW, MANY)]
+    databases = [with_tables(cluster, admin, count) for count in (FEW, MANY)]
     heading("verify_schema() on tables of two rows, each with a key and a sequence")
-    for which, rounds in ("first run", 1), ("later runs", 2):
-        few, many = best_times(*actions, rounds=rounds)
-        figure(f"{which}, each of {FEW:,} tables", 1000 * few / FEW, "ms")
-        figure(f"{which}, each of {MANY:,} tables", 1000 * many / MANY, "ms")
-        ratio(f"{which}, time for a table among many / among few", many / MANY / (few / FEW),
-              at_most=1.3)
+    measure("first run", [verifying(db) for db in databases], 1)
+    measure("later runs", [verifying(db) for db in databases], 2)
+    for db in databases:
+        verifying(db, """verify_schema('old', 'new', 'all', '{"objects": true}')""")()
+    for member in "sequences", "objects":
+        measure(f"{member} alone", [verifying(db, f"verify('all:{member}')") for db in databases], 2)
