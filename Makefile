@@ -34,7 +34,11 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
 ISOLATION_OPTS = --inputdir=test --encoding=UTF8 --no-locale
 CLI_OBJS = $(patsubst %.c,%.o,$(sort $(wildcard cli/*.c)))
 SCRIPTS_built = cli/incql
+MARIADB_CONFIG ?= $(shell command -v mariadb_config)
+MYSQL_MODULE = $(EXTENSION)_mysql$(DLSUFFIX)
+MYSQL_OBJS = src/mysql/connector/connector.o
 EXTRA_CLEAN = $(OBJS:.o=.d) $(CLI_OBJS) $(CLI_OBJS:.o=.d) cli/store.sql.inc .build-target
+EXTRA_CLEAN += $(MYSQL_MODULE) $(MYSQL_OBJS) $(MYSQL_OBJS:.o=.d)
 
 PG_CPPFLAGS += -Isrc -I$(libpq_srcdir) -DINCQL_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS += -MMD -MP -fno-semantic-interposition
@@ -72,13 +76,28 @@ cli/store.sql.inc: cli/store.sql
 cli/incql: $(CLI_OBJS)
 	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) -L$(pkglibdir) -lpgcommon -lpgport $(libpq) -lm -o $@
 
+# The module that reads MySQL is built where MariaDB Connector/C is, unless MARIADB_CONFIG is empty.
+ifneq ($(MARIADB_CONFIG),)
+all: $(MYSQL_MODULE)
+$(MYSQL_OBJS): override CPPFLAGS += $(shell $(MARIADB_CONFIG) --include)
+$(MYSQL_MODULE): $(MYSQL_OBJS)
+	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_SL) -shared $(shell $(MARIADB_CONFIG) --libs) -o $@
+install: install-mysql
+install-mysql: $(MYSQL_MODULE) installdirs
+	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+endif
+uninstall: uninstall-mysql
+uninstall-mysql:
+	rm -f '$(DESTDIR)$(pkglibdir)/$(MYSQL_MODULE)'
+.PHONY: install-mysql uninstall-mysql
+
 # Objects built for one server, or with other flags, must not be linked for another.
 BUILD_TARGET = $(includedir_server) $(VERSION) $(EXTVERSION) $(CC) $(CFLAGS)
 .build-target: FORCE
 	@echo '$(BUILD_TARGET)' | cmp -s - $@ || echo '$(BUILD_TARGET)' > $@
-$(OBJS) $(CLI_OBJS): .build-target
+$(OBJS) $(CLI_OBJS) $(MYSQL_OBJS): .build-target
 .PHONY: FORCE
 
--include $(OBJS:.o=.d) $(CLI_OBJS:.o=.d)
+-include $(OBJS:.o=.d) $(CLI_OBJS:.o=.d) $(MYSQL_OBJS:.o=.d)
 
 endif

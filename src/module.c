@@ -12,6 +12,7 @@
 #include "common/user_tables.h"
 #include "digest/sha256.h"
 #include "graph/identity.h"
+#include "mysql/scan.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
 #include "remote/connection.h"
@@ -40,6 +41,7 @@ _PG_init(void)
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
 	check_kinds_init();
 	sandbox_init();
+	wrappers_init(&mysql_bypass);
 	remote_init();
 	intake_init();
 	launcher_init();

@@ -12,6 +12,7 @@
 #include "common/bytes.h"
 #include "common/relations.h"
 #include "compare/shown.h"
+#include "compare/sources.h"
 #include "compare/strategies.h"
 #include "compare/watermark.h"
 #include "run/read_points.h"
@@ -187,6 +188,7 @@ examine(Read *read)
 	else if (job->readers != NIL && choose_rows(job, read))
 	{
 		state->scan = strategy_execute(&state->execution);
+		require_no_copied_stand_ins(state->scan);
 		if (read->batch == NIL)
 			scan_require_rows(state->scan);
 		if (read->listed != NIL)

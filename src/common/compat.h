@@ -66,6 +66,31 @@
 	makeJsonLexContextCstringLen((char *) (json), length, GetDatabaseEncoding(), true)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define run_executor(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define run_executor(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
+/* Whether a line of just \. ends a CSV file, as it does one in the text format. */
+#define CSV_HAS_END_MARKER (PG_VERSION_NUM < 180000)
+
+/*
+ * For a query whose one entry is a copy from a statement that has had its privileges checked: the
+ * first picks the user mapping, and the second is for the query's plan.
+ */
+#if PG_VERSION_NUM >= 160000
+#define read_entry_as(query, entry, user)                                                          \
+	((entry)->perminfoindex = 0,                                                                   \
+	 addRTEPermissionInfo(&(query)->rteperminfos, entry)->checkAsUser = (user))
+#define skip_permission_checks(plan)                                                               \
+	((plan)->permInfos = NIL, linitial_node(RangeTblEntry, (plan)->rtable)->perminfoindex = 0)
+#else
+#define read_entry_as(query, entry, user) ((entry)->checkAsUser = (user))
+#define skip_permission_checks(plan)                                                               \
+	(linitial_node(RangeTblEntry, (plan)->rtable)->requiredPerms = 0)
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #define decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
 #else

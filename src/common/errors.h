@@ -27,4 +27,11 @@
 #define ERRCODE_INCQL_DOCUMENT_UNUSABLE INCQL_SQLSTATE('0', '9', '2')
 #define ERRCODE_INCQL_DOCUMENT_LIMIT INCQL_SQLSTATE('0', '9', '3')
 
+/*
+ * In an ereport(), says that the detail and the hint quote no row, SQL text or address. If the
+ * error ends a check, any reader of the evidence then sees them.
+ */
+#define PUBLIC_ERROR_MARK "incql_public"
+#define errpublic() err_generic_string(PG_DIAG_CONSTRAINT_NAME, PUBLIC_ERROR_MARK)
+
 #endif

@@ -27,6 +27,7 @@ typedef struct TablesRead
 	MemoryContext memory;
 	InternTable *seen;
 	List *tables;
+	InternTable *sources;
 } TablesRead;
 
 static TablesRead *tables_read; /* NULL outside a sandbox */
@@ -64,6 +65,12 @@ List *
 sandbox_tables_read(void)
 {
 	return list_copy(tables_read->tables);
+}
+
+InternTable *
+sandbox_sources(void)
+{
+	return tables_read != NULL ? tables_read->sources : NULL;
 }
 
 void
@@ -117,7 +124,7 @@ run_noting_tables(void (*work)(void *), void *argument)
 	TablesRead *outer = tables_read;
 	TablesRead *noted = palloc(sizeof(TablesRead));
 
-	*noted = (TablesRead){CurrentMemoryContext, intern_create(), NIL};
+	*noted = (TablesRead){CurrentMemoryContext, intern_create(), NIL, intern_create()};
 	tables_read = noted;
 	PG_TRY();
 	{

@@ -19,6 +19,9 @@ extern void sandbox_run(const List *relations, void (*work)(void *), void *argum
 /* Inside one: the OIDs of the tables that its queries have read so far, also through functions. */
 extern List *sandbox_tables_read(void);
 
+/* For compare/sources.c. It lasts as long as the sandbox, and is NULL outside one. */
+extern struct InternTable *sandbox_sources(void);
+
 extern void sandbox_init(void);
 
 /* Whether the role has the current user's rights anyway, and so gains nothing by borrowing them. */

@@ -13,9 +13,11 @@
 #include "digest/encode.h"
 #include "types/diagnostics.h"
 #include "compare/column_options.h"
+#include "compare/conversions.h"
 #include "compare/deparse.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
+#include "compare/sources.h"
 #include "compare/user_sql.h"
 
 #define MAX_KEY_COLUMNS 64
@@ -450,6 +452,8 @@ comparison_resolve(const Definition *definition, const List *readers, const char
 	comparison->mode = definition_mode(definition);
 	for_each_side(side)
 		resolve_side(comparison, side, list_nth(readers, side));
+	require_settings_apply(comparison);
+	sources_configure(readers, definition->equality);
 	inputs_match(comparison);
 	resolve_columns(comparison);
 	resolve_partitions(comparison);
@@ -479,15 +483,15 @@ comparison_resolve(const Definition *definition, const List *readers, const char
 			lcons(new_output("position()", "position", json_parse("{}")), comparison->values);
 		((Output *) linitial(comparison->values))->is_key = true;
 	}
+	describe_outputs(comparison, false);
+	if (conversions_apply(comparison))
+		describe_outputs(comparison, false);
+	require_options_apply_to_columns(comparison);
 	if (comparison->mode == MODE_AGGREGATE)
 	{
-		describe_outputs(comparison, false);
-		require_options_apply_to_columns(comparison);
 		aggregate_values(comparison);
+		describe_outputs(comparison, true);
 	}
-	describe_outputs(comparison, true);
-	if (comparison->mode != MODE_AGGREGATE)
-		require_options_apply_to_columns(comparison);
 	check_families(comparison);
 	return comparison;
 }

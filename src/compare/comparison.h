@@ -42,9 +42,10 @@ typedef enum ComparisonMode
 typedef struct Input
 {
 	char *name;
-	char *columns[SIDES]; /* its own name on each side, or NULL */
-	char *sql[SIDES];	  /* NULL where a side does not have it */
-	Jsonb *options;		  /* for its values */
+	char *columns[SIDES];	  /* its own name on each side, or NULL */
+	char *sql[SIDES];		  /* NULL where a side does not have it */
+	char *unconverted[SIDES]; /* the SQL before conversions_apply() changed it, or NULL */
+	Jsonb *options;			  /* for its values */
 	bool is_ignored;
 	bool is_read; /* an ignored one is read only if something else needs it */
 } Input;

@@ -10,6 +10,7 @@
 #include "common/json.h"
 #include "digest/rules.h"
 #include "types/diagnostics.h"
+#include "compare/conversions.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
 #include "compare/user_sql.h"
@@ -255,7 +256,7 @@ set_sql(const Comparison *comparison, Input *input, const JsonbValue *of_column)
 			sql = user_expression(expression,
 								  psprintf("the %s of \"%s\"", expression_option, input->name));
 		if (cast != NULL && sql != NULL)
-			sql = psprintf("CAST(%s AS %s)", sql, user_type_name(cast));
+			sql = conversion_cast(comparison, side, sql, cast);
 		input->sql[side] = sql;
 	}
 }

@@ -12,8 +12,14 @@
 #include "common/json.h"
 #include "digest/rules.h"
 #include "compare/options.h"
+#include "compare/sources.h"
 
 #define LONGEST_MISSPELLING 100
+
+#define MYSQL_PRESET                                                                               \
+	"{\"fold_names\": true, \"assume_time_zone\": \"UTC\", \"zero_dates_as_null\": true,"          \
+	" \"boolean_as_number\": true, \"set_as_array\": true, \"time_as_interval\": true,"            \
+	" \"double_as_real\": true, \"geometry_as_native\": true}"
 
 typedef enum Kind
 {
@@ -48,6 +54,7 @@ static const char *const kind_descriptions[] = {
 #define IS_SECRET 0x10
 #define STAYS_EXACT 0x20
 #define IS_REPEATED 0x40 /* by a rerun, although it is a run option */
+#define CONVERTS 0x1000	 /* it changes a column's SQL, and is no rule for the encoder */
 
 typedef struct Option
 {
@@ -70,6 +77,18 @@ static const Option known_options[] = {
 	{"assume_time_zone", KIND_TEXT, ON_VALUES, {0}},
 	{"tolerance", KIND_AMOUNT, ON_VALUES, {0}},
 	{"relative_tolerance", KIND_AMOUNT, ON_VALUES, {0}},
+
+	{"boolean_as_number", KIND_BOOLEAN, ON_VALUES | CONVERTS, {0}},
+	{"set_as_array", KIND_BOOLEAN, ON_VALUES | CONVERTS, {0}},
+	{"time_as_interval", KIND_BOOLEAN, ON_VALUES | CONVERTS, {0}},
+	{"double_as_real", KIND_BOOLEAN, ON_VALUES | CONVERTS, {0}},
+	{"geometry_as_native", KIND_BOOLEAN, ON_VALUES | CONVERTS, {0}},
+
+	{"preset", KIND_CHOICE, ON_TABLE, {"none", "mysql"}},
+	{"zero_dates_as_null", KIND_BOOLEAN, ON_TABLE, {0}},
+	{"remove_nul_characters", KIND_BOOLEAN, ON_TABLE, {0}},
+	{"source_settings", KIND_TEXT_BY_NAME, ON_TABLE | STAYS_EXACT, {0}},
+	{"target_settings", KIND_TEXT_BY_NAME, ON_TABLE | STAYS_EXACT, {0}},
 
 	{"source_expression", KIND_TEXT, ON_COLUMN | IS_SQL, {0}},
 	{"target_expression", KIND_TEXT, ON_COLUMN | IS_SQL, {0}},
@@ -260,10 +279,23 @@ check_column_options(const JsonbValue *columns)
 	}
 }
 
+/* A profile records the expansion, so a later release may change what a preset stands for. */
+const Jsonb *
+options_expanded(const Jsonb *given)
+{
+	JsonBuilder without = {0};
+
+	if (!same_text(json_text(json_get(json_root(given), "preset")), "mysql"))
+		return given;
+	json_begin_object(&without, NULL);
+	json_add_text(&without, "preset", "none");
+	return json_concat(json_concat(json_parse(MYSQL_PRESET), given), json_finish(&without));
+}
+
 Options
 options_parse(const Jsonb *given)
 {
-	JsonbValue *root = json_root(given);
+	JsonbValue *root = json_root(options_expanded(given));
 	JsonBuilder equality = {0};
 	JsonBuilder run = {0};
 	ListCell *cell;
@@ -284,6 +316,8 @@ options_parse(const Jsonb *given)
 			json_add_value(option->flags & OF_RUN ? &run : &equality, option->name, &member->value);
 	}
 	(void) rules_from_json(root);
+	for_each_side(side)
+		(void) source_settings(root, side);
 	check_column_options(json_get(root, "columns"));
 	return (Options){json_finish(&equality), json_finish(&run)};
 }

@@ -14,6 +14,9 @@ typedef struct Options
 	Jsonb *run;		 /* which rows to look at this time */
 } Options;
 
+/* With the options that a preset stands for, where they are not given. It checks nothing. */
+extern const Jsonb *options_expanded(const Jsonb *given);
+
 /* NULL is no options. Raises an error for a name or a value that is wrong. */
 extern Options options_parse(const Jsonb *given);
 

@@ -54,6 +54,7 @@ typedef struct Reader
 	const Jsonb *layout; /* as it was under the read's locks */
 	const Jsonb *mark;	 /* for changed_since(), once the rows have been read; or NULL */
 	ReadPoint point;
+	List *notes; /* diagnostics on how its rows were read: see sources.h */
 } Reader;
 
 /* They are called in the sandbox. */

@@ -568,6 +568,12 @@ remote_scope_run(void (*work)(void *), void *argument)
 	PG_END_TRY();
 }
 
+MemoryContext
+remote_scope_memory(void)
+{
+	return scope_memory;
+}
+
 typedef struct ScopedCall
 {
 	PGFunction work;

@@ -46,6 +46,9 @@ typedef struct RemoteRows
 extern void remote_scope_run(void (*work)(void *), void *argument);
 extern Datum remote_scope_call(PGFunction work, FunctionCallInfo fcinfo);
 
+/* It is deleted when the scope ends. NULL outside one. */
+extern MemoryContext remote_scope_memory(void);
+
 /* Whether the foreign server's options are libpq's: it is of postgres_fdw or dblink_fdw. */
 extern bool remote_accepts_server(Oid server);
 

@@ -3,10 +3,14 @@
  */
 #include "postgres.h"
 
+#include "common/bytes.h"
+#include "common/errors.h"
 #include "common/json.h"
 #include "common/relations.h"
 #include "run/errors.h"
 #include "types/diagnostics.h"
+
+#define PUBLIC_BYTES 2000
 
 /* It has the SQLSTATE of a missing privilege, so the catalogs must tell the two apart. */
 bool
@@ -53,6 +57,13 @@ error_diagnostic(const ErrorData *error, const List *relations)
 	{
 		json_add_text(&builder, "code", "cancelled");
 		json_add_text(&builder, "message", "The run was cancelled.");
+	}
+	else if (same_text(error->constraint_name, PUBLIC_ERROR_MARK) && error->detail != NULL)
+	{
+		json_add_text(&builder, "code", "execution_error");
+		json_add_text(&builder, "message", clip_to_bytes(error->detail, PUBLIC_BYTES));
+		json_add_text(&builder, "hint",
+					  error->hint != NULL ? clip_to_bytes(error->hint, PUBLIC_BYTES) : NULL);
 	}
 	else
 	{

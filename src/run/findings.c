@@ -57,6 +57,19 @@ findings_cite_snapshot(Findings *findings)
 		findings->target_snapshot = findings->source_snapshot;
 }
 
+/* How the rows were read holds for whatever kind of check has read them. */
+static const Jsonb *
+with_readers_notes(const List *readers, const Jsonb *diagnostics)
+{
+	ListCell *cell;
+
+	foreach(cell, readers)
+		if (((Reader *) lfirst(cell))->notes != NIL)
+			diagnostics = json_concat(diagnostics != NULL ? diagnostics : no_diagnostics(),
+									  diagnostics_array(((Reader *) lfirst(cell))->notes));
+	return diagnostics;
+}
+
 static int64
 append(const Findings *findings, Observation observation)
 {
@@ -164,6 +177,7 @@ findings_add(Findings *findings, Observation result)
 	if (result.check_name == NULL)
 		result.check_name = findings->job->check;
 	result.lifecycle = LIFECYCLE_COMPLETE;
+	result.diagnostics = with_readers_notes(findings->job->readers, result.diagnostics);
 	if (result.assurance != ASSURANCE_UNKNOWN)
 		name_failures(findings, &result);
 	return append(findings, result);
@@ -295,7 +309,9 @@ declare(Findings *findings, Declaration declaration, Label lifecycle)
 
 			row.expected_children = (OptionalInt){!declaration.is_uncounted, parent->children};
 			if (foreach_current_index(cell) == 0)
-				row.diagnostics = diagnostics_array(declaration.diagnostics);
+				row.diagnostics =
+					with_readers_notes(declaration.leaves != NIL ? findings->job->readers : NIL,
+									   diagnostics_array(declaration.diagnostics));
 			name_as_lifted(&row, declaration.is_uncounted ? NIL : unnamed);
 			(void) append(findings, row);
 			unnamed = list_delete_first_n(unnamed, Min(list_length(unnamed), MOST_NAMED));

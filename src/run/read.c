@@ -7,6 +7,7 @@
 
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
+#include "compare/sources.h"
 #include "run/marks.h"
 #include "run/read.h"
 
@@ -85,6 +86,7 @@ examine_in_sandbox(void *argument)
 			((Reader *) lfirst(cell))->methods->layout(lfirst(cell));
 	foreach(cell, read->jobs)
 	{
+		sources_configure(((Job *) lfirst(cell))->readers, ((Job *) lfirst(cell))->equality);
 		confirm_extent(read, lfirst(cell));
 		failures_load(lfirst(cell), read_moment(read, lfirst(cell)));
 	}
@@ -96,6 +98,8 @@ examine_in_sandbox(void *argument)
 		read->listing = first->kind->list(first, read);
 	else
 		first->kind->examine(read);
+	foreach(cell, read->readers)
+		sources_describe(lfirst(cell));
 	if (read->batch == NIL)
 		marks_take(read, pages_touched() - pages_before);
 }
