@@ -41,7 +41,7 @@ BEGIN ATOMIC
                                  WHERE p.options ->> 'comparison' = 'aggregate')
                     THEN '[]' ELSE r.binding -> 'columns' END AS pairs
         FROM incql.runs r
-        WHERE r.assertion_id = assertion AND r.origin = 'engine' AND r.binding -> 'columns' <> '[]'
+        WHERE r.assertion_id = assertion AND r.origin = 'engine' AND r.binding -> 'columns' -> 0 IS NOT NULL
           AND (r.recorded_at <= as_of) IS NOT FALSE
           AND r.id >= (SELECT coalesce(max(o.run_id), 0) FROM incql.observations o
                        WHERE o.assertion_id = assertion AND o.scope = name AND o.origin = 'engine'
