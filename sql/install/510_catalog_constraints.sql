@@ -32,6 +32,20 @@ CREATE FUNCTION incql_internal.doubt_if_not_valid(is_valid boolean) RETURNS json
 RETURN incql_internal.diagnostic_if(NOT is_valid, 'not_valid',
                                     'It is NOT VALID: rows that were already there may break it.');
 
+-- Since 18. A constraint that is NOT ENFORCED is never valid either, and that is the lesser doubt.
+CREATE FUNCTION incql_internal.doubt_if_unchecked(constraint_id oid) RETURNS jsonb LANGUAGE sql STABLE
+RETURN (SELECT CASE WHEN to_jsonb(c) -> 'conenforced' = 'false'
+                    THEN incql_internal.diagnostic('not_enforced', 'It is NOT ENFORCED: any row may break it.')
+                    ELSE incql_internal.doubt_if_not_valid(c.convalidated) END
+        FROM pg_constraint c WHERE c.oid = constraint_id);
+
+-- Since 18, attnotnull is also set by a NOT NULL that is NOT VALID.
+CREATE FUNCTION incql_internal.may_have_older_nulls(relation oid, number smallint) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_constraint c
+               WHERE c.conrelid = relation AND c.contype = 'n' AND c.conkey = ARRAY[number]
+                 AND NOT c.convalidated);
+
 CREATE FUNCTION incql_internal.note_if_deferrable(is_deferrable boolean) RETURNS jsonb
 LANGUAGE sql STABLE
 RETURN incql_internal.diagnostic_if(is_deferrable, 'deferrable',
@@ -61,7 +75,9 @@ BEGIN
         SELECT number FROM unnest(i.indkey::smallint[]) WITH ORDINALITY AS listed (number, place)
         WHERE place <= i.indnkeyatts GROUP BY number ORDER BY min(place))) AS k (numbers)
     CROSS JOIN LATERAL (
-        SELECT NOT i.indnullsnotdistinct AND NOT every(a.attnotnull) FROM pg_attribute a
+        SELECT NOT i.indnullsnotdistinct
+               AND NOT every(a.attnotnull AND NOT incql_internal.may_have_older_nulls(relation, a.attnum))
+        FROM pg_attribute a
         WHERE a.attrelid = relation AND a.attnum = ANY (k.numbers)) AS n (lets_nulls_repeat)
     JOIN (VALUES ('unique_key'), ('primary_key_shape')) AS claimed (kind)
       ON claimed.kind = 'unique_key' OR i.indisprimary
@@ -74,10 +90,7 @@ RETURNS SETOF incql_internal.catalog_claim LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT 'non_null', ARRAY[a.attname::text], '{}'::jsonb, 'column:' || a.attname,
            incql_internal.doubt_if_foreign(relation)
-           || incql_internal.doubt_if_not_valid(NOT EXISTS (
-               SELECT FROM pg_constraint c
-               WHERE c.conrelid = relation AND c.contype = 'n' AND c.conkey = ARRAY[a.attnum]
-                 AND NOT c.convalidated))
+           || incql_internal.doubt_if_not_valid(NOT incql_internal.may_have_older_nulls(relation, a.attnum))
            || incql_internal.doubt_if_inherited(relation, EXISTS (
                SELECT FROM incql_internal.relations_beneath(relation) AS beneath
                JOIN pg_attribute child ON child.attrelid = beneath AND child.attname = a.attname
@@ -120,7 +133,7 @@ BEGIN ATOMIC
                               'referenced_columns', incql_internal.column_names(c.confrelid, c.confkey),
                               'match_full', c.confmatchtype = 'f'),
            'constraint:' || c.conname,
-           incql_internal.doubt_if_not_valid(c.convalidated)
+           incql_internal.doubt_if_unchecked(c.oid)
            || coalesce(nullif(incql_internal.doubt_if_inherited(relation, true), '[]'),
                        incql_internal.doubt_if_inherited(c.confrelid, true))
            || incql_internal.doubt_if_disabled(c.oid)
@@ -160,10 +173,13 @@ CREATE FUNCTION incql_internal.catalog_checks(relation oid)
 RETURNS SETOF incql_internal.catalog_claim LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT claim.kind, ARRAY[a.attname::text], claim.params, 'constraint:' || c.conname,
-           incql_internal.doubt_if_not_valid(c.convalidated)
+           incql_internal.doubt_if_unchecked(c.oid)
            || incql_internal.doubt_if_foreign(relation)
            || incql_internal.doubt_if_inherited(relation, c.connoinherit),
-           '[]'::jsonb
+           incql_internal.diagnostic_if(
+               claim.kind = 'range_bound' AND NOT claim.params ?| '{max,exclusive_max}'
+               AND a.atttypid NOT IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype),
+               'admits_nan', 'The server lets NaN pass a lower bound, and a check does not.')
     FROM pg_constraint c
     JOIN pg_attribute a ON a.attrelid = relation AND c.conkey = ARRAY[a.attnum]
     LEFT JOIN pg_collation l ON l.oid = a.attcollation
