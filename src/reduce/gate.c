@@ -113,11 +113,26 @@ severity_is_ignored(const Gate *gate, const char *severity)
 	return false;
 }
 
+/* A contract's clause has a severity of its own, which the engine records with its verdict. */
+static bool
+clause_may_fail(const Gate *gate, const Fact *fact)
+{
+	if (gate->ignored_severities == NIL || gate->counting != ROWS_ARE_SHARED)
+		return false;
+
+	Rows *rows = query_read("SELECT details ->> 'severity' FROM incql.observations"
+							" WHERE id = $1 AND origin = 'engine'",
+							ARGS(arg_int8(fact->id)));
+
+	return rows->count > 0 && severity_is_ignored(gate, rows_text(rows, 0, 0));
+}
+
 /* An ignored failure counts as a pass would. A check that gave no verdict has not failed. */
 static bool
 counts_as_passed(const Gate *gate, const Fact *fact)
 {
-	return fact_has_passed(fact) || (gate->may_fail && fact_is_verdict(fact));
+	return fact_has_passed(fact) ||
+		   (fact_is_verdict(fact) && (gate->may_fail || clause_may_fail(gate, fact)));
 }
 
 static const char *
