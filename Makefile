@@ -43,7 +43,7 @@ EXTRA_CLEAN += $(MYSQL_MODULE) $(MYSQL_OBJS) $(MYSQL_OBJS:.o=.d)
 PG_CPPFLAGS += -Isrc -I$(libpq_srcdir) -DINCQL_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS += -MMD -MP -fno-semantic-interposition
 SHLIB_LINK_INTERNAL = $(libpq)
-SHLIB_LINK += -lcrypto -lyaml -lm
+SHLIB_LINK += -lcrypto -lyaml -lpcre2-8 -lm
 
 # Nothing here gains from JIT inlining, and bitcode would need clang to build.
 override with_llvm = no

@@ -18,13 +18,15 @@ as_root() {
 packages_for() {
 	local purpose=$1 major=$2
 	echo gcc make libc6-dev libpq-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
-	echo libmariadb-dev
+	echo libmariadb-dev libpcre2-dev
 	case $purpose in
 	test)
 		echo "postgresql-$major-mysql-fdw" mariadb-server-core mariadb-client-core pgloader
 		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2 libpostgresql-jdbc-java
 		echo graphviz python3-jsonschema
 		echo python3-prov python3-pyld python3-markdown-it python3-junitparser
+		echo python3-yaml
+		command -v node >/dev/null || echo nodejs
 		command -v javac >/dev/null || echo default-jdk-headless
 		;;
 	bench)

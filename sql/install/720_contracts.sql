@@ -4,6 +4,33 @@ CREATE INDEX ON incql_internal.node_records (artifact_id) WHERE node_kind = 'con
 CREATE INDEX ON incql_internal.artifact_records (name) WHERE family = 'contracts';
 CREATE INDEX ON incql.observations (basis) WHERE starts_with(basis, 'contract:') AND check_name = 'constraint';
 
+CREATE FUNCTION incql_internal.reread_contract(document text, format text) RETURNS SETOF jsonb
+LANGUAGE c STABLE STRICT ROWS 50 AS 'MODULE_PATHNAME', 'incql_reread_contract';
+GRANT EXECUTE ON FUNCTION incql_internal.reread_contract TO incql_reader;
+
+-- The attributes of each live clause. Those that were stored under an earlier reading of the
+-- standards are read again from the document; see src/exchange/contract_reread.c. That has lost its
+-- passwords without a trace, so a rule that was set aside for losing one stays as it was stored.
+CREATE VIEW incql_internal.clause_statements WITH (security_barrier) AS
+SELECT n.artifact_id, n.namespace, n.attributes FROM incql_internal.node_statements n
+WHERE n.node_kind = 'contract_clause' AND n.ended_at IS NULL AND n.attributes -> 'reading' = '2'
+UNION ALL
+SELECT a.id, a.name,
+       coalesce((SELECT n.attributes FROM incql_internal.node_records n
+                 WHERE a.diagnostics @> '[{"code": "credentials_removed"}]'
+                   AND clause ->> 'kind' IN ('pattern', 'accepted_values', 'metric', 'sql')
+                   AND (n.node_id, n.artifact_id) = (node.id, a.id) AND n.attributes ->> 'kind' = 'custom'),
+                jsonb_build_object('contract', substr(a.name, length('contract:') + 1)) || clause)
+FROM incql_internal.live_artifacts a,
+     incql_internal.reread_contract((SELECT r.content ->> 'document' FROM incql.restricted_details r
+                                     WHERE r.id = a.restricted_id), a.format) AS clause,
+     incql_internal.node('contract_clause', concat_ws('/', clause ->> 'dataset', clause ->> 'clause'), a.name) node
+WHERE a.family = 'contracts' AND a.format IN ('odcs', 'datacontract')
+  AND (SELECT n.attributes -> 'reading' FROM incql_internal.node_records n
+       WHERE n.artifact_id = a.id AND n.node_kind = 'contract_clause' LIMIT 1) IS DISTINCT FROM '2'
+  AND ((SELECT incql_internal.sees_restricted())
+       OR NOT a.is_restricted AND node.id NOT IN (TABLE incql_internal.restricted_nodes));
+
 CREATE VIEW incql.contract_clauses AS
 SELECT n.attributes ->> 'contract' AS contract, n.attributes ->> 'dataset' AS dataset,
        n.attributes ->> 'clause' AS clause, n.attributes ->> 'kind' AS kind,
@@ -14,8 +41,7 @@ SELECT n.attributes ->> 'contract' AS contract, n.attributes ->> 'dataset' AS da
                  'dataset=' || incql.scope_name(n.attributes ->> 'dataset'),
                  'clause=' || incql.scope_name(n.attributes ->> 'clause')) AS scope,
        n.artifact_id
-FROM incql_internal.node_statements n
-WHERE n.node_kind = 'contract_clause' AND n.ended_at IS NULL AND n.attributes ? 'clause';
+FROM incql_internal.clause_statements n;
 COMMENT ON VIEW incql.contract_clauses IS 'What each imported contract declares now.';
 COMMENT ON COLUMN incql.contract_clauses.scope IS 'Where incql.verify_contract() records its verdict.';
 GRANT SELECT ON incql.contract_clauses TO incql_reader;
@@ -63,11 +89,13 @@ BEGIN
 END
 $$;
 
--- relations are those that the clause's dataset is bound to. claim has the params of the constraint
--- that the clause amounts to, if it is one, and all that it names is bound.
+-- relations are those that the clause's dataset is bound to, and referenced is the one of the dataset
+-- that it refers to. claim has the params of the constraint that the clause amounts to, if it is one,
+-- and all that it names is bound.
 CREATE FUNCTION incql_internal.bound_clauses(
     document incql_internal.live_artifacts, with_restricted boolean)
-RETURNS TABLE (clause incql.contract_clauses, relations text[], claim jsonb) LANGUAGE sql STABLE
+RETURNS TABLE (clause incql.contract_clauses, relations text[], referenced text, claim jsonb)
+LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH clauses AS MATERIALIZED (
         SELECT * FROM incql.contract_clauses c WHERE c.artifact_id = (document).id
@@ -78,13 +106,16 @@ BEGIN ATOMIC
         FROM (SELECT DISTINCT dataset FROM clauses WHERE dataset IS NOT NULL) datasets
     )
     SELECT ROW(c.*)::incql.contract_clauses, ARRAY(SELECT jsonb_array_elements_text(by_dataset -> c.dataset)),
-           CASE WHEN c.is_nested THEN NULL
-                WHEN c.kind IN ('non_null', 'primary_key_shape', 'accepted_values', 'range_bound') THEN c.params
+           parent,
+           CASE WHEN c.is_nested OR c.params ? 'referenced_paths' THEN NULL
+                WHEN c.kind IN ('non_null', 'primary_key_shape', 'accepted_values', 'range_bound')
+                THEN c.params - 'zone'
                 WHEN c.kind = 'unique_key' THEN '{"nulls_distinct": true}'::jsonb
-                WHEN c.kind = 'foreign_key_relationship' AND jsonb_array_length(referenced) = 1
-                THEN jsonb_build_object('references', referenced -> 0,
-                                        'referenced_columns', c.params -> 'columns') END
-    FROM clauses c, bindings, LATERAL (SELECT by_dataset -> (c.params ->> 'dataset')) r (referenced);
+                WHEN c.kind = 'foreign_key_relationship' AND parent IS NOT NULL
+                THEN jsonb_build_object('references', parent, 'referenced_columns', c.params -> 'columns') END
+    FROM clauses c, bindings,
+         LATERAL (SELECT by_dataset -> (c.params ->> 'dataset')) p (parents),
+         LATERAL (SELECT CASE WHEN jsonb_array_length(parents) = 1 THEN parents ->> 0 END) r (parent);
 END;
 
 -- What a revision rests on: the contract's version, and the relations that its datasets are bound to.
@@ -149,7 +180,7 @@ BEGIN
     FOR claim IN
         SELECT (b.clause).kind, (b.clause).columns, (b.clause).scope, b.claim AS params, relation
         FROM incql_internal.bound_clauses(contract, false) b, unnest(b.relations) relation
-        WHERE b.claim IS NOT NULL ORDER BY 3, 5
+        WHERE b.claim IS NOT NULL AND NOT (b.clause).params ? 'zone' ORDER BY 3, 5
     LOOP
         BEGIN
             standing := standing || incql_internal.constraint_name(
@@ -268,13 +299,24 @@ BEGIN
     IF run_sql THEN
         PERFORM incql_internal.contract_queries(contract);
     END IF;
+    IF NOT incql_internal.sees_restricted() AND EXISTS (
+        SELECT FROM incql_internal.node_records n JOIN incql_internal.restricted_nodes USING (node_id)
+        WHERE n.artifact_id = contract.id AND n.node_kind = 'contract_clause')
+    THEN
+        RAISE EXCEPTION 'permission denied to verify contract "%"', id USING
+            ERRCODE = 'insufficient_privilege',
+            DETAIL = 'One of its clauses is restricted, and would go unchecked.',
+            HINT = 'Run it as a member of incql_auditor.';
+    END IF;
     SELECT (b.clause).dataset AS name, b.relations INTO dataset
     FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
     WHERE (b.clause).dataset IS NOT NULL ORDER BY cardinality(b.relations) DESC, 1 LIMIT 1;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'contract "%" has nothing to check', id USING
             ERRCODE = 'IQ094',
-            DETAIL = 'It has no clause about a dataset.',
+            DETAIL = coalesce((SELECT c.params ->> 'reason' FROM incql.contract_clauses c
+                               WHERE c.artifact_id = contract.id AND c.kind = 'unreadable'),
+                              'It has no clause about a dataset.'),
             HINT = 'Import a version that describes its columns.';
     ELSIF cardinality(dataset.relations) <> 1 THEN
         RAISE EXCEPTION 'dataset "%" of contract "%" is not bound to one relation', dataset.name, id USING
@@ -323,53 +365,74 @@ BEGIN
 END
 $$;
 
--- A row for each leaf of a run, by dataset. Service levels are not about rows.
+CREATE TYPE incql_internal.contract_leaf AS (
+    scope text, dataset text, kind text, columns text[], params jsonb, severity text, relation text,
+    referenced text, claim jsonb, query text);
+
+-- By dataset. Service levels that are not about the rows are no leaves.
+CREATE FUNCTION incql_internal.leaves_of(contract incql_internal.live_artifacts, queries jsonb)
+RETURNS SETOF incql_internal.contract_leaf LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (c).scope COLLATE "default", (c).dataset, (c).kind, (c).columns, (c).params, (c).severity,
+           CASE WHEN cardinality(b.relations) = 1 THEN b.relations[1] END, b.referenced, b.claim,
+           queries ->> ((c).dataset || '/' || (c).clause)
+    FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b (c, relations, referenced, claim)
+    WHERE (c).kind <> 'service_level'
+    ORDER BY (c).dataset COLLATE "C", (c).clause COLLATE "C";
+END;
+
 CREATE FUNCTION incql_internal.contract_leaves(revision_id bigint, run_sql boolean)
-RETURNS TABLE (scope text, dataset text, kind text, columns text[], params jsonb, is_nested boolean,
-               relation text, claim jsonb, query text)
+RETURNS SETOF incql_internal.contract_leaf
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     contract CONSTANT incql_internal.live_artifacts := incql_internal.contract_of_revision(revision_id);
-    queries CONSTANT jsonb := CASE WHEN run_sql THEN incql_internal.contract_queries(contract) END;
 BEGIN
-    RETURN QUERY
-    SELECT (c).scope, (c).dataset, (c).kind, (c).columns, (c).params, (c).is_nested, b.relations[1], b.claim,
-           queries ->> ((c).dataset || '/' || (c).clause)
-    FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b (c, relations, claim)
-    WHERE (c).kind <> 'service_level'
-    ORDER BY (c).dataset COLLATE "C", (c).clause COLLATE "C";
+    RETURN QUERY SELECT * FROM incql_internal.leaves_of(
+        contract, CASE WHEN run_sql THEN incql_internal.contract_queries(contract) END);
+END
+$$;
+
+CREATE FUNCTION incql_internal.contract_leaf_at(id text, wanted text) RETURNS incql_internal.contract_leaf
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    leaf incql_internal.contract_leaf;
+BEGIN
+    SELECT * INTO leaf FROM incql_internal.leaves_of(incql_internal.contract_named(id), NULL) l
+    WHERE l.scope = wanted;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'clause "%" does not exist', wanted USING
+            ERRCODE = 'undefined_object',
+            DETAIL = 'The contract has no clause about the data at this scope.',
+            HINT = 'Look the scope up in incql.contract_clauses.';
+    END IF;
+    RETURN leaf;
 END
 $$;
 
 -- Of what the import did not read, fields that describe datasets come first, being the likelier to be rules.
 CREATE FUNCTION incql_internal.contract_omissions(revision_id bigint)
-RETURNS TABLE (service_levels bigint, unread_fields text[]) LANGUAGE sql STABLE
+RETURNS TABLE (service_levels text[], unread_fields text[]) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT (SELECT count(*) FROM incql.contract_clauses c
-            WHERE c.artifact_id = contract.id AND c.kind = 'service_level'),
+    SELECT ARRAY(SELECT c.clause FROM incql.contract_clauses c
+                 WHERE c.artifact_id = contract.id AND c.kind = 'service_level' ORDER BY c.clause COLLATE "C"),
            ARRAY(SELECT path FROM jsonb_array_elements_text(contract.details -> 'unsupported_fields') AS path
                  ORDER BY path !~ '^(schema|dataset|models|definitions)\M', path COLLATE "C")
     FROM incql_internal.contract_of_revision(revision_id) contract;
 END;
 
--- ODCS defines "between" to leave its ends out.
-CREATE FUNCTION incql_internal.meets_thresholds(measure numeric, params jsonb) RETURNS boolean
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN (SELECT bool_and(CASE replace(key, 'ThanOr', 'Or')
-                            WHEN 'mustBe' THEN measure = low
-                            WHEN 'mustNotBe' THEN measure <> low
-                            WHEN 'mustBeGreaterThan' THEN measure > low
-                            WHEN 'mustBeGreaterOrEqualTo' THEN measure >= low
-                            WHEN 'mustBeLessThan' THEN measure < low
-                            WHEN 'mustBeLessOrEqualTo' THEN measure <= low
-                            WHEN 'mustBeBetween' THEN measure > low AND measure < high
-                            WHEN 'mustNotBeBetween' THEN measure <= low OR measure >= high END
-                        AND measure <> 'NaN')
-        FROM (SELECT key, coalesce(value ->> 0, value #>> '{}')::numeric, (value ->> 1)::numeric
-              FROM jsonb_each(params) WHERE starts_with(key, 'must')) thresholds (key, low, high));
+-- Whether a regular expression of ECMA-262 is found in the value.
+CREATE FUNCTION incql_internal.matches(value text, pattern text) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10 AS 'MODULE_PATHNAME', 'incql_matches';
 
 CREATE FUNCTION incql.verify_contract(contract text, run_sql boolean DEFAULT false)
 RETURNS incql.projection LANGUAGE c AS 'MODULE_PATHNAME', 'incql_verify_contract';
 COMMENT ON FUNCTION incql.verify_contract IS
     'Checks a contract''s clauses against the relations bound to it. Its SQL runs only with run_sql.';
 GRANT EXECUTE ON FUNCTION incql.verify_contract TO incql_writer;
+
+CREATE FUNCTION incql.violations(scope text, max_rows bigint DEFAULT NULL)
+RETURNS TABLE (row_key jsonb, row_values jsonb, truncated boolean)
+LANGUAGE c AS 'MODULE_PATHNAME', 'incql_violations';
+COMMENT ON FUNCTION incql.violations IS
+    'The rows that break a constraint, or a clause of a contract, now. Stores nothing.';
+GRANT EXECUTE ON FUNCTION incql.violations TO incql_reader;

@@ -1,334 +1,376 @@
 /*
- * Checking a contract's columns, lengths, patterns, metrics and SQL rules.
+ * Checking the clauses of a contract that are about one relation, in as few scans as can be.
+ *
+ * Each step runs in a subtransaction, so that an error is the verdict of one clause only.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/formatting.h"
-#include "utils/lsyscache.h"
 
-#include "checks/clauses.h"
+#include "checks/clause_measures.h"
 #include "common/arrays.h"
 #include "common/bytes.h"
-#include "common/pinned.h"
-#include "common/relations.h"
-#include "compare/user_sql.h"
+#include "common/numbers.h"
+#include "common/subtransaction.h"
+#include "compare/pattern.h"
 #include "types/diagnostics.h"
 
-void
-clause_leave_unchecked(BoundClause *clause, const char *code, const char *message, const char *hint)
-{
-	clause->verdict.outcome = OUTCOME_UNSUPPORTED;
-	clause->verdict.diagnostics = diagnostics_array(list_make1(diagnostic(code, message, hint)));
-}
+/*
+ * The server evaluates a condition again for each aggregate that has it. So one sum does for two:
+ * each value that counts adds this and its hash, and hashes are far too small to reach half of it.
+ */
+#define COUNTING_UNIT "1e40"
 
-static void
-fail(BoundClause *clause, const char *code, const char *message)
+typedef struct Work
 {
-	clause->verdict.outcome = OUTCOME_FAILED;
-	clause->verdict.fingerprint = message;
-	clause->verdict.diagnostics = diagnostics_array(list_make1(diagnostic(code, message, NULL)));
-}
+	BoundClause *clause;
+	const Subject *subject;
+	Rule rule; /* for a draft that is thrown away; a query writes it again for its own */
+} Work;
 
-static JsonbValue *
-param(const BoundClause *clause, const char *name)
+/* How many values counted, and a sum of hashes that tells which; that is NULL if all were NULL. */
+typedef struct Counted
+{
+	int64 total;
+	int64 count;
+	const char *witness;
+} Counted;
+
+JsonbValue *
+clause_param(const BoundClause *clause, const char *name)
 {
 	return json_get(json_root(clause->params), name);
 }
 
-static bool
-is_among(const char *word, const char *words)
+char *
+clause_text(const BoundClause *clause, const char *name)
 {
-	return strchr(word, ' ') == NULL && strstr(words, psprintf(" %s ", word)) != NULL;
+	return json_text(clause_param(clause, name));
 }
 
-/* Whether a column's type serves for a contract's. *is_known tells if that is a word we know. */
-static bool
-type_serves(Oid type, int32 modifier, const char *word, bool *is_known)
+void
+clause_pass(BoundClause *clause)
 {
-	char category;
-	bool is_preferred;
-	bool is_json = type == JSONOID || type == JSONBOID;
-	bool is_timestamp = type == TIMESTAMPOID || type == TIMESTAMPTZOID;
-	bool is_whole_numeric =
-		type == NUMERICOID && modifier >= 0 && ((modifier - VARHDRSZ) & 0xffff) == 0;
-
-	get_type_category_preferred(type, &category, &is_preferred);
-
-	const struct
-	{
-		const char *words;
-		bool serves;
-	} families[] = {
-		{" string text varchar ",
-		 category == TYPCATEGORY_STRING || category == TYPCATEGORY_ENUM || type == UUIDOID},
-		{" number numeric decimal float double ", category == TYPCATEGORY_NUMERIC},
-		{" integer int long bigint ", is_integer(type) || is_whole_numeric},
-		{" boolean ", type == BOOLOID},
-		{" date ", type == DATEOID || is_timestamp}, /* ODCS 3.0 has no other word for them */
-		{" timestamp ", is_timestamp},
-		{" timestamp_tz ", type == TIMESTAMPTZOID},
-		{" timestamp_ntz ", type == TIMESTAMPOID},
-		{" time ", type == TIMEOID || type == TIMETZOID},
-		{" array ", category == TYPCATEGORY_ARRAY || is_json},
-		{" object record struct map variant json ", category == TYPCATEGORY_COMPOSITE || is_json},
-		{" bytes ", type == BYTEAOID}};
-
-	for (size_t i = 0; i < lengthof(families); i++)
-		if ((*is_known = is_among(word, families[i].words)))
-			return families[i].serves;
-	return false;
+	clause->verdict = (Observation){.outcome = OUTCOME_PASSED};
 }
 
+/* The fingerprint lets a waiver outlive a run that says the same again. */
 static void
-check_column(BoundClause *clause)
+conclude(BoundClause *clause, Label outcome, const char *code, const char *message,
+		 const char *hint)
 {
-	Oid relation = relation_named(clause->relation, false);
-	AttrNumber number = get_attnum(relation, linitial(clause->columns));
-	const char *wanted = json_text(param(clause, "type"));
-	bool is_known;
-	Oid type;
-	int32 modifier;
-	Oid collation;
+	clause->verdict = (Observation){
+		.outcome = outcome,
+		.fingerprint = text_sha256(message, (int) strlen(message)),
+		.diagnostics = diagnostics_array(list_make1(diagnostic(code, message, hint)))};
+}
 
-	if (number <= 0)
-	{
-		fail(clause, "column_missing", "The relation has no column of exactly this name.");
-		return;
-	}
-	get_atttypetypmodcoll(relation, number, &type, &modifier, &collation);
-	type = getBaseTypeAndTypmod(type, &modifier);
-	if (wanted == NULL ||
-		type_serves(type, modifier, asc_tolower(wanted, strlen(wanted)), &is_known))
-		clause->verdict.outcome = OUTCOME_PASSED;
-	else if (is_known)
-		fail(clause, "type_mismatch", psprintf("The column's type is not a kind of %s.", wanted));
-	else
-		clause_leave_unchecked(clause, "type_unknown", "The standards have no such type.", NULL);
+void
+clause_fail(BoundClause *clause, const char *code, const char *message, const char *hint)
+{
+	conclude(clause, OUTCOME_FAILED, code, message, hint);
+
+	/* 0.1.0 had the message itself for a fingerprint, and this one has not changed. */
+	if (strcmp(code, "column_missing") == 0)
+		clause->old_fingerprint = message;
+}
+
+void
+clause_leave_unchecked(BoundClause *clause, const char *code, const char *message, const char *hint)
+{
+	conclude(clause, OUTCOME_UNSUPPORTED, code, message, hint);
 }
 
 static char *
-bound_text(Args *args, const BoundClause *clause, const char *name)
+hash_sql(const Rule *rule)
 {
-	return args_bind(args, arg_text(json_text(param(clause, name))));
+	return psprintf("hashtextextended(%s::text COLLATE \"C\", 0)", rule->place->value.sql);
 }
 
 static char *
-is_listed(Args *args, const BoundClause *clause, const char *value, const char *name)
+write_aggregate(Draft *draft, void *argument)
 {
-	return psprintf("(%s IN (SELECT jsonb_array_elements_text(%s -> '%s'))) IS TRUE", value,
-					args_bind(args, arg_jsonb(clause->params)), name);
+	Rule rule = clause_rule(draft, ((Work *) argument)->clause);
+
+	if (rule.method == BY_NEWEST)
+		return pstrdup(rule.sql);
+	if (rule.sql == NULL)
+		return "count(*) * " COUNTING_UNIT;
+	if (same_text(clause_text(rule.clause, "metric"), "nullValues"))
+		return psprintf("count(*) FILTER (WHERE %s) * " COUNTING_UNIT, rule.sql);
+	return psprintf("sum(" COUNTING_UNIT " + coalesce(%s, 0)) FILTER (WHERE %s)", hash_sql(&rule),
+					rule.sql);
 }
 
-/* The condition on a row that a clause counts. The value is the column as text. */
-static char *
-counted_condition(Args *args, const BoundClause *clause, const char *value, const char *metric)
+static Counted
+counted_by(const Rider *rider)
 {
-	List *terms = NIL;
+	Datum sum = NumericGetDatum(numeric_from_text(rider->result != NULL ? rider->result : "0"));
+	Datum unit = NumericGetDatum(numeric_from_text(COUNTING_UNIT));
+	Datum count = DirectFunctionCall2(numeric_round, DirectFunctionCall2(numeric_div, sum, unit),
+									  Int32GetDatum(0));
+	const char *hashes = numeric_to_text(DatumGetNumeric(
+		DirectFunctionCall2(numeric_sub, sum, DirectFunctionCall2(numeric_mul, count, unit))));
 
-	if (is_among(metric, " nullValues missingValues "))
-		terms = lappend(terms, psprintf("%s IS NULL", value));
-	if (strcmp(metric, "missingValues") == 0)
-		terms = lappend(terms, is_listed(args, clause, value, "missingValues"));
-	if (terms != NIL)
-		return strings_join(terms, " OR ");
-
-	if (param(clause, "validValues") != NULL)
-		terms = lappend(terms, psprintf("NOT %s", is_listed(args, clause, value, "validValues")));
-	if (param(clause, "pattern") != NULL)
-		terms = lappend(terms, psprintf("%s !~ %s", value, bound_text(args, clause, "pattern")));
-	if (param(clause, "min") != NULL)
-		terms = lappend(
-			terms, psprintf("length(%s) < %s::numeric", value, bound_text(args, clause, "min")));
-	if (param(clause, "max") != NULL)
-		terms = lappend(
-			terms, psprintf("length(%s) > %s::numeric", value, bound_text(args, clause, "max")));
-	return psprintf("%s IS NOT NULL AND (%s)", value, strings_join(terms, " OR "));
+	return (Counted){rider->rows, DatumGetInt64(DirectFunctionCall1(numeric_int8, count)),
+					 strcmp(hashes, "0") != 0 ? hashes : NULL};
 }
 
 /* NULLs are all alike, so only their rows tell one from another. */
 static char *
-null_holders(const BoundClause *clause, const char *value, const char *metric)
+write_null_holders(Draft *draft, void *argument)
 {
-	List *identity = NIL;
-	ListCell *cell;
+	Rule rule = clause_rule(draft, ((Work *) argument)->clause);
 
-	if (!is_among(metric, " nullValues missingValues "))
-		return "NULL";
-	foreach(cell, row_identity_columns(relation_named(clause->relation, false)))
-		identity = lappend(identity, psprintf("t.%s", quote_identifier(lfirst(cell))));
-	return psprintf("sum(hashtextextended(ROW(%s)::text, 0)) FILTER (WHERE %s IS NULL)",
-					strings_join(identity, ", "), value);
+	return psprintf("sum(hashtextextended(%s::text, 0)) FILTER (WHERE (%s) AND NOT %s)",
+					draft_row_identity(draft), rule.sql, place_is_present(rule.place));
 }
 
-/* A query for the number of rows, how many of them count, and two sums that tell which did. */
 static char *
-counting_query(Args *args, const BoundClause *clause, const char *metric)
+sha256_of(const char *text)
 {
-	List *values = NIL;
-	ListCell *cell;
+	return text_sha256(text, (int) strlen(text));
+}
 
-	if (strcmp(metric, "rowCount") == 0)
-		return psprintf("SELECT count(*), count(*), 0, NULL FROM %s", clause->relation);
-	foreach(cell, clause->columns)
-	{
-		(void) require_column(clause->relation, lfirst(cell));
-		values = lappend(values, psprintf("t.%s", quote_identifier(lfirst(cell))));
-	}
+static Claim *
+claim_of(const BoundClause *clause)
+{
+	Claim *claim = palloc(sizeof(Claim));
 
-	const char *listed = strings_join(values, ", ");
+	*claim = claim_make(clause->kind, clause->columns, clause->claim);
+	return claim;
+}
 
-	if (strcmp(metric, "duplicateValues") == 0)
-		return psprintf(
-			"SELECT coalesce(sum(n), 0), coalesce(sum(n - 1) FILTER (WHERE is_whole), 0),"
-			" sum((n - 1) * hash::numeric) FILTER (WHERE is_whole), NULL"
-			" FROM (SELECT count(*), num_nulls(%s) = 0, hashtextextended(ROW(%s)::text, 0)"
-			" FROM %s AS t GROUP BY %s) AS groups (n, is_whole, hash)",
-			listed, listed, clause->relation, listed);
+/* 0.1.0 took every clause that looks like a constraint for one, and a waiver may rest on that. */
+static void
+fingerprint_as_constraint(void *argument)
+{
+	Work *work = argument;
+	const ViolationTally *tally =
+		linitial(linitial(violations_count(work->subject, list_make1(claim_of(work->clause)))));
 
-	const char *value = psprintf("(%s::text COLLATE \"C\")", listed);
-	const char *condition = counted_condition(args, clause, value, metric);
-
-	return psprintf("SELECT count(*), count(*) FILTER (WHERE %s),"
-					" sum(hashtextextended(%s, 0)) FILTER (WHERE %s), %s FROM %s AS t",
-					condition, value, condition, null_holders(clause, value, metric),
-					clause->relation);
+	if (tally->violations ==
+		json_int(json_get(json_root(work->clause->verdict.details), "rows_counted"), 0))
+		work->clause->old_fingerprint = sha256_of(tally->witness);
 }
 
 static void
-take_count(TupleTableSlot *row, void *argument)
+judge_counted(Work *work, Counted counted)
 {
-	BoundClause *clause = argument;
-	Observation *verdict = &clause->verdict;
-	JsonBuilder details = {0};
+	BoundClause *clause = work->clause;
+	Rider holders = {write_null_holders, work};
 
-	verdict->outcome = DatumGetBool(row->tts_values[0]) ? OUTCOME_PASSED : OUTCOME_FAILED;
-	verdict->covered = verdict->total = SOME(DatumGetInt64(row->tts_values[1]));
-	json_begin_object(&details, NULL);
-	json_add_int(&details, "rows_counted", DatumGetInt64(row->tts_values[2]));
-	verdict->details = json_finish(&details);
-	if (verdict->outcome != OUTCOME_FAILED)
+	judge_count(&work->rule, counted.count, counted.total);
+	if (clause->verdict.outcome != OUTCOME_FAILED)
 		return;
-	verdict->fingerprint = TextDatumGetCString(row->tts_values[3]);
-	if (!row->tts_isnull[4])
-	{
-		char *with_rows =
-			psprintf("%s %s", verdict->fingerprint, TextDatumGetCString(row->tts_values[4]));
 
-		clause->old_fingerprint = verdict->fingerprint;
-		verdict->fingerprint = text_sha256(with_rows, (int) strlen(with_rows));
+	/* 0.1.0 had 0 for the witness of a row count. */
+	clause->verdict.fingerprint = sha256_of(psprintf("%lld %s", (long long) counted.count,
+													 counted.witness != NULL	? counted.witness
+													 : work->rule.place == NULL ? "0"
+																				: ""));
+	if (work->rule.counts_nulls)
+		(void) violations_count_along(work->subject, NIL, work->rule.joins, list_make1(&holders));
+	if (holders.result != NULL)
+	{
+		clause->old_fingerprint = clause->verdict.fingerprint;
+		clause->verdict.fingerprint =
+			sha256_of(psprintf("%s %s", clause->old_fingerprint, holders.result));
 	}
+	else if (clause->claim != NULL)
+		(void) run_in_subtransaction(fingerprint_as_constraint, work);
 }
 
 static void
-check_count(BoundClause *clause)
+judge_tallies(Work *work, Claim *claim, List *tallies, int shared_by)
 {
-	const char *metric = json_text(param(clause, "metric"));
-	const char *pattern = json_text(param(clause, "pattern"));
-	Args args = NO_ARGS;
+	const ViolationTally *tally = linitial(tallies);
 
-	/* They are word boundaries to the standards, and control characters to the server. */
-	if (pattern != NULL && (strstr(pattern, "\\b") != NULL || strstr(pattern, "\\B") != NULL))
-	{
-		clause_leave_unchecked(clause, "pattern_unsupported", "The pattern has \\b or \\B.", NULL);
-		return;
-	}
-
-	const char *counts = counting_query(&args, clause, metric != NULL ? metric : "");
-	bool in_percent = param(clause, "unit") != NULL && clause->columns != NIL;
-	const char *thresholds = args_bind(
-		&args, arg_jsonb(metric != NULL ? clause->params : json_parse("{\"mustBe\": 0}")));
-
-	query_as_caller(
-		psprintf("SELECT incql_internal.meets_thresholds(%s, %s), total::bigint, counted::bigint,"
-				 " encode(sha256(convert_to(concat(counted, ' ', witness), 'UTF8')), 'hex'), "
-				 "holders::text"
-				 " FROM (%s) AS counts (total, counted, witness, holders)",
-				 in_percent ? "100.0 * counted / greatest(total, 1)" : "counted", thresholds,
-				 counts),
-		args, take_count, clause);
+	work->clause->check = palloc(sizeof(ConstraintCheck));
+	*work->clause->check =
+		(ConstraintCheck){.claim = claim, .tallies = tallies, .shared_by = shared_by};
+	judge_count(&work->rule, tally->violations, tally->rows);
 }
 
-/* Fills in {table}, ${column} and their like, and drops a last semicolon. */
-static char *
-query_text(const BoundClause *clause)
+/* Takes a list of Work with the same joins. If there are several, each can share a scan. */
+static void
+scan(void *argument)
 {
-	StringInfoData query;
+	const Work *first = linitial(argument);
+	List *constrained = NIL;
+	List *claims = NIL;
+	List *riders = NIL;
+	ListCell *cell;
 
-	initStringInfo(&query);
-	for (const char *c = clause->query; *c != '\0'; c++)
+	foreach(cell, (List *) argument)
 	{
-		const char *brace = c + (*c == '$');
-		size_t length = *brace == '{' ? strspn(brace + 1, "abcdefghijklmnopqrstuvwxyz") : 0;
-		const char *word =
-			length > 0 && brace[length + 1] == '}' ? pnstrdup(brace + 1, length) : "";
+		Work *work = lfirst(cell);
 
-		if (is_among(word, " object table model "))
-			appendStringInfoString(&query, clause->relation);
-		else if (is_among(word, " property column field ") && clause->columns != NIL)
-			appendStringInfoString(&query, quote_identifier(linitial(clause->columns)));
-		else
+		if (work->rule.method == BY_CONSTRAINT)
 		{
-			appendStringInfoChar(&query, *c);
+			constrained = lappend(constrained, work);
+			claims = lappend(claims, claim_of(work->clause));
 			continue;
 		}
-		c = brace + length + 1;
+		riders = lappend(riders, palloc(sizeof(Rider)));
+		*(Rider *) llast(riders) = (Rider){write_aggregate, work};
 	}
-	while (query.len > 0 && strchr("; \t\r\n", query.data[query.len - 1]) != NULL)
-		query.data[--query.len] = '\0';
-	return query.data;
-}
 
-/* The measure may be a row's value, so neither it nor a digest of it is kept. */
-static void
-take_sql_result(TupleTableSlot *row, void *argument)
-{
-	BoundClause *clause = argument;
+	List *tallies = violations_count_along(first->subject, claims, first->rule.joins, riders);
 
-	if (row->tts_isnull[0])
-		clause_leave_unchecked(clause, "no_measure", "The query gave NULL, or no row.", NULL);
-	else
-		clause->verdict.outcome =
-			DatumGetBool(row->tts_values[0]) ? OUTCOME_PASSED : OUTCOME_FAILED;
-}
-
-static void
-check_sql(BoundClause *clause)
-{
-	if (clause->query == NULL)
+	for (int i = 0; i < list_length(claims); i++)
+		judge_tallies(list_nth(constrained, i), list_nth(claims, i), list_nth(tallies, i),
+					  list_length(claims));
+	foreach(cell, riders)
 	{
-		clause_leave_unchecked(clause, "sql_not_run", "A contract's SQL runs only when asked.",
-							   "Read it, and then pass run_sql => true.");
-		return;
+		const Rider *rider = lfirst(cell);
+		Work *work = rider->argument;
+
+		if (work->rule.method == BY_NEWEST)
+			judge_newest(work->clause, rider->result, rider->rows);
+		else
+			judge_counted(work, counted_by(rider));
 	}
+}
 
-	Oid schema = get_rel_namespace(relation_named(clause->relation, false));
-	const char *measure =
-		user_expression(psprintf("(%s\n)", query_text(clause)), "a contract's SQL");
-	int nest_level = pin_search_path();
+static void
+keep_counted(TupleTableSlot *row, void *counted)
+{
+	*(Counted *) counted =
+		(Counted){DatumGetInt64(row->tts_values[0]), DatumGetInt64(row->tts_values[1]),
+				  row->tts_isnull[2] ? NULL : TextDatumGetCString(row->tts_values[2])};
+}
 
-	pin_setting("search_path",
-				psprintf("pg_catalog, %s, pg_temp", quote_identifier(get_namespace_name(schema))));
-	query_as_caller(psprintf("SELECT incql_internal.meets_thresholds(%s::numeric, $1)", measure),
-					ARGS(arg_jsonb(clause->params)), take_sql_result, clause);
-	unpin_settings(nest_level);
+/* The first of equal values is no repeat, and neither is one that has a NULL. */
+static void
+count_repeated(Work *work)
+{
+	Draft draft = {work->subject};
+	Rule rule = clause_rule(&draft, work->clause);
+	const char *values = rule_values(&rule);
+	const char *query = subject_query(
+		&draft,
+		psprintf("SELECT coalesce(sum(n), 0)::bigint,"
+				 " coalesce(sum(n - 1) FILTER (WHERE is_whole), 0)::bigint,"
+				 " (sum((n - 1) * hash::numeric) FILTER (WHERE is_whole))::text"
+				 " FROM (SELECT count(*), num_nulls(%s) = 0, hashtextextended(ROW(%s)::text, 0)"
+				 " FROM t%s GROUP BY %s) AS groups (n, is_whole, hash)",
+				 values, values, rule.joins, values));
+	Counted counted = {0};
+
+	query_as_caller(query, draft.args, keep_counted, &counted);
+	judge_counted(work, counted);
+}
+
+static void
+check_alone(void *argument)
+{
+	Work *work = argument;
+
+	if (work->rule.method == BY_QUERY)
+		judge_query(work->clause);
+	else if (work->rule.method == BY_REPEATS)
+		count_repeated(work);
+	else
+		scan(list_make1(work));
+}
+
+static void
+prepare(void *argument)
+{
+	Work *work = argument;
+	Draft draft = {work->subject};
+
+	work->rule = clause_rule(&draft, work->clause);
+	work->rule.draft = NULL;
+}
+
+static bool
+is_open(const BoundClause *clause)
+{
+	return clause->verdict.outcome == LABEL_NONE && clause->error == NULL;
+}
+
+static bool
+shares_scan(const Work *work)
+{
+	return work->rule.method == BY_CONDITION || work->rule.method == BY_NEWEST ||
+		   (work->rule.method == BY_CONSTRAINT && kind_shares_scan(work->clause->kind));
+}
+
+/* Groups are lists of Work. */
+static List *
+with_grouped(List *groups, Work *work)
+{
+	ListCell *cell;
+
+	foreach(cell, shares_scan(work) ? groups : NIL)
+	{
+		const Work *first = linitial(lfirst(cell));
+
+		if (shares_scan(first) && strcmp(first->rule.joins, work->rule.joins) == 0 &&
+			list_length(lfirst(cell)) < MOST_PER_SCAN)
+		{
+			lfirst(cell) = lappend(lfirst(cell), work);
+			return groups;
+		}
+	}
+	return lappend(groups, list_make1(work));
+}
+
+/* Readers see no error's message, so this one is put in words that name only the contract's part.
+ */
+static void
+explain_costly_pattern(BoundClause *clause)
+{
+	const char *pattern = clause_text(clause, "pattern");
+
+	if (clause->error == NULL || clause->error->sqlerrcode != ERRCODE_PATTERN_TOO_COSTLY ||
+		pattern == NULL)
+		return;
+	clause_leave_unchecked(clause, "pattern_too_costly",
+						   psprintf("The pattern \"%s\" takes too many steps on one of the values.",
+									clip_to_characters(pattern, 200)),
+						   clause->error->hint);
+	clause->error = NULL;
+}
+
+/* If the shared scan fails, each is tried alone, so that the error is the right clause's. */
+static void
+check_group(List *group)
+{
+	ListCell *cell;
+
+	if (list_length(group) > 1 && run_in_subtransaction(scan, group) == NULL)
+		return;
+	foreach(cell, group)
+	{
+		Work *work = lfirst(cell);
+
+		work->clause->error = run_in_subtransaction(check_alone, work);
+		explain_costly_pattern(work->clause);
+	}
 }
 
 void
-clause_check(BoundClause *clause)
+clauses_check(const List *clauses)
 {
-	if (strcmp(clause->kind, "column") == 0)
-		check_column(clause);
-	else if (is_among(clause->kind, " length_bound pattern metric "))
-		check_count(clause);
-	else if (strcmp(clause->kind, "sql") == 0)
-		check_sql(clause);
-	else if (strcmp(clause->kind, "foreign_key_relationship") == 0)
-		clause_leave_unchecked(clause, "dataset_unbound",
-							   "The dataset that it refers to is not bound.",
-							   "Call incql.declare_binding().");
-	else
-		clause_leave_unchecked(clause, "clause_unsupported", "There is no check for this clause.",
-							   "Check it elsewhere, and waive it.");
+	Subject subject = {.name = ((BoundClause *) linitial(clauses))->relation,
+					   .equality = json_parse("{}"),
+					   .sample = 1};
+	List *groups = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		Work *work = palloc(sizeof(Work));
+
+		*work = (Work){lfirst(cell), &subject};
+		if (is_open(work->clause))
+			work->clause->error = run_in_subtransaction(prepare, work);
+		if (is_open(work->clause))
+			groups = with_grouped(groups, work);
+	}
+	foreach(cell, groups)
+		check_group(lfirst(cell));
 }

@@ -3,13 +3,11 @@
  */
 #include "postgres.h"
 
-#include "checks/clauses.h"
 #include "checks/contract.h"
 #include "common/arguments.h"
 #include "common/arrays.h"
 #include "common/bytes.h"
 #include "common/relations.h"
-#include "common/subtransaction.h"
 #include "reduce/project.h"
 #include "run/errors.h"
 #include "run/trust.h"
@@ -23,8 +21,9 @@ enum
 	LEAF_KIND,
 	LEAF_COLUMNS,
 	LEAF_PARAMS,
-	LEAF_IS_NESTED,
+	LEAF_SEVERITY,
 	LEAF_RELATION,
+	LEAF_REFERENCED,
 	LEAF_CLAIM,
 	LEAF_QUERY
 };
@@ -102,24 +101,42 @@ reader_named(const Job *job, const char *relation)
 }
 
 static BoundClause *
-read_clause(const Job *job, const Rows *leaves, int row)
+read_clause(const Rows *leaves, int row, TimestampTz now)
 {
 	BoundClause *clause = palloc(sizeof(BoundClause));
 
-	*clause =
-		(BoundClause){.scope = rows_text(leaves, row, LEAF_SCOPE) + strlen(job->run->assertion),
-					  .kind = rows_text(leaves, row, LEAF_KIND),
-					  .columns = rows_texts(leaves, row, LEAF_COLUMNS),
-					  .params = rows_jsonb(leaves, row, LEAF_PARAMS),
-					  .relation = rows_text(leaves, row, LEAF_RELATION),
-					  .claim = rows_jsonb(leaves, row, LEAF_CLAIM),
-					  .query = rows_text(leaves, row, LEAF_QUERY)};
-	if (clause->relation == NULL && !rows_isnull(leaves, row, LEAF_DATASET))
+	*clause = (BoundClause){.scope = strchr(rows_text(leaves, row, LEAF_SCOPE), '/'),
+							.kind = rows_text(leaves, row, LEAF_KIND),
+							.columns = rows_texts(leaves, row, LEAF_COLUMNS),
+							.params = rows_jsonb(leaves, row, LEAF_PARAMS),
+							.severity = rows_text(leaves, row, LEAF_SEVERITY),
+							.relation = rows_text(leaves, row, LEAF_RELATION),
+							.referenced = rows_text(leaves, row, LEAF_REFERENCED),
+							.claim = rows_jsonb(leaves, row, LEAF_CLAIM),
+							.query = rows_text(leaves, row, LEAF_QUERY),
+							.now = now};
+	if (clause_text(clause, "reason") != NULL)
+		clause_leave_unchecked(clause, "clause_unsupported",
+							   clip_to_characters(clause_text(clause, "reason"), 1000), WAIVE_IT);
+	else if (clause->relation == NULL)
 		clause_leave_unchecked(clause, "dataset_unbound", "Its dataset is not bound to a relation.",
 							   "Call incql.declare_binding().");
-	else if (rows_bool(leaves, row, LEAF_IS_NESTED))
-		clause_leave_unchecked(clause, "clause_nested", "It is about a part of a column.",
-							   "Check it elsewhere, and waive it.");
+	return clause;
+}
+
+BoundClause *
+contract_clause_at(const char *scope)
+{
+	Rows *contract = query_write("SELECT id FROM incql_internal.contract_to_rerun($1)",
+								 ARGS(arg_text(pnstrdup(scope, strcspn(scope, "/")))));
+	const char *id = rows_text(contract, 0, 0);
+	BoundClause *clause =
+		read_clause(query_write("SELECT * FROM incql_internal.contract_leaf_at($1, $2)",
+								ARGS(arg_text(id), arg_text(scope))),
+					0, snapshot_moment());
+	List *relations = list_make2(clause->relation, clause->referenced);
+
+	require_trusted_bindings(id, list_delete_ptr(list_delete_ptr(relations, NULL), NULL));
 	return clause;
 }
 
@@ -130,6 +147,7 @@ read_datasets(const Job *job)
 		query_read("SELECT * FROM incql_internal.contract_leaves($1, $2)",
 				   ARGS(arg_int8(job->run->assertion_id),
 						arg_bool(json_is_true(json_get(json_root(job->binding), "run_sql")))));
+	TimestampTz now = snapshot_moment();
 	List *datasets = NIL;
 
 	for (int row = 0; row < leaves->count; row++)
@@ -137,7 +155,7 @@ read_datasets(const Job *job)
 		if (row == 0 || !same_text(rows_text(leaves, row, LEAF_DATASET),
 								   rows_text(leaves, row - 1, LEAF_DATASET)))
 			datasets = lappend(datasets, NIL);
-		llast(datasets) = lappend(llast(datasets), read_clause(job, leaves, row));
+		llast(datasets) = lappend(llast(datasets), read_clause(leaves, row, now));
 	}
 	return datasets;
 }
@@ -147,13 +165,14 @@ read_omissions(const Job *job)
 {
 	Rows *rows = query_read("SELECT * FROM incql_internal.contract_omissions($1)",
 							ARGS(arg_int8(job->run->assertion_id)));
+	List *levels = rows_texts(rows, 0, 0);
 	List *unread = rows_texts(rows, 0, 1);
 	List *omissions = NIL;
 
-	if (rows_int8(rows, 0, 0) > 0)
-		omissions = list_make1(diagnostic(
-			"service_levels_unchecked",
-			psprintf("Service levels left out: %lld.", (long long) rows_int8(rows, 0, 0)), NULL));
+	if (levels != NIL)
+		omissions = list_make1(diagnostic_of_names("service_levels_unchecked",
+												   "Not about the rows, and so not checked",
+												   "service_levels", levels, NULL));
 	if (unread != NIL)
 		omissions =
 			lappend(omissions,
@@ -161,83 +180,6 @@ read_omissions(const Job *job)
 						"fields_unchecked", "Not read on import, and so not checked", "fields",
 						unread, "Look for a misspelt rule. incql.graph_artifacts lists them all."));
 	return omissions;
-}
-
-/* Takes a list of clauses on one relation. */
-static void
-count_violations(void *argument)
-{
-	const List *clauses = argument;
-	Subject subject = {.name = ((BoundClause *) linitial(clauses))->relation,
-					   .equality = json_parse("{}"),
-					   .sample = 1};
-	List *claims = NIL;
-	ListCell *cell;
-
-	foreach(cell, clauses)
-	{
-		const BoundClause *clause = lfirst(cell);
-		Claim *claim = palloc(sizeof(Claim));
-
-		*claim = claim_make(clause->kind, clause->columns, clause->claim);
-		claims = lappend(claims, claim);
-	}
-
-	List *tallies = violations_count(&subject, claims);
-
-	for (int i = 0; i < list_length(claims); i++)
-	{
-		BoundClause *clause = list_nth(clauses, i);
-
-		clause->check = palloc(sizeof(ConstraintCheck));
-		*clause->check = (ConstraintCheck){.claim = list_nth(claims, i),
-										   .tallies = list_nth(tallies, i),
-										   .shared_by = list_length(clauses)};
-	}
-}
-
-static void
-check_alone(void *argument)
-{
-	BoundClause *clause = argument;
-
-	if (clause->claim != NULL)
-		count_violations(list_make1(clause));
-	else
-		clause_check(clause);
-}
-
-static bool
-is_open(const BoundClause *clause)
-{
-	return clause->verdict.outcome == LABEL_NONE && clause->check == NULL;
-}
-
-static void
-check_dataset(const List *clauses)
-{
-	List *sharing = NIL;
-	ListCell *cell;
-
-	foreach(cell, clauses)
-	{
-		BoundClause *clause = lfirst(cell);
-
-		if (is_open(clause) && list_length(sharing) < MOST_PER_SCAN && clause->claim != NULL &&
-			kind_shares_scan(clause->kind))
-			sharing = lappend(sharing, clause);
-	}
-
-	/* If the shared scan fails, each is tried alone, so that the error is the right clause's. */
-	if (sharing != NIL)
-		(void) run_in_subtransaction(count_violations, sharing);
-	foreach(cell, clauses)
-	{
-		BoundClause *clause = lfirst(cell);
-
-		if (is_open(clause))
-			clause->error = run_in_subtransaction(check_alone, clause);
-	}
 }
 
 static void
@@ -250,7 +192,7 @@ examine(Read *read)
 	state->datasets = read_datasets(job);
 	state->omissions = read_omissions(job);
 	foreach(cell, state->datasets)
-		check_dataset(lfirst(cell));
+		clauses_check(lfirst(cell));
 }
 
 /* Records the constraint's own evidence too, and points to it. */
@@ -275,8 +217,22 @@ constraint_verdict(Findings *findings, const BoundClause *clause)
 	Observation verdict =
 		violations_verdict(findings, clause->scope, &tally, json_finish(&details));
 
+	verdict.diagnostics = clause->verdict.diagnostics;
 	verdict.evidence = list_make1(psprintf("observation:%lld", (long long) own));
 	return verdict;
+}
+
+/* The gate reads it there, so that it is the severity of the version that was checked. */
+static const Jsonb *
+with_severity(const Jsonb *details, const char *severity)
+{
+	JsonBuilder added = {0};
+
+	json_begin_object(&added, NULL);
+	json_add_text(&added, "severity",
+				  pg_strcasecmp(severity, "warn") == 0 ? "warning"
+													   : clip_to_characters(severity, 100));
+	return json_concat(details != NULL ? details : json_parse("{}"), json_finish(&added));
 }
 
 static void
@@ -291,7 +247,11 @@ report_clause(Findings *findings, const BoundClause *clause)
 	verdict.scope = clause->scope;
 	verdict.basis = clause->kind;
 	verdict.assurance = is_checked ? ASSURANCE_VERIFIED : ASSURANCE_UNKNOWN;
-	if (clause->error == NULL && clause->old_fingerprint != NULL)
+	if (clause->severity != NULL)
+		verdict.details = with_severity(verdict.details, clause->severity);
+	if (verdict.outcome == OUTCOME_FAILED && clause->restricted != NULL)
+		verdict.restricted_id = restrict_detail("measure", clause->restricted);
+	if (verdict.outcome == OUTCOME_FAILED && clause->old_fingerprint != NULL)
 		findings_keep_old_waiver(findings, &verdict, clause->old_fingerprint);
 	(void) findings_add(findings, verdict);
 }

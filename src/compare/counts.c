@@ -14,6 +14,7 @@
 #include "common/json.h"
 #include "digest/encode.h"
 #include "compare/counts.h"
+#include "compare/literals.h"
 #include "common/relations.h"
 
 #define MAX_EXPECTED_PARTITIONS 1000000
@@ -31,20 +32,10 @@ bound_value(Draft *draft, const JsonbValue *value, const char *type)
 	return psprintf("CAST(%s AS %s)", args_bind(&draft->args, arg_text(scalar_text(value))), type);
 }
 
-/* The name is qualified, or a column of the subject could take its place. */
-static char *
-listed_values(Draft *draft, const Claim *claim, const Column *column)
-{
-	const char *value = draft_packed_as(draft, column, "listed.value");
-
-	return psprintf("%s FROM jsonb_array_elements_text(%s -> 'values') AS listed (value)", value,
-					args_bind(&draft->args, arg_jsonb(claim->params)));
-}
-
 static Count
 each_row(Draft *draft, const List *columns, const char *violates)
 {
-	return (Count){"t", "1", psprintf("(%s)::integer", violates), draft_packed(draft, columns)};
+	return (Count){"t", "1", "1", draft_packed(draft, columns), .condition = violates};
 }
 
 /* For the kinds that a NULL violates. */
@@ -62,40 +53,21 @@ static Count
 count_unaccepted(Draft *draft, const Claim *claim)
 {
 	List *columns = draft_columns(draft, claim->columns);
+	const Column *column = linitial(columns);
+	List *values = literals_in(claim_param(claim, "values"));
 
+	literals_require_exact(column->name, column->type, values);
 	return each_row(draft, columns,
-					psprintf("NOT %s AND %s NOT IN (SELECT %s)",
-							 draft_null_test(draft, columns, ""), draft_packed(draft, columns),
-							 listed_values(draft, claim, linitial(columns))));
+					psprintf("NOT %s AND NOT %s", is_listed_sql(draft, column, values),
+							 draft_null_test(draft, columns, "")));
 }
 
 static Count
 count_out_of_range(Draft *draft, const Claim *claim)
 {
-	static const char *const bounds[][2] = {
-		{"min", "<"}, {"max", ">"}, {"exclusive_min", "<="}, {"exclusive_max", ">="}};
 	List *columns = draft_exact_columns(draft, claim->columns);
-	const Column *column = linitial(columns);
-	Oid type = column->type;
-	List *tests = NIL;
 
-	for (size_t i = 0; i < lengthof(bounds); i++)
-	{
-		const JsonbValue *bound = claim_param(claim, bounds[i][0]);
-
-		if (bound == NULL)
-			continue;
-
-		/* A bound such as 0.5, or one beyond the type, is no error for a column of integers. */
-		const char *digits = scalar_text(bound);
-		const char *as = !is_integer(type) ? format_type_with_typemod(type, -1)
-						 : strchr(digits, '.') == NULL && strlen(digits) <= 18 ? "bigint"
-																			   : "numeric";
-
-		tests = lappend(tests, psprintf("%s %s (SELECT %s)", column->sql, bounds[i][1],
-										bound_value(draft, bound, as)));
-	}
-	return each_row(draft, columns, psprintf("(%s) IS TRUE", strings_join(tests, " OR ")));
+	return each_row(draft, columns, is_out_of_bounds_sql(draft, linitial(columns), claim->params));
 }
 
 Count
@@ -118,8 +90,11 @@ count_repeats(Draft *draft, const Claim *claim, const List *columns)
 		psprintf("(SELECT " SCOPE_COLUMN ", %s, count(*) AS " ROWS ", bool_or(%s) AS \"null()\"%s"
 				 " FROM t GROUP BY 1, %s) AS t",
 				 is_packed ? psprintf("%s AS \"key()\"", terms) : terms, has_null, holders, terms),
-		ROWS, violations, is_packed ? "\"key()\"" : draft_packed(draft, columns),
-		null_violates ? "\"holders()\"" : NULL};
+		ROWS,
+		violations,
+		is_packed ? "\"key()\"" : draft_packed(draft, columns),
+		null_violates ? "\"holders()\"" : NULL,
+		.member = draft_packed(draft, columns)};
 }
 
 static void
@@ -187,7 +162,7 @@ count_ambiguous(Draft *draft, const Claim *claim)
 				 " AS pairs) AS t",
 				 claim->kind == ONE_TO_ONE_MAPPING ? " OR count(*) OVER (PARTITION BY l) > 1" : "",
 				 left, right),
-		"n", "shared::integer", "l || r"};
+		"n", "shared::integer", "l || r", .member = psprintf("%s || %s", left, right)};
 }
 
 /* Rows of several tables would tie in ctid, and a tie never violates. */
@@ -226,9 +201,10 @@ count_out_of_order(Draft *draft, const Claim *claim)
 	return (Count){
 		psprintf(
 			"(SELECT *, lag(rank) OVER (PARTITION BY series, counts ORDER BY place, rank) AS before"
-			" FROM (SELECT " SCOPE_COLUMN ", %s AS series, %s AS counts, %s AS value,"
+			" FROM (SELECT " SCOPE_COLUMN "%s, %s AS series, %s AS counts, %s AS value,"
 			" dense_rank() OVER (ORDER BY %s) AS place, dense_rank() OVER (ORDER BY %s) AS rank"
 			" FROM t) AS ranked) AS t",
+			draft->carried != NULL ? draft->carried : "",
 			within != NIL ? draft_packed(draft, within) : "0", counts, draft_packed(draft, columns),
 			columns_listed(order, "", ", "), sorted),
 		"1",
@@ -300,13 +276,24 @@ count_uncovered(Draft *draft, const Claim *claim)
 
 	if (is_listed)
 	{
-		expected = psprintf("SELECT DISTINCT %s", listed_values(draft, claim, column));
+		literals_require_exact(column->name, column->type,
+							   literals_in(claim_param(claim, "values")));
+
+		/* The name is qualified, or a column of the subject could take its place. */
+		expected = psprintf(
+			"SELECT DISTINCT %s FROM jsonb_array_elements_text(%s -> 'values') AS listed (value)",
+			draft_packed_as(draft, column, "listed.value"),
+			args_bind(&draft->args, arg_jsonb(claim->params)));
 		found = draft_packed(draft, columns);
 	}
 	else
 	{
 		const char *type = series_type(column);
 
+		/* A series of dates is stepped through as timestamps. */
+		literals_require_exact(column->name, column->type == DATEOID ? TIMESTAMPOID : column->type,
+							   list_make2(scalar_text(claim_param(claim, "from")),
+										  scalar_text(claim_param(claim, "to"))));
 		expected = psprintf("SELECT generate_series(1, %d)", (int) series_partitions(claim, type));
 		found = psprintf("width_bucket(CAST(%s AS %s), ARRAY%s)", column->sql, type,
 						 series_sql(draft, claim, type));

@@ -20,6 +20,12 @@ typedef struct Count
 	const char *violations;
 	const char *witness; /* the values that violate */
 	const char *holder;	 /* which row it is, where those are NULL and so all alike; or NULL */
+
+	/* Where each row of "from" is one of the subject's: the condition on which it violates. */
+	const char *condition;
+
+	/* Where each is a group of them: what one of its rows has for the witness. */
+	const char *member;
 } Count;
 
 extern Count count_for(Draft *draft, const Claim *claim);

@@ -20,7 +20,8 @@ typedef struct Draft
 {
 	const Subject *subject;
 	Args args;
-	List *read; /* the subject's columns, quoted, that "t" must have */
+	List *read;			 /* the subject's columns, quoted, that "t" must have */
+	const char *carried; /* ", a, b": more columns of "t" that must stay with their rows; or NULL */
 } Draft;
 
 extern Column *draft_column(const Draft *draft, const char *relation_name, const char *name,

@@ -1,17 +1,27 @@
 /*
- * The values in a constraint's params, as values of its column.
+ * Listed values and bounds, as values of the column that they are held against.
  *
  * Some input functions round, or drop a part, and raise no error. No type modifier is ever applied.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/jsonapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
+#include "common/arguments.h"
+#include "common/arrays.h"
 #include "common/json.h"
+#include "common/numbers.h"
+#include "common/subtransaction.h"
 #include "compare/literals.h"
-#include "common/relations.h"
+#include "compare/options.h"
 
+/* The limits keep it within what numeric can hold. */
+#define DECIMAL_NUMBER                                                                             \
+	"^[+-]?([0-9]{1,255}([.][0-9]{0,255})?|[.][0-9]{1,255})([eE][+-]?[0-9]{1,3})?$"
 #define BELOW_MICROSECONDS "v ~ '[.][0-9]{6}0*[1-9]'"
 #define HAS_DATE "v ~ '[0-9]{4}-[0-9]+-'"
 
@@ -34,27 +44,71 @@ static const struct
 	{CHAROID, "v::\"char\"::text <> v"},
 };
 
-static List *
-with_literal(List *literals, const JsonbValue *value)
+/* Each param, and the operator that a value beyond it satisfies. */
+static const char *const bounds[][2] = {
+	{"min", "<"}, {"max", ">"}, {"exclusive_min", "<="}, {"exclusive_max", ">="}};
+
+typedef struct Reading
 {
-	if (value == NULL || value->type == jbvNull)
-		return literals;
-	return lappend(literals, value->type == jbvString ? json_text(value) : json_print(value));
+	Oid type;
+	const List *literals;
+} Reading;
+
+static char *
+literal_of(const JsonbValue *value)
+{
+	return value->type == jbvString ? json_text(value) : json_print(value);
 }
 
-static List *
-literals_of(const Claim *claim)
+List *
+literals_in(const JsonbValue *array)
 {
-	static const char *const bounds[] = {"min",			  "max",  "exclusive_min",
-										 "exclusive_max", "from", "to"};
 	List *literals = NIL;
 	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(bounds); i++)
-		literals = with_literal(literals, claim_param(claim, bounds[i]));
-	foreach(cell, json_elements(claim_param(claim, "values")))
-		literals = with_literal(literals, lfirst(cell));
+	foreach(cell, json_elements(array))
+		if (((JsonbValue *) lfirst(cell))->type != jbvNull)
+			literals = lappend(literals, literal_of(lfirst(cell)));
 	return literals;
+}
+
+List *
+literals_of_bounds(const Jsonb *params)
+{
+	List *literals = NIL;
+
+	for (size_t i = 0; i < lengthof(bounds); i++)
+		if (json_get(json_root(params), bounds[i][0]) != NULL)
+			literals = lappend(literals, literal_of(json_get(json_root(params), bounds[i][0])));
+	return literals;
+}
+
+static bool
+has_nan(Oid type)
+{
+	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
+}
+
+/* As the type's input function takes it: 0x10, 1.6e1 and 16.0 are all the integer 16. */
+static const char *
+spelled_for(Oid type, const char *literal)
+{
+	const char *number = is_integer(type) || has_nan(type) ? plain_number(literal) : NULL;
+
+	if (number == NULL)
+		return literal;
+	return is_integer(type) ? numeric_to_text(numeric_from_text(number)) : number;
+}
+
+static Arg
+arg_literals(Oid type, const List *literals)
+{
+	List *spelled = NIL;
+	ListCell *cell;
+
+	foreach(cell, literals)
+		spelled = lappend(spelled, (char *) spelled_for(type, lfirst(cell)));
+	return arg_datum(TEXTARRAYOID, strings_to_array(spelled), false);
 }
 
 static void
@@ -64,24 +118,15 @@ keep_text(TupleTableSlot *row, void *result)
 }
 
 void
-literals_require_exact(const Subject *subject, const Claim *claim)
+literals_require_exact(const char *column, Oid type, const List *literals)
 {
-	if (claim->kind != RANGE_BOUND && claim->kind != ACCEPTED_VALUES &&
-		claim->kind != PARTITION_COVERAGE)
-		return;
-
-	const char *column = linitial(claim->columns);
-	Oid type = require_column(subject->name, column);
 	char *lossy = NULL;
 
-	/* A series of dates is stepped through as timestamps. */
-	if (type == DATEOID && claim_param(claim, "from") != NULL)
-		type = TIMESTAMPOID;
 	for (size_t i = 0; i < lengthof(lossy_types); i++)
 		if (lossy_types[i].type == type)
 			query_as_caller(
 				psprintf("SELECT v FROM unnest($1) AS v WHERE %s LIMIT 1", lossy_types[i].loses),
-				ARGS(arg_texts(literals_of(claim))), keep_text, &lossy);
+				ARGS(arg_literals(type, literals)), keep_text, &lossy);
 	if (lossy != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -89,4 +134,150 @@ literals_require_exact(const Subject *subject, const Claim *claim)
 			errdetail("As %s it would be rounded, or lose a part.", format_type_be(type)),
 			errhint(
 				"Write it as the column would show it, or check a view that casts the column."));
+}
+
+static void
+read_literals(void *argument)
+{
+	const Reading *reading = argument;
+	Oid input;
+	Oid parameter;
+	ListCell *cell;
+
+	getTypeInputInfo(reading->type, &input, &parameter);
+	foreach(cell, reading->literals)
+		(void) OidInputFunctionCall(input, (char *) spelled_for(reading->type, lfirst(cell)),
+									parameter, -1);
+	literals_require_exact("", reading->type, reading->literals);
+}
+
+static bool
+are_values(Oid type, const List *literals)
+{
+	ErrorData *error = run_in_subtransaction(read_literals, &(Reading){type, literals});
+
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+List *
+literals_of_type(Oid type, const List *literals)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	if (are_values(type, literals))
+		return list_copy(literals);
+	foreach(cell, literals)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (are_values(type, list_make1(lfirst(cell))))
+			kept = lappend(kept, lfirst(cell));
+	}
+	return kept;
+}
+
+char *
+is_listed_sql(Draft *draft, const Column *column, const List *literals)
+{
+	Oid type = column->type;
+	const char *list = args_bind(&draft->args, arg_literals(type, literals));
+
+	/* Encoding a value costs far more than comparing it, and for these it gives the same answer. */
+	if (options_are_empty(column->rules) && (type == TEXTOID || type == VARCHAROID))
+		return psprintf("(%s COLLATE \"C\" = ANY (%s))", column->sql, list);
+	if (options_are_empty(column->rules) &&
+		(is_integer(type) || type == NUMERICOID || type == UUIDOID || type == BOOLOID))
+		return psprintf("(%s = ANY (%s::%s[]))", column->sql, list, format_type_be(type));
+
+	/* The name is qualified, or a column of the subject could take its place. */
+	return psprintf("(%s IN (SELECT %s FROM unnest(%s) AS listed (value)))",
+					draft_packed(draft, list_make1((Column *) column)),
+					draft_packed_as(draft, column, "listed.value"), list);
+}
+
+bool
+is_untyped(Oid type)
+{
+	char category;
+	bool is_preferred;
+
+	get_type_category_preferred(type, &category, &is_preferred);
+	return category == TYPCATEGORY_STRING || type == JSONOID || type == JSONBOID;
+}
+
+bool
+is_number_literal(const char *literal)
+{
+	return IsValidJsonNumber(literal, (int) strlen(literal)) ||
+		   strcmp(literal + (literal[0] == '-'), "Infinity") == 0;
+}
+
+char *
+number_sql(const Column *column)
+{
+	const char *sql = column->sql;
+
+	if (column->type == JSONOID || column->type == JSONBOID)
+		return psprintf("CASE WHEN jsonb_typeof(%s::jsonb) = 'number' THEN %s::jsonb::numeric END",
+						sql, sql);
+	if (is_untyped(column->type))
+		return psprintf("CASE WHEN %s::text COLLATE \"C\" ~ '" DECIMAL_NUMBER "'"
+						" THEN %s::text::numeric END",
+						sql, sql);
+
+	/* The direct cast of a float keeps only 6 or 15 digits. */
+	if (column->type == FLOAT4OID || column->type == FLOAT8OID)
+		return psprintf("%s::text::numeric", sql);
+	return is_integer(column->type) || column->type == NUMERICOID ? psprintf("%s::numeric", sql)
+																  : NULL;
+}
+
+static char *
+is_beyond_sql(Draft *draft, const Column *column, const char *comparison, const char *literal)
+{
+	const char *bound = spelled_for(column->type, literal);
+	const char *placeholder = args_bind(&draft->args, arg_text(bound));
+
+	require_valid(!(has_nan(column->type) || is_integer(column->type)) ||
+					  pg_strcasecmp(bound, "NaN") != 0,
+				  "NaN is not a bound", "No number is above or below it.", "Give a number.");
+
+	/* In alphabetical order, 10 would lie between 1 and 7. What spells no number is beyond it. */
+	if (is_untyped(column->type) && is_number_literal(bound))
+		return psprintf("coalesce(%s %s %s::numeric, %s IS NOT NULL)", number_sql(column),
+						comparison, placeholder, column->sql);
+
+	/* A bound such as 0.5, or one beyond the type, is no error for a column of integers. */
+	if (is_integer(column->type))
+		return psprintf("%s %s %s::%s", column->sql, comparison, placeholder,
+						strspn(bound, "-0123456789") == strlen(bound) && strlen(bound) <= 18
+							? "bigint"
+							: "numeric");
+	return psprintf("%s %s (SELECT CAST(%s AS %s))", column->sql, comparison, placeholder,
+					format_type_with_typemod(column->type, -1));
+}
+
+char *
+is_out_of_bounds_sql(Draft *draft, const Column *column, const Jsonb *params)
+{
+	List *tests = NIL;
+	bool has_upper_bound = false;
+
+	literals_require_exact(column->name, column->type, literals_of_bounds(params));
+	for (size_t i = 0; i < lengthof(bounds); i++)
+	{
+		const JsonbValue *bound = json_get(json_root(params), bounds[i][0]);
+
+		if (bound == NULL)
+			continue;
+		tests = lappend(tests, is_beyond_sql(draft, column, bounds[i][1], literal_of(bound)));
+		has_upper_bound |= bounds[i][1][0] == '>';
+	}
+
+	/* The server sorts NaN above every number, so an upper bound has already caught it. */
+	if (has_nan(column->type) && !has_upper_bound)
+		tests = lappend(tests, psprintf("%s = 'NaN'", column->sql));
+	return psprintf("(%s)", strings_join(tests, " OR "));
 }

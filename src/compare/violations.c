@@ -9,10 +9,15 @@
 #include "common/json.h"
 #include "digest/survey.h"
 #include "compare/counts.h"
-#include "compare/literals.h"
 #include "compare/violations.h"
 
 #define SAMPLE_STEPS 1048576
+
+typedef struct Scan
+{
+	List *by_claim; /* a list of tallies for each */
+	const List *riders;
+} Scan;
 
 /* Keys are sampled by their hash, so that a key's repeats come together. */
 static char *
@@ -27,12 +32,11 @@ sample_condition(Draft *draft, const Claim *claim)
 	return psprintf("random() * %d < %d", SAMPLE_STEPS, steps);
 }
 
-/* It comes last, when all the columns that are read are known. */
 static char *
-subject_sql(Draft *draft, const Claim *claim)
+subject_sql(Draft *draft, char *sample)
 {
 	const Subject *subject = draft->subject;
-	List *conditions = list_make1(subject->sample < 1 ? sample_condition(draft, claim) : "true");
+	List *conditions = list_make1(sample);
 	char *scope = "''::text";
 
 	if (subject->partition_by != NULL)
@@ -53,75 +57,115 @@ subject_sql(Draft *draft, const Claim *claim)
 		subject->name, strings_join(conditions, " AND "));
 }
 
+char *
+subject_query(Draft *draft, const char *query)
+{
+	return psprintf("WITH t AS NOT MATERIALIZED (%s) %s", subject_sql(draft, "true"), query);
+}
+
+/*
+ * The server evaluates a condition again for each aggregate that has it. So where a violation is a
+ * row, the count is left to the digest, which begins with the number of its rows.
+ */
 static char *
 tally_terms(Count count)
 {
+	const char *violates =
+		count.condition != NULL ? count.condition : psprintf("%s > 0", count.violations);
 	char *holders =
 		count.holder == NULL
 			? "NULL::text"
-			: psprintf("incql.digest_agg(%s) FILTER (WHERE %s > 0 AND %s IS DISTINCT FROM NULL)",
-					   count.holder, count.violations, count.holder);
+			: psprintf("incql.digest_agg(%s) FILTER (WHERE (%s) AND %s IS DISTINCT FROM NULL)",
+					   count.holder, violates, count.holder);
 
-	return psprintf(
-		"coalesce(sum(%s), 0)::bigint, incql.digest_agg(%s, %s) FILTER (WHERE %s > 0), %s",
-		count.violations, count.witness, count.violations, count.violations, holders);
+	return psprintf("%s::bigint, incql.digest_agg(%s, %s) FILTER (WHERE %s), %s",
+					count.condition != NULL ? "NULL"
+											: psprintf("coalesce(sum(%s), 0)", count.violations),
+					count.witness, count.violations, violates, holders);
 }
 
-/* The row has the scope and its rows, and then tally_terms() for each claim. */
+static char *
+text_or_null(const TupleTableSlot *row, int column)
+{
+	return row->tts_isnull[column] ? NULL : TextDatumGetCString(row->tts_values[column]);
+}
+
+/* The row has the scope and its rows, then tally_terms() for each claim, and then the riders. */
 static void
 keep_tallies(TupleTableSlot *row, void *argument)
 {
-	List *by_claim = argument;
+	Scan *scan = argument;
 	char *scope = TextDatumGetCString(row->tts_values[0]);
 	int64 rows = DatumGetInt64(row->tts_values[1]);
+	int column = 2;
 	ListCell *cell;
 
-	if (list_length(linitial(by_claim)) >= MAX_PARTITIONS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many partitions"),
-				errdetail("A check reports at most %d.", MAX_PARTITIONS),
-				errhint("Partition by a column with fewer values."));
-	foreach(cell, by_claim)
+	foreach(cell, scan->by_claim)
 	{
-		int first = 2 + 3 * foreach_current_index(cell);
 		ViolationTally *tally = palloc(sizeof(ViolationTally));
+		char *witness = text_or_null(row, column + 1);
 
-		*tally = (ViolationTally){
-			scope,
-			rows,
-			rows,
-			DatumGetInt64(row->tts_values[first]),
-			row->tts_isnull[first + 1] ? "" : TextDatumGetCString(row->tts_values[first + 1]),
-			row->tts_isnull[first + 2] ? NULL : TextDatumGetCString(row->tts_values[first + 2])};
+		if (list_length(lfirst(cell)) >= MAX_PARTITIONS)
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many partitions"),
+					errdetail("A check reports at most %d.", MAX_PARTITIONS),
+					errhint("Partition by a column with fewer values."));
+		*tally = (ViolationTally){.scope = scope,
+								  .rows = rows,
+								  .total = rows,
+								  .violations = row->tts_isnull[column]
+													? strtoi64(witness, NULL, 10)
+													: DatumGetInt64(row->tts_values[column]),
+								  .witness = witness,
+								  .holders = text_or_null(row, column + 2)};
 		lfirst(cell) = lappend(lfirst(cell), tally);
+		column += 3;
 	}
+	foreach(cell, scan->riders)
+	{
+		((Rider *) lfirst(cell))->rows = rows;
+		((Rider *) lfirst(cell))->result = text_or_null(row, column++);
+	}
+}
+
+List *
+violations_count_along(const Subject *subject, const List *claims, const char *joins,
+					   const List *riders)
+{
+	bool is_split = subject->partition_by != NULL;
+	Draft draft = {subject, NO_ARGS, NIL};
+	Scan scan = {NIL, riders};
+	List *terms = NIL;
+	Count count = {.from = "t", .rows = "1"};
+	ListCell *cell;
+
+	foreach(cell, claims)
+	{
+		count = count_for(&draft, lfirst(cell));
+		terms = lappend(terms, tally_terms(count));
+		scan.by_claim = lappend(scan.by_claim, NIL);
+	}
+	foreach(cell, riders)
+	{
+		const Rider *rider = lfirst(cell);
+
+		terms = lappend(terms, psprintf("(%s)::text", rider->write(&draft, rider->argument)));
+	}
+
+	char *sample = subject->sample < 1 ? sample_condition(&draft, linitial(claims)) : "true";
+	char *sql =
+		psprintf("WITH t AS (%s) SELECT %s, coalesce(sum(%s), 0)::bigint, %s FROM %s%s%s",
+				 subject_sql(&draft, sample), is_split ? SCOPE_COLUMN " COLLATE \"C\"" : "''::text",
+				 count.rows, strings_join(terms, ", "), count.from, joins,
+				 is_split ? " GROUP BY 1 ORDER BY 1" : "");
+
+	query_as_caller(sql, draft.args, keep_tallies, &scan);
+	return scan.by_claim;
 }
 
 static List *
 run_counts(const Subject *subject, const List *claims)
 {
-	bool is_split = subject->partition_by != NULL;
-	Draft draft = {subject, NO_ARGS, NIL};
-	List *by_claim = NIL;
-	List *terms = NIL;
-	Count count = {0};
-	ListCell *cell;
-
-	foreach(cell, claims)
-	{
-		literals_require_exact(subject, lfirst(cell));
-		count = count_for(&draft, lfirst(cell));
-		terms = lappend(terms, tally_terms(count));
-		by_claim = lappend(by_claim, NIL);
-	}
-
-	char *sql =
-		psprintf("WITH t AS (%s) SELECT %s, coalesce(sum(%s), 0)::bigint, %s FROM %s%s",
-				 subject_sql(&draft, linitial(claims)),
-				 is_split ? SCOPE_COLUMN " COLLATE \"C\"" : "''::text", count.rows,
-				 strings_join(terms, ", "), count.from, is_split ? " GROUP BY 1 ORDER BY 1" : "");
-
-	query_as_caller(sql, draft.args, keep_tallies, by_claim);
-	return by_claim;
+	return violations_count_along(subject, claims, "", NIL);
 }
 
 /* A tally for each of the totals, also where the sample has no row. Both are sorted by scope. */
@@ -192,7 +236,7 @@ violations_of_key(const Comparison *comparison, SideIndex side)
 	Statement rows = deparse_rows(&(RowSet){comparison, side});
 	Draft draft = {.args = rows.args};
 	Claim unique = {.kind = UNIQUE_KEY};
-	List *by_claim = list_make1(NIL);
+	Scan scan = {list_make1(NIL)};
 	List *columns = NIL;
 	ListCell *cell;
 
@@ -211,6 +255,6 @@ violations_of_key(const Comparison *comparison, SideIndex side)
 						 " SELECT ''::text, coalesce(sum(%s), 0)::bigint, %s FROM %s",
 						 rows.sql, count.rows, tally_terms(count), count.from);
 
-	query_as_caller(sql, draft.args, keep_tallies, by_claim);
-	return linitial(linitial(by_claim));
+	query_as_caller(sql, draft.args, keep_tallies, &scan);
+	return linitial(linitial(scan.by_claim));
 }

@@ -36,6 +36,27 @@ typedef struct ViolationTally
  */
 extern List *violations_count(const Subject *subject, const List *claims);
 
+struct Draft;
+
+/* One more aggregate for a scan to work out on its way. */
+typedef struct Rider
+{
+	char *(*write)(struct Draft *draft, void *argument); /* its SQL, over "t" and the joins */
+	void *argument;
+	char *result; /* as text, or NULL */
+	int64 rows;	  /* that the scan read */
+} Rider;
+
+/*
+ * As violations_count() for a whole subject, and fills the riders in. With joins, which follow
+ * "FROM t", there are no claims.
+ */
+extern List *violations_count_along(const Subject *subject, const List *claims, const char *joins,
+									const List *riders);
+
+/* A query that reads the subject as "t". Call it last, when all the columns to read are known. */
+extern char *subject_query(struct Draft *draft, const char *query);
+
 /* The repeats of a comparison's key on one side, under the comparison's own equality. */
 extern ViolationTally *violations_of_key(const Comparison *comparison, SideIndex side);
 

@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "exchange/contract.h"
 #include "exchange/document_builder.h"
 
@@ -97,31 +99,57 @@ flattened(const Field *field)
 
 /* Tells whether it is part of the primary key. Definitions can nest without end, hence depth. */
 static bool
-import_field(Subject parent, const Value *own, const char *name, int depth)
+import_field(Subject column, const Value *own, int depth)
 {
+	static const char *const parts[][2] = {{"items", "item"}, {"keys", "key"}, {"values", "value"}};
 	Field layers;
-	bool is_resolved = resolve(parent.contract->import, own, &layers);
+	bool is_resolved = resolve(column.contract->import, own, &layers);
 	const Value *field = flattened(&layers);
-	Subject column = contract_column(parent, name, NULL, member_name(field, "type"));
 	List *targets = names_in(value_get(field, "references"));
+	bool is_key = member_flag(field, "primaryKey", false) || member_flag(field, "primary", false);
 
 	require_within(depth, DOCUMENT_MAX_DEPTH, "levels of nesting", own->line);
+	add_logical_type(&column, member_name(field, "type"), NULL);
+	add_physical_type(column, value_get(value_get(field, "config"), "postgresType"), true);
 	if (!is_resolved)
-		add_opaque_clause(column, "custom", "definition");
+		add_unsupported_clause(column, "definition",
+							   "Its definition is outside the document, or circular.");
 	if (member_flag(field, "required", false))
-		add_clause(column, "non_null", NULL);
+		add_flag_clause(column, "non_null");
 	if (member_flag(field, "unique", false))
-		add_clause(column, "unique_key", NULL);
+		add_flag_clause(column, "unique_key");
+	if (is_key && depth > 1)
+		add_unsupported_clause(column, "primary_key_shape", KEY_WITHIN_COLUMN);
 	if (targets != NIL)
-		add_reference((Subject){.contract = parent.contract, .dataset = parent.dataset},
+		add_reference((Subject){.contract = column.contract, .dataset = column.dataset},
 					  list_make1((char *) column.path), targets);
 	add_value_clauses(column, field);
 	add_quality_rules(column, field);
 	foreach_value(nested, member_entries(field, "fields"))
-		(void) import_field(column, nested, nested->key, depth + 1);
-	if (value_is(value_get(field, "items"), VALUE_OBJECT))
-		(void) import_field(column, value_get(field, "items"), "items", depth + 1);
-	return member_flag(field, "primaryKey", false) || member_flag(field, "primary", false);
+		(void) import_field(contract_field(column, nested->key, NULL), nested, depth + 1);
+	for (size_t i = 0; i < lengthof(parts); i++)
+		if (value_is(value_get(field, parts[i][0]), VALUE_OBJECT))
+			(void) import_field(contract_part(column, parts[i][1], parts[i][0]),
+								value_get(field, parts[i][0]), depth + 1);
+	return is_key;
+}
+
+/* Version 1.2 brought additionalFields, and made it false by default. */
+static void
+import_closure(Subject dataset, const Value *model, const List *names)
+{
+	const char *version = dataset.contract->import->format_version;
+	bool is_open = names == NIL || version == NULL || strcmp(version, "1.2") < 0;
+	Value *given = value_get(model, "additionalFields");
+	JsonBuilder params = {0};
+
+	json_begin_object(&params, NULL);
+	json_add_texts(&params, "names", names);
+	if (given != NULL && (value_text(given) == NULL || !parse_bool(given->text, &is_open)))
+		add_unsupported_clause(dataset, "additionalFields", "Its value is neither true nor false.");
+	else if (!is_open)
+		state_clause(dataset,
+					 (Clause){"closed_model", "additionalFields", .params = json_finish(&params)});
 }
 
 static void
@@ -131,17 +159,22 @@ import_model(Contract *contract, const Value *model)
 									   member_name(value_get(model, "config"), "postgresTable"));
 	List *declared_key = names_in(value_get(model, "primaryKey"));
 	List *marked_key = NIL;
+	List *names = NIL;
 
 	foreach_value(field, member_entries(model, "fields"))
-		if (import_field(dataset, field, field->key, 1))
+	{
+		names = lappend(names, (char *) field->key);
+		if (import_field(contract_field(dataset, field->key, NULL), field, 1))
 			marked_key = lappend(marked_key, (char *) field->key);
+	}
 	add_primary_key(dataset, declared_key);
 	add_primary_key(dataset, marked_key);
 	add_quality_rules(dataset, model);
+	import_closure(dataset, model, names);
 }
 
-static void
-import_contract(Import *import)
+Contract *
+data_contract_read(Import *import)
 {
 	const Value *root = import->root;
 	const Value *info = value_get(root, "info");
@@ -155,15 +188,25 @@ import_contract(Import *import)
 	(void) member_entries(root, "definitions");
 
 	Contract *contract = contract_begin(
-		import, id != NULL ? id : title, member_text(info, "status"),
+		import, DATA_CONTRACT_SPECIFICATION, id != NULL ? id : title, member_text(info, "status"),
 		TEXTS("name", title, "version", member_text(info, "version")), value_get(root, "servers"));
 
 	foreach_value(model, member_entries(root, "models"))
 		import_model(contract, model);
 	foreach_value(level, value_first(value_get(root, "servicelevels")))
-		add_opaque_clause((Subject){.contract = contract}, "service_level", level->key);
+		add_service_level(contract, level);
+	if (value_get(root, "schema") != NULL)
+		add_unsupported_clause((Subject){.contract = contract}, "schema",
+							   "It describes the tables in another tool's language.");
 	add_quality_rules((Subject){.contract = contract}, root);
 	contract_finish(contract);
+	return contract;
+}
+
+static void
+import_contract(Import *import)
+{
+	(void) data_contract_read(import);
 }
 
 static bool

@@ -67,6 +67,8 @@ INSERT INTO fuzz.targets VALUES
      fuzz.bytes($$SELECT t."X" AS y, TRIM(BOTH 'x' FROM t.v), (t.d AT TIME ZONE 'UTC'), POSITION((1) IN (2))
                   FROM a.t WHERE (((t.x) AND t.y) AND (t.v = ANY ((ARRAY['a.s'::regclass])::text[])))$$,
                 'CREATE INDEX i ON a.t USING btree (((x)), SUBSTRING(y FROM 1), ((1, 2) OVERLAPS (3, 4)))')),
+    ('pattern', $$SELECT incql_internal.matches('a.b-1 é', fuzz.text($1))$$,
+     fuzz.bytes('^[\w-.]+\s(?<n>\u00e9|[^\S]){1,2}?$', '(a)(?=.)\1|\p{L}')),
     ('digest_state',
      $$SELECT fuzz.require($1 = fuzz.pass_state('incql_internal.digest_deserialize',
                                                 'incql_internal.digest_serialize', $1))$$,

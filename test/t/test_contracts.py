@@ -139,7 +139,7 @@ def test_each_kind_of_clause_passes_and_fails(db):
     db.run("""CREATE TABLE t (n int, "s; --" text, m int);
               INSERT INTO t VALUES (1, 'ab', 1), (2, NULL, 2)""")
     import_table(db, primaryKey=["n"], fields={
-        "n": {"type": "LONG", "required": True, "exclusiveMinimum": 0, "maximum": 2},
+        "n": {"type": "INT", "required": True, "exclusiveMinimum": 0, "maximum": 2},
         "m": {"references": "t.n"},
         "s; --": {"type": "text", "unique": True, "enum": ["ab"], "pattern": "^a", "maxLength": 2,
                   "quality": [
@@ -148,28 +148,28 @@ def test_each_kind_of_clause_passes_and_fails(db):
                        "mustBeLessThan": 2},
                       {"metric": "invalidValues", "arguments": {"pattern": "b$"}, "mustBe": 0},
                       {"metric": "duplicateValues", "mustBe": 0}]}},
-        quality=[{"metric": "rowCount", "mustBeBetween": [1, 5]},
+        quality=[{"metric": "rowCount", "mustBeBetween": [1, 4]},
                  sql_rule("SELECT max(n) FROM {model} WHERE n IN (SELECT n FROM t);",
                           mustBeLessOrEqualTo=2)])
     passing = verify(db, "t", True)
-    assert len(passing) == 18 and set(passing.values()) == {"passed"}
+    assert len(passing) == 19 and set(passing.values()) == {"passed"}
 
     db.run("INSERT INTO t VALUES (NULL, 'n/a', 9), (0, 'n/a', 1), (3, 'ab', 1)")
     assert {name for name, outcome in verify(db, "t", True).items() if outcome != "failed"} == {
-        name for name in passing if name.endswith(".column")}
+        name for name in passing if name.endswith((".column", "additionalFields"))}
 
 
 def test_what_cannot_be_checked_says_so(db):
     db.run("CREATE TABLE t (n int, doc jsonb); INSERT INTO t VALUES (1, '{}')")
     import_table(db, fields={
-        "n": {"type": "text", "required": True, "format": "uuid", "pattern": r"\b1",
+        "n": {"type": "text", "required": True, "format": "isbn", "pattern": r"\A1",
               "minimum": "soon"},
         "gone": {"required": True}, "doc": {"fields": {"a": {}}}})
     assert verify(db, "t") == {
         "n.column": "failed", "n.non_null": "passed", "n.format": "unsupported",
         "n.pattern": "unsupported",
         "n.minimum": "errored", "gone.column": "failed", "gone.non_null": "errored",
-        "doc.column": "passed", "doc.a.column": "unsupported"}
+        "doc.column": "passed", "doc.a.column": "passed", "additionalFields": "passed"}
 
 
 def test_sql_runs_only_when_asked_and_only_reads(db):
@@ -237,11 +237,26 @@ def test_the_verdict_names_what_was_not_read(db):
     db.run("CREATE TABLE t (v text); SELECT incql.declare_binding('contract:t', 't', 'public.t')")
     assert unchecked({"required": True}) == []
 
-    rules = ["schema[].properties[].physicalType", "schema[].properties[].requierd"]
-    column = {"requierd": True, "physicalType": "integer"}
+    rules = ["schema[].properties[].pii", "schema[].properties[].requierd"]
+    column = {"requierd": True, "pii": True}
     [found] = unchecked(column, description="d")
     assert found["fields"] == rules + ["description"]
 
     [found] = unchecked(column, **{f"a{n}" + "é" * 300: 1 for n in range(400)})
     assert found["fields"][:2] == rules
     assert found["message"].endswith(" and 352 more.")
+
+
+def test_what_18_does_not_enforce_is_not_attested(db):
+    if db.connection.server_version < 180000:
+        pytest.skip("NOT ENFORCED, and a NOT NULL that is NOT VALID, came with PostgreSQL 18")
+    db.run("""CREATE TABLE p (id int PRIMARY KEY);
+              CREATE TABLE t (k int UNIQUE, n int CHECK (n > 0) NOT ENFORCED,
+                              r int REFERENCES p NOT ENFORCED);
+              INSERT INTO t VALUES (NULL, 0, 9), (NULL, 0, 9);
+              ALTER TABLE t ADD CONSTRAINT later NOT NULL k NOT VALID""")
+    assert {c.kind: (c.assurance, [d["code"] for d in c.diagnostics])
+            for c in db.run("SELECT * FROM incql.inspect_constraints('t')")} == {
+        "unique_key": ("attested", ["nulls_distinct"]), "non_null": ("unknown", ["not_valid"]),
+        "range_bound": ("unknown", ["not_enforced"]),
+        "foreign_key_relationship": ("unknown", ["not_enforced"])}

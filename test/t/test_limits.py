@@ -238,7 +238,8 @@ def most(start):
 def test_an_overlong_clause_is_imported_and_does_not_pass(db, members):
     db.run(contract(**members))
     db.run("SELECT incql.verify_contract('c', true)")
-    assert "errored" in db.column("SELECT outcome FROM incql.project('contract:c') WHERE is_leaf")
+    assert {"errored", "unsupported"} & set(
+        db.column("SELECT outcome FROM incql.project('contract:c') WHERE is_leaf"))
     assert not call(db, "passes", "contract:c")
 
 
