@@ -23,7 +23,7 @@ packages_for() {
 	test)
 		echo "postgresql-$major-mysql-fdw" mariadb-server-core mariadb-client-core pgloader
 		echo "postgresql-$major-pgtap" perl python3-pytest python3-psycopg2 libpostgresql-jdbc-java
-		echo graphviz python3-jsonschema
+		echo graphviz python3-jsonschema "postgresql-$major-cron"
 		echo python3-prov python3-pyld python3-markdown-it python3-junitparser
 		echo python3-yaml
 		command -v node >/dev/null || echo nodejs
