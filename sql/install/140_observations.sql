@@ -43,7 +43,7 @@ CREATE TABLE incql.observations (
     restricted_id          bigint,
     extent                 text
 ) USING heap;
-CREATE INDEX observations_by_scope ON incql.observations (assertion_id, scope);
+CREATE INDEX observations_by_scope ON incql.observations (assertion_id, scope, run_id);
 CREATE INDEX ON incql.observations (run_id, id);
 CREATE INDEX ON incql.observations (supersedes) WHERE supersedes IS NOT NULL;
 CREATE INDEX observations_failed ON incql.observations (assertion_id) WHERE outcome IN ('failed', 'mixed');

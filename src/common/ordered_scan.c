@@ -90,14 +90,20 @@ fill_batch(IndexScanDesc scan, Batch *batch)
 }
 
 void
-scan_in_order(Relation table, Relation index, ScanKey keys, int key_count, TupleCallback callback,
-			  void *argument)
+require_heap(Relation table)
 {
 	if (table->rd_tableam != GetHeapamTableAmRoutine())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" does not use the access method \"heap\"",
 					   RelationGetRelationName(table)),
 				errhint("Change it back with ALTER TABLE ... SET ACCESS METHOD."));
+}
+
+void
+scan_in_order(Relation table, Relation index, ScanKey keys, int key_count, TupleCallback callback,
+			  void *argument)
+{
+	require_heap(table);
 
 	Snapshot snapshot = GetActiveSnapshot();
 	IndexScanDesc scan = begin_index_scan(table, index, snapshot, key_count);

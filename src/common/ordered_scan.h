@@ -15,4 +15,7 @@ typedef void (*TupleCallback)(HeapTupleHeader row, void *argument);
 extern void scan_in_order(Relation table, Relation index, ScanKey keys, int key_count,
 						  TupleCallback callback, void *argument);
 
+/* Raises an error for a table of any other access method. */
+extern void require_heap(Relation table);
+
 #endif

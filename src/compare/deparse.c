@@ -312,6 +312,33 @@ one_of(Writer *writer, const char *sql, Oid type, Datum *values, int count, bool
 					or_null ? psprintf(" OR %s IS NULL", sql) : "");
 }
 
+/*
+ * The server hashes the array of = ANY only if it has the column's type, and otherwise goes through
+ * it for each row. What the column cannot hold is left out, unless its type is only a declaration.
+ */
+static char *
+one_of_integers(Writer *writer, const Output *column, Datum *values, int count, bool or_null)
+{
+	Oid type = column->types[writer->side];
+	int64 highest = type == INT2OID ? PG_INT16_MAX : type == INT4OID ? PG_INT32_MAX : PG_INT64_MAX;
+	Datum *fitting = palloc(sizeof(Datum) * count);
+	int kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		int64 value = DatumGetInt64(values[i]);
+
+		if (value <= highest && value >= -highest - 1)
+			fitting[kept++] = type == INT2OID	? Int16GetDatum((int16) value)
+							  : type == INT4OID ? Int32GetDatum((int32) value)
+												: values[i];
+	}
+	if (kept < count &&
+		!(writer->comparison->sides[writer->side].reader->capabilities & READER_SHARES_SNAPSHOT))
+		return one_of(writer, column->alias, INT8OID, values, count, or_null);
+	return one_of(writer, column->alias, type, fitting, kept, or_null);
+}
+
 /* The type in which a scope's value reads back as one that = finds, or InvalidOid. */
 static Oid
 type_to_search(const Output *partition, SideIndex side)
@@ -363,6 +390,8 @@ partitions_condition(Writer *writer)
 		if (value != NULL)
 			values[count++] = OidInputFunctionCall(input, value, io_parameter, -1);
 	}
+	if (type == INT8OID)
+		return one_of_integers(writer, partition, values, count, or_null);
 	return one_of(writer, partition->alias, type, values, count, or_null);
 }
 
@@ -388,8 +417,7 @@ locators_condition(Writer *writer)
 		or_null |= locator == locator_of_integer(PG_INT64_MIN);
 	}
 	if (by_integer)
-		return one_of(writer, ((Output *) linitial(comparison->keys))->alias, INT8OID, values,
-					  count, or_null);
+		return one_of_integers(writer, linitial(comparison->keys), values, count, or_null);
 
 	call_begin(&call);
 	if (comparison->keys != NIL)

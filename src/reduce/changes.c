@@ -266,7 +266,16 @@ changes_reduce(Changes *changes, ScopeVisitor visit, void *argument)
 }
 
 void
+changes_show(Changes *changes, ScopeVisitor visit, void *argument)
+{
+	if (changes->root->with_all_below)
+		reduce(changes->evidence, visit, argument);
+	else
+		changes_reduce(changes, visit, argument);
+}
+
+void
 reduce_from_stored(const Evidence *evidence, ScopeVisitor visit, void *argument)
 {
-	changes_reduce(changes_find(evidence), visit, argument);
+	changes_show(changes_find(evidence), visit, argument);
 }

@@ -27,6 +27,9 @@ extern bool changes_include(const Changes *changes, const char *scope, int lengt
 /* Visits each of the scopes, also those that no longer exist. */
 extern void changes_reduce(Changes *changes, ScopeVisitor visit, void *argument);
 
+/* The same for a reader, who needs only those that exist. */
+extern void changes_show(Changes *changes, ScopeVisitor visit, void *argument);
+
 /* A RootReducer that starts from the stored state. */
 extern void reduce_from_stored(const Evidence *evidence, ScopeVisitor visit, void *argument);
 

@@ -132,7 +132,7 @@ incql_unstored_rows(PG_FUNCTION_ARGS)
 	if (changes == &up_to_date)
 		return (Datum) 0;
 	if (changes->evidence->members == NIL)
-		changes_reduce(changes, return_row, result);
+		changes_show(changes, return_row, result);
 	else
 		foreach(cell, project_set(result->setDesc, changes->evidence, reduce_from_stored))
 			tuplestore_puttuple(result->setResult, lfirst(cell));

@@ -7,15 +7,18 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/heapam.h"
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_collation.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/varlena.h"
 
 #include "common/ordered_scan.h"
@@ -26,11 +29,13 @@
 /* The columns of the index. */
 #define BY_ASSERTION 1
 #define BY_SCOPE 2
+#define BY_RUN 3
 
 static const char *const select_run_facts =
-	"SELECT * FROM incql.observations WHERE assertion_id = $1"
-	" AND (run_id = $2 OR supersedes IS NOT NULL)"
-	" AND scope >= $3 AND scope < $3 || '0' AND (scope = $3 OR scope > $3 || '/') ORDER BY scope";
+	"SELECT * FROM (SELECT * FROM incql.observations WHERE assertion_id = $1 AND run_id = $2"
+	" UNION ALL SELECT * FROM incql.observations WHERE assertion_id = $1 AND run_id <> $2"
+	" AND supersedes IS NOT NULL) o"
+	" WHERE scope >= $3 AND scope < $3 || '0' AND (scope = $3 OR scope > $3 || '/') ORDER BY scope";
 
 struct FactReader
 {
@@ -151,6 +156,43 @@ fact_reader_range(FactReader *reader, const char *low, const char *high)
 	ScanKeyInit(&keys[1], BY_SCOPE, BTGreaterEqualStrategyNumber, F_TEXT_GE,
 				CStringGetTextDatum(low));
 	ScanKeyInit(&keys[2], BY_SCOPE, BTLessStrategyNumber, F_TEXT_LT, CStringGetTextDatum(high));
+	scan_in_order(reader->table, reader->index, keys, lengthof(keys), take_tuple, reader);
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(reader->scan_memory);
+}
+
+void
+fact_reader_recent(FactReader *reader, const Recent *recent)
+{
+	MemoryContext outer = MemoryContextSwitchTo(reader->scan_memory);
+
+	require_heap(reader->table);
+	for (int64 i = 0; i < recent->count; i++)
+	{
+		HeapTupleData tuple = {.t_self = recent->places[i]};
+		Buffer buffer;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!heap_fetch(reader->table, GetActiveSnapshot(), &tuple, &buffer, false))
+			elog(ERROR, "an observation is no longer where it was found");
+		take_tuple(tuple.t_data, reader);
+		ReleaseBuffer(buffer);
+		MemoryContextReset(reader->scan_memory);
+	}
+	MemoryContextSwitchTo(outer);
+}
+
+void
+fact_reader_runs(FactReader *reader, const char *scope, int64 first, int64 end)
+{
+	MemoryContext outer = MemoryContextSwitchTo(reader->scan_memory);
+	ScanKeyData keys[4];
+
+	ScanKeyInit(&keys[0], BY_ASSERTION, BTEqualStrategyNumber, F_INT8EQ,
+				Int64GetDatum(reader->evidence->assertion_id));
+	ScanKeyInit(&keys[1], BY_SCOPE, BTEqualStrategyNumber, F_TEXTEQ, CStringGetTextDatum(scope));
+	ScanKeyInit(&keys[2], BY_RUN, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(first));
+	ScanKeyInit(&keys[3], BY_RUN, BTLessStrategyNumber, F_INT8LT, Int64GetDatum(end));
 	scan_in_order(reader->table, reader->index, keys, lengthof(keys), take_tuple, reader);
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(reader->scan_memory);

@@ -5,6 +5,7 @@
 #define INCQL_FACT_READER_H
 
 #include "reduce/fact_row.h"
+#include "reduce/recent.h"
 
 typedef struct FactReader FactReader;
 
@@ -23,6 +24,12 @@ extern FactReader *fact_reader_open(const Evidence *evidence, FactRowCallback ca
 
 /* The scopes from low up to, but not including, high. */
 extern void fact_reader_range(FactReader *reader, const char *low, const char *high);
+
+/* Those that recent_evidence() has chosen. */
+extern void fact_reader_recent(FactReader *reader, const Recent *recent);
+
+/* What the runs from first up to, but not including, end reported at one scope. */
+extern void fact_reader_runs(FactReader *reader, const char *scope, int64 first, int64 end);
 
 /* What one run reported at and below a scope, and every correction there. */
 extern void fact_reader_run(FactReader *reader, const char *scope, int64 run);

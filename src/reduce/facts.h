@@ -92,6 +92,7 @@ typedef struct ScopeNode
 	struct ScopeNode *parent;
 	Fact *facts;
 	const struct History *history;
+	int64 whole_from;	 /* facts of earlier runs than this may have been left out; 0 if none is */
 	int64 cover;		 /* the latest run that declared this scope or one above it */
 	int64 outside_cover; /* the same, of declarations outside the view */
 	bool has_children;
@@ -116,6 +117,7 @@ typedef struct Evidence
 	bool profile_is_exact;
 	bool side_profiles_differ;
 	int64 other_profiles_run;			/* just above the latest run under other profiles, or 0 */
+	int64 counting_run;					/* the latest to count the root's children, or 0 */
 	const struct ContextFilter *filter; /* if the caller asked for a context */
 	const struct GivenRows *given;		/* read in place of the table, if it is not NULL */
 	bool revision_replaced;

@@ -16,18 +16,21 @@ static const char *const select_revision =
 	"SELECT a.id, a.revision::bigint, a.members, a.required_checks, a.revision < latest.revision,"
 	" p.name, p.version::bigint, p.is_exact IS NOT FALSE,"
 	" coalesce((SELECT other.id + 1 FROM incql.runs other WHERE other.assertion_id = a.id"
-	" AND other.id < r.id AND other.origin <> 'approval'"
+	" AND other.id < r.id AND other.id >= coalesce(counting.run_id, 0)"
+	" AND other.origin <> 'approval'"
 	" AND (other.profile, other.profile_version, other.source_profile, other.target_profile)"
 	" IS DISTINCT FROM (r.profile, r.profile_version, r.source_profile, r.target_profile)"
 	" ORDER BY other.id DESC LIMIT 1), 0),"
 	" (r.source_profile <> r.target_profile) IS TRUE,"
-	" CASE WHEN a.kind = 'set' THEN a.definition -> 'omissions' END"
+	" CASE WHEN a.kind = 'set' THEN a.definition -> 'omissions' END, counting.run_id"
 	" FROM incql_internal.find_assertion($1, $2) latest"
 	" JOIN incql.assertions a ON a.name = latest.name AND a.revision <= latest.revision"
 	" AND a.revision = coalesce($3, latest.revision)"
 	" LEFT JOIN LATERAL incql_internal.latest_run(a.id, $2) r ON true"
 	" LEFT JOIN LATERAL incql_internal.find_profile(coalesce($4, r.profile),"
-	" coalesce($5::integer, CASE WHEN $4 IS NULL THEN r.profile_version END)) p ON true";
+	" coalesce($5::integer, CASE WHEN $4 IS NULL THEN r.profile_version END)) p ON true"
+	" LEFT JOIN LATERAL incql_internal.last_counting_run(a.id, a.name, p.name, p.version, $2)"
+	" counting ON true";
 
 static Arg
 arg_unless_absent(Oid type, int64 value)
@@ -76,6 +79,7 @@ evidence_load(const char *assertion, View view)
 		.profile_is_exact = rows_bool(rows, 0, 7),
 		.side_profiles_differ = rows_bool(rows, 0, 9),
 		.other_profiles_run = view.context == NULL ? rows_int8(rows, 0, 8) : 0,
+		.counting_run = view.context == NULL ? rows_int8(rows, 0, 11) : 0,
 		.filter =
 			view.context != NULL ? memcpy(palloc(sizeof(filter)), &filter, sizeof(filter)) : NULL,
 		.as_of = view.as_of != ABSENT ? view.as_of : DT_NOEND,

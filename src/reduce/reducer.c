@@ -323,6 +323,15 @@ reduce_scope(ScopeNode *node, void *argument)
 	if (node->has_children)
 		tally_add(&state.tally, &state.children->tally, 1);
 
+	int64 unlifted = standing_first_unlifted(reduction->evidence, node->history, node->whole_from);
+
+	/* What was left out may have lifted it, here or by splitting this scope. */
+	if (unlifted != 0)
+	{
+		walk_back_to(reduction->evidence, node, unlifted);
+		node->has_children = true;
+	}
+
 	Standing standing = standing_facts(reduction->evidence, node, node->history, node->cover);
 
 	state.is_fresh = standing.latest_run != 0 || state.children->fresh > 0;
@@ -369,5 +378,14 @@ reduce_branch(const Evidence *evidence, const char *scope, ScopeVisitor visit, v
 void
 reduce(const Evidence *evidence, ScopeVisitor visit, void *argument)
 {
-	reduce_branch(evidence, evidence->assertion, visit, argument);
+	Recent *recent = recent_evidence(evidence);
+
+	if (recent == NULL)
+	{
+		reduce_branch(evidence, evidence->assertion, visit, argument);
+		return;
+	}
+	walk_recent(evidence, recent, reduce_scope,
+				&(Reduction){evidence, &(Part){0}, visit, argument});
+	pfree(recent->places);
 }

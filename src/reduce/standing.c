@@ -61,13 +61,10 @@ note_lifter(const Evidence *evidence, int64 observation, int64 run)
 		evidence->note_lifter(evidence->note_argument, observation, run);
 }
 
-static void
-judge_failure(const Evidence *evidence, ScopeNode *node, const History *history, int place,
-			  int64 cover, Standing *standing)
+static bool
+is_lifted(const Evidence *evidence, const History *history, int place, bool *recheck_revoked)
 {
-	Fact *failure = list_nth(history->reports, place);
-	bool recheck_revoked = false;
-	int64 by_run;
+	const Fact *failure = list_nth(history->reports, place);
 
 	while (--place >= 0)
 	{
@@ -77,9 +74,22 @@ judge_failure(const Evidence *evidence, ScopeNode *node, const History *history,
 			continue;
 		note_lifter(evidence, newer->id, 0);
 		if (newer->out_by == 0)
-			return;
-		recheck_revoked |= newer->was_revoked;
+			return true;
+		*recheck_revoked |= newer->was_revoked;
 	}
+	return false;
+}
+
+static void
+judge_failure(const Evidence *evidence, ScopeNode *node, const History *history, int place,
+			  int64 cover, Standing *standing)
+{
+	Fact *failure = list_nth(history->reports, place);
+	bool recheck_revoked = false;
+	int64 by_run;
+
+	if (is_lifted(evidence, history, place, &recheck_revoked))
+		return;
 
 	Release release =
 		failure->run < cover ? population_releases(evidence, node, failure, &by_run) : NOT_RELEASED;
@@ -123,6 +133,23 @@ standing_facts(const Evidence *evidence, ScopeNode *node, const History *history
 			standing.facts = lappend(standing.facts, fact);
 	}
 	return standing;
+}
+
+int64
+standing_first_unlifted(const Evidence *evidence, const History *history, int64 before)
+{
+	for (int place = list_length(history->reports) - 1; place >= 0; place--)
+	{
+		const Fact *failure = list_nth(history->reports, place);
+
+		CHECK_FOR_INTERRUPTS();
+		if (failure->run >= before)
+			break;
+		if (failure->out_by == 0 && must_be_lifted(evidence, failure) &&
+			!is_lifted(evidence, history, place, &(bool){false}))
+			return failure->run;
+	}
+	return 0;
 }
 
 bool

@@ -24,6 +24,10 @@ typedef struct Standing
 extern Standing standing_facts(const Evidence *evidence, ScopeNode *node, const History *history,
 							   int64 cover);
 
+/* The earliest run before that one with a lasting failure here that no verdict lifts, or 0. */
+extern int64 standing_first_unlifted(const Evidence *evidence, const History *history,
+									 int64 before);
+
 /* Whether the fact gives an outcome and a label, among those that stand. */
 extern bool standing_gives_verdict(const List *standing, const Fact *fact);
 

@@ -31,8 +31,18 @@ typedef struct Walk
 	MemoryContext memory;
 	List *spare_memory;
 	ScopeNode *top;
+	int64 whole_from; /* as in ScopeNode */
 	int64 facts_read;
 } Walk;
+
+/* The facts that are being added to a node which has some. */
+typedef struct Completion
+{
+	ScopeNode *node;
+	FactDecoder *decoder;
+	InternTable *runs; /* those that it had, each with all its facts */
+	int64 facts_read;
+} Completion;
 
 ScopeRange *
 range_of_scope(const char *scope)
@@ -128,6 +138,7 @@ open_scope(Walk *walk, const char *scope, int length)
 	if (parent != NULL)
 	{
 		node->depth = parent->depth + 1;
+		node->whole_from = walk->whole_from;
 		node->cover = parent->cover;
 		node->outside_cover = parent->outside_cover;
 		parent->has_children = true;
@@ -236,6 +247,62 @@ walk_ranges(const Evidence *evidence, List *ranges, NodeVisitor visit, void *arg
 	}
 	fact_reader_close(reader);
 	end_walk(&walk);
+}
+
+void
+walk_recent(const Evidence *evidence, const Recent *recent, NodeVisitor visit, void *argument)
+{
+	Walk walk = begin_walk(evidence, visit, argument);
+	FactReader *reader = fact_reader_open(evidence, add_fact, &walk);
+
+	walk.whole_from = walk.top->whole_from = recent->first_run;
+	fact_reader_recent(reader, recent);
+	fact_reader_close(reader);
+	end_walk(&walk);
+}
+
+static void
+add_missing_fact(const FactRow *row, void *argument)
+{
+	Completion *completion = argument;
+	ScopeNode *node = completion->node;
+
+	if (intern_find(completion->runs, &row->fixed->run_id, sizeof(int64)) != NULL)
+		return;
+
+	MemoryContext outer = MemoryContextSwitchTo(node->memory);
+
+	node->facts = fact_from_row(completion->decoder, row, node->facts);
+	if (++completion->facts_read % FACTS_BETWEEN_MEMORY_CHECKS == 0)
+		limit_memory(node);
+	MemoryContextSwitchTo(outer);
+}
+
+/* No cover changes, since a later run than any of these has declared the root. */
+void
+walk_back_to(const Evidence *evidence, ScopeNode *node, int64 run)
+{
+	MemoryContext outer = CurrentMemoryContext;
+
+	for (; node != NULL; node = node->parent)
+	{
+		if (node->whole_from <= run)
+			continue;
+
+		Completion completion = {node, fact_decoder(evidence), intern_create()};
+		FactReader *reader = fact_reader_open(evidence, add_missing_fact, &completion);
+
+		for (const Fact *fact = node->facts; fact != NULL; fact = fact->next)
+			(void) intern_bytes(completion.runs, &fact->run, sizeof(int64));
+		fact_reader_runs(reader, node->scope, run, node->whole_from);
+		fact_reader_close(reader);
+		node->whole_from = run;
+		if (completion.facts_read == 0)
+			continue;
+		MemoryContextSwitchTo(node->memory);
+		node->history = history_read(node);
+		MemoryContextSwitchTo(outer);
+	}
 }
 
 void

@@ -7,7 +7,7 @@
 #ifndef INCQL_WALK_H
 #define INCQL_WALK_H
 
-#include "reduce/facts.h"
+#include "reduce/recent.h"
 
 /* incql.max_scope_memory, in kilobytes. */
 extern int max_scope_memory;
@@ -27,6 +27,13 @@ typedef void (*NodeVisitor)(ScopeNode *node, void *argument);
 
 /* Visits what lies in the ranges, which may overlap. They must include each scope above one. */
 extern void walk_ranges(const Evidence *evidence, List *ranges, NodeVisitor visit, void *argument);
+
+/* Visits the scopes that have any of these facts, or lie above one that has. */
+extern void walk_recent(const Evidence *evidence, const Recent *recent, NodeVisitor visit,
+						void *argument);
+
+/* While a node is visited: gives it, and those above it, every fact of this run and later ones. */
+extern void walk_back_to(const Evidence *evidence, ScopeNode *node, int64 run);
 
 /* Visits a scope and those below it, with the facts of one run and their corrections. */
 extern void walk_run(const Evidence *evidence, const char *scope, int64 run, NodeVisitor visit,

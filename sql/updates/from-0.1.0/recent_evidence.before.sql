@@ -1,0 +1,2 @@
+-- It gains the run.
+DROP INDEX incql.observations_by_scope;
