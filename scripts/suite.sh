@@ -9,7 +9,8 @@ run_tap_files() {
 # run_suite [FILE...]: every test, or only the pgTAP and Python files that are named.
 run_suite() {
 	local status=0
-	start_staged_server "max_prepared_transactions = 4"
+	# The tests' tables are too small to be worth batches, which they are there to test.
+	start_staged_server "max_prepared_transactions = 4" "incql.run_in_batches = on"
 	psql -Xq -v ON_ERROR_STOP=1 -c 'CREATE DATABASE pgtap_template'
 	psql -Xq -v ON_ERROR_STOP=1 -d pgtap_template -f test/pgtap/setup.psql
 	psql -Xq -v ON_ERROR_STOP=1 -c 'CREATE DATABASE store_template TEMPLATE template0'

@@ -8,6 +8,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "checks/comparison.h"
 #include "checks/kinds.h"
 #include "common/user_tables.h"
 #include "digest/sha256.h"
@@ -24,6 +25,9 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
+static const struct config_enum_entry batch_choices[] = {
+	{"auto", BATCHES_AUTO}, {"off", BATCHES_OFF}, {"on", BATCHES_ON}, {NULL}};
+
 void
 _PG_init(void)
 {
@@ -36,6 +40,10 @@ _PG_init(void)
 							"The most submitted runs that the server works on at one time.",
 							"With 0, they all stay queued.", &max_concurrent_runs,
 							max_concurrent_runs, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"incql.run_in_batches", "Whether a submitted run commits its scopes a few at a time.",
+		"With auto, it does if an index or partitions make that cheap.", &run_in_batches,
+		BATCHES_AUTO, batch_choices, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("incql.hide_restricted",
 							 "Shows an auditor the evidence graph as a reader sees it.", NULL,
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);

@@ -53,13 +53,23 @@ BEGIN ATOMIC
     LIMIT greatest(most_at_once - (SELECT count(*) FROM incql_internal.locks WHERE kind = 'runner_slot'), 0);
 END;
 
+CREATE FUNCTION incql_internal.rows_read_by(pid integer) RETURNS bigint
+LANGUAGE c STRICT STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'incql_rows_read_by';
+GRANT EXECUTE ON FUNCTION incql_internal.rows_read_by TO incql_reader;
+
+-- A run that scans once commits nothing until it is done, so its process is asked. That counts the
+-- rows of both sides, and the total is an estimate.
 CREATE VIEW incql_internal.submission_progress AS
 SELECT s.*, parts.total AS parts_total, parts.done AS parts_done,
        (parts.done + CASE WHEN EXISTS (SELECT FROM incql.run_endings e WHERE e.run_id = s.part_id) THEN 0
-                          ELSE coalesce((s.rows_done + s.scopes_done)::float8
+                          ELSE coalesce((s.rows_done + scan.rows + s.scopes_done)::float8
                                         / nullif(s.rows_total + s.scopes_total, 0), 0) END
-       ) / parts.total AS fraction
+       ) / parts.total AS fraction,
+       scan.rows AS rows_scanned
 FROM incql_internal.submissions s,
+     LATERAL (SELECT coalesce(max(least(incql_internal.rows_read_by(r.pid) / 2, s.rows_total)), 0) AS rows
+              FROM incql_internal.runners r
+              WHERE r.run_id = s.run_id AND r.is_here AND s.scopes_total = 1 AND s.scopes_done = 0) scan,
      LATERAL (SELECT greatest(count(*), 1) AS total, count(e.id) AS done
               FROM incql.runs r LEFT JOIN incql.run_endings e ON e.run_id = r.id
               WHERE r.set_run_id = s.run_id) parts;
@@ -223,11 +233,12 @@ SELECT r.id AS run_id, a.name AS assertion, r.recorded_by AS owner, runner.pid,
        s.parts_total AS assertions_total, s.parts_done AS assertions_done,
        (SELECT part_of.name FROM incql.runs part JOIN incql.assertions part_of ON part_of.id = part.assertion_id
         WHERE part.id = s.part_id) AS current_assertion,
-       s.scopes_total, s.scopes_done, s.rows_total, s.rows_done,
+       s.scopes_total, s.scopes_done, s.rows_total, s.rows_done + s.rows_scanned AS rows_done,
        round(100 * s.fraction::numeric, 1) AS percent_done,
        CASE WHEN runner.pid IS NOT NULL AND s.fraction > s.started_fraction THEN
-           s.progressed_at + (s.progressed_at - s.started_at)
-                             * ((1 - s.fraction) / (s.fraction - s.started_fraction))
+           s.started_at
+           + (CASE WHEN s.rows_scanned > 0 THEN clock_timestamp() ELSE s.progressed_at END - s.started_at)
+             * ((1 - s.started_fraction) / (s.fraction - s.started_fraction))
        END AS estimated_end
 FROM incql.runs r
 JOIN incql.assertions a ON a.id = r.assertion_id

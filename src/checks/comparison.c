@@ -3,6 +3,12 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "optimizer/cost.h"
+#include "optimizer/paths.h"
+#include "utils/syscache.h"
+
 #include "checks/comparison.h"
 #include "checks/constraint.h"
 #include "checks/planning.h"
@@ -11,6 +17,7 @@
 #include "checks/verdicts.h"
 #include "common/bytes.h"
 #include "common/relations.h"
+#include "compare/batching.h"
 #include "compare/shown.h"
 #include "compare/sources.h"
 #include "compare/strategies.h"
@@ -31,6 +38,8 @@ typedef struct ComparisonState
 	PairScan *scan; /* NULL if there was nothing to scan */
 	Verdict proof;
 } ComparisonState;
+
+int run_in_batches = BATCHES_AUTO;
 
 const char *
 comparison_check_name(const Definition *definition)
@@ -125,6 +134,38 @@ choose_rows(Job *job, const Read *read)
 	return true;
 }
 
+static bool
+is_worth_batches(const Job *job)
+{
+	const ComparisonState *state = job->state;
+
+	if (run_in_batches != BATCHES_AUTO)
+		return run_in_batches == BATCHES_ON;
+	if (state->definition.partition_by == NIL)
+		return false;
+
+	Comparison *comparison = comparison_resolve(
+		strategy_definition(job->plan.strategy, &state->definition), job->readers, NULL);
+
+	return comparison->obstacles == NIL && batches_are_cheap(comparison);
+}
+
+/* The root alone, with as many rows as statistics expect. */
+static Listing
+listing_of_one_scan(const Job *job)
+{
+	int64 rows = 0;
+	ListCell *cell;
+
+	foreach(cell, job->readers)
+	{
+		RelationSize size = ((Reader *) lfirst(cell))->methods->estimate(lfirst(cell));
+
+		rows = Max(rows, size.rows);
+	}
+	return (Listing){.scopes = list_make1(scope_work("", rows))};
+}
+
 /* A key is unique under one snapshot, and counts do not know their check until they are done. */
 static Listing
 list(Job *job, Read *read)
@@ -134,7 +175,11 @@ list(Job *job, Read *read)
 	ListCell *cell;
 
 	if (list_length(job->readers) < SIDES || job->plan.strategy == KEYED_DIGEST ||
-		state->is_shortcut || !choose_rows(job, read))
+		state->is_shortcut)
+		return listing;
+	if (!is_worth_batches(job))
+		return listing_of_one_scan(job);
+	if (!choose_rows(job, read))
 		return listing;
 
 	PairScan *scan = strategy_list(&state->execution);
@@ -178,23 +223,69 @@ account_for_listed_scopes(PairScan *scan, const List *listed)
 }
 
 static void
-examine(Read *read)
+compare_rows(Read *read, Job *job)
 {
-	Job *job = linitial(read->jobs);
 	ComparisonState *state = job->state;
 
-	if (job->readers != NIL && job->plan.strategy == PROOF_VERIFICATION)
-		state->proof = proof_judge(job, job->plan.proof_artifact, false);
-	else if (job->readers != NIL && choose_rows(job, read))
+	state->scan = strategy_execute(&state->execution);
+	require_no_copied_stand_ins(state->scan);
+	if (read->batch == NIL)
+		scan_require_rows(state->scan);
+	if (read->listed != NIL)
+		account_for_listed_scopes(state->scan, read->listed);
+	reach_limit_to_counts(job, state->scan, state->is_shortcut);
+}
+
+static void
+examine(Read *read)
+{
+	List *jobs = NIL;
+	List *executions = NIL;
+	ListCell *cell;
+
+	foreach(cell, read->jobs)
 	{
-		state->scan = strategy_execute(&state->execution);
-		require_no_copied_stand_ins(state->scan);
-		if (read->batch == NIL)
-			scan_require_rows(state->scan);
-		if (read->listed != NIL)
-			account_for_listed_scopes(state->scan, read->listed);
-		reach_limit_to_counts(job, state->scan, state->is_shortcut);
+		Job *job = lfirst(cell);
+		ComparisonState *state = job->state;
+
+		if (job->readers != NIL && job->plan.strategy == PROOF_VERIFICATION)
+			state->proof = proof_judge(job, job->plan.proof_artifact, false);
+		else if (job->readers != NIL && choose_rows(job, read))
+		{
+			jobs = lappend(jobs, job);
+			executions = lappend(executions, &state->execution);
+		}
 	}
+	if (list_length(jobs) > 1)
+		strategies_begin_together(executions);
+	foreach(cell, jobs)
+		compare_rows(read, lfirst(cell));
+}
+
+/* By its statistics, which take no lock. If they are wrong, that costs only time. */
+static bool
+is_too_small_for_workers(const char *name)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(find_relation(name)));
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+
+	Form_pg_class relation = (Form_pg_class) GETSTRUCT(tuple);
+	bool is_small = relation->relkind == RELKIND_RELATION && !relation->relhassubclass &&
+					relation->relpages < min_parallel_table_scan_size;
+
+	ReleaseSysCache(tuple);
+	return is_small;
+}
+
+static bool
+joins_others(const Job *job)
+{
+	return job->plan.strategy == PARTITION_DIGEST && max_parallel_workers_per_gather > 0 &&
+		   list_length(job->relations) == SIDES &&
+		   is_too_small_for_workers(linitial(job->relations)) &&
+		   is_too_small_for_workers(lsecond(job->relations));
 }
 
 static void
@@ -278,4 +369,4 @@ report(Job *job, Findings *findings)
 	}
 }
 
-const CheckKind comparison_kind = {"comparison", load, list, examine, report};
+const CheckKind comparison_kind = {"comparison", load, list, examine, report, joins_others};

@@ -26,6 +26,12 @@
 #define holds_lock(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define local_backend_entry(index) pgstat_get_local_beentry_by_index(index)
+#else
+#define local_backend_entry(index) pgstat_fetch_stat_local_beentry(index)
+#endif
+
 /* Raises the executor's error unless the current user may do what one level of a query does. */
 #if PG_VERSION_NUM >= 160000
 #define check_query_permissions(query)                                                             \

@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
@@ -336,6 +337,14 @@ query_describe(const char *sql, Args args)
 	MemoryContextSwitchTo(spi_context);
 	SPI_finish();
 	return descriptor;
+}
+
+QueryEstimate
+query_estimate(const char *sql, Args args)
+{
+	const Plan *plan = pg_plan_query(query_parse(sql, args), sql, 0, bind_args(args))->planTree;
+
+	return (QueryEstimate){plan->total_cost, plan->plan_rows};
 }
 
 Query *

@@ -84,6 +84,15 @@ extern TupleDesc query_describe(const char *sql, Args args);
 /* Its tree, analyzed and rewritten. */
 extern struct Query *query_parse(const char *sql, Args args);
 
+/* What the planner expects of it, in one process. */
+typedef struct QueryEstimate
+{
+	double cost;
+	double rows;
+} QueryEstimate;
+
+extern QueryEstimate query_estimate(const char *sql, Args args);
+
 /*
  * Calls a function, and has those of our own statements that it runs planned with indexes only. It
  * is for code that looks a few records up at a time. A plan that was made while the tables were

@@ -356,15 +356,26 @@ type_to_search(const Output *partition, SideIndex side)
 			   : InvalidOid;
 }
 
+bool
+partitions_can_be_searched(const Comparison *comparison, SideIndex side)
+{
+	return comparison->partitions != NIL &&
+		   OidIsValid(type_to_search(linitial(comparison->partitions), side)) &&
+		   (comparison->sides[side].reader->capabilities & READER_TAKES_CONDITIONS);
+}
+
 /* Lets indexes and partition pruning skip most rows that the shape's "only" would drop. */
 static char *
 partitions_condition(Writer *writer)
 {
 	const Comparison *comparison = writer->comparison;
 	List *only = writer->selection->only;
-	const Output *partition =
-		comparison->partitions != NIL ? linitial(comparison->partitions) : NULL;
-	Oid type = partition != NULL ? type_to_search(partition, writer->side) : InvalidOid;
+
+	if (only == NIL || !partitions_can_be_searched(comparison, writer->side))
+		return NULL;
+
+	const Output *partition = linitial(comparison->partitions);
+	Oid type = type_to_search(partition, writer->side);
 	Datum *values = palloc(sizeof(Datum) * list_length(only));
 	bool or_null = false;
 	int count = 0;
@@ -372,9 +383,6 @@ partitions_condition(Writer *writer)
 	Oid io_parameter;
 	ListCell *cell;
 
-	if (only == NIL || !OidIsValid(type) ||
-		!(comparison->sides[writer->side].reader->capabilities & READER_TAKES_CONDITIONS))
-		return NULL;
 	getTypeInputInfo(type, &input, &io_parameter);
 	foreach(cell, only)
 	{
@@ -511,13 +519,36 @@ deparse_rows(const RowSet *rows)
 }
 
 Statement
-deparse_survey(const RowSet *rows)
+deparse_any_partition_value(const RowSet *rows)
+{
+	Writer writer = writer_for(rows);
+	const char *alias = ((Output *) linitial(rows->comparison->partitions))->alias;
+	Statement all = statement(&writer, alias);
+
+	return (Statement){psprintf("%s AND %s IS NOT NULL LIMIT 1", all.sql, alias), all.args};
+}
+
+Statement
+deparse_rows_with_partition_value(const RowSet *rows, Arg value)
+{
+	Statement some = deparse_rows(rows);
+
+	some.sql = psprintf("%s AND %s = %s", some.sql,
+						((Output *) linitial(rows->comparison->partitions))->alias,
+						args_bind(&some.args, value));
+	return some;
+}
+
+/* Its parameters come after those that are given. */
+static Statement
+survey_statement(const RowSet *rows, Args earlier)
 {
 	const Comparison *comparison = rows->comparison;
 	const Selection *selection = &rows->selection;
 	Writer writer = writer_for(rows);
 	Call call;
 
+	writer.args = earlier;
 	call_begin(&call);
 	call_add_all(&call, comparison->partitions, AS_PARTITION);
 	if (!selection->count_only || (comparison->keys == NIL && selection->buckets > 0))
@@ -529,6 +560,30 @@ deparse_survey(const RowSet *rows)
 	call_add_hashing(&call, comparison);
 	call_add_selection(&call, selection);
 	return statement(&writer, call_sql(&writer, &call, "survey"));
+}
+
+Statement
+deparse_survey(const RowSet *rows)
+{
+	return survey_statement(rows, NO_ARGS);
+}
+
+Statement
+deparse_surveys(const List *row_sets)
+{
+	Args args = NO_ARGS;
+	List *selects = NIL;
+	ListCell *cell;
+
+	foreach(cell, row_sets)
+	{
+		Statement one = survey_statement(lfirst(cell), args);
+
+		selects = lappend(selects, psprintf("SELECT %d, * FROM (%s) AS one",
+											foreach_current_index(cell), one.sql));
+		args = one.args;
+	}
+	return (Statement){strings_join(selects, " UNION ALL "), args};
 }
 
 Statement

@@ -59,6 +59,16 @@ extern Jsonb *describe_rows(const Comparison *comparison, const Selection *selec
 /* One row: the survey of those rows. */
 extern Statement deparse_survey(const RowSet *rows);
 
+/* A row for each of these, in any order: its place in the list, and its survey. */
+extern Statement deparse_surveys(const List *row_sets);
+
+/* Whether a selection's "only" becomes a condition on the first partition level. */
+extern bool partitions_can_be_searched(const Comparison *comparison, SideIndex side);
+
+/* At most one row: a value of that level which is not NULL. And the rows that have such a value. */
+extern Statement deparse_any_partition_value(const RowSet *rows);
+extern Statement deparse_rows_with_partition_value(const RowSet *rows, Arg value);
+
 /* Each row's encoded key. */
 extern Statement deparse_keys(const RowSet *rows);
 

@@ -65,6 +65,23 @@ local_survey(Reader *reader, const RowSet *rows)
 	return survey;
 }
 
+static void
+keep_survey_in_place(TupleTableSlot *row, void *surveys)
+{
+	((Survey **) surveys)[DatumGetInt32(row->tts_values[0])] =
+		survey_from_bytea(row->tts_values[1]);
+}
+
+Survey **
+local_surveys(const List *row_sets)
+{
+	Statement statement = deparse_surveys(row_sets);
+	Survey **surveys = palloc0(sizeof(Survey *) * list_length(row_sets));
+
+	query_as_caller(statement.sql, statement.args, keep_survey_in_place, surveys);
+	return surveys;
+}
+
 void
 local_fetch_rows(Reader *reader, const RowSet *rows, RowCallback callback, void *argument)
 {
@@ -128,6 +145,12 @@ static const ReaderMethods local_methods = {
 	.moment = local_moment,
 	.blocks_commit = local_blocks_commit,
 };
+
+bool
+reader_is_local(const Reader *reader)
+{
+	return reader->methods == &local_methods;
+}
 
 Reader *
 local_reader_open(Oid relation)

@@ -8,6 +8,12 @@
 
 extern Reader *local_reader_open(Oid relation);
 
+extern bool reader_is_local(const Reader *reader);
+
+/* The surveys of several RowSets of such readers. One query makes them, so workers can share them.
+ */
+extern Survey **local_surveys(const List *row_sets);
+
 /* Those of its methods that serve for any relation that this server can query. */
 extern List *local_columns(Reader *reader);
 extern Oid *local_describe(Reader *reader, const RowSet *rows);

@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "common/progress.h"
+#include "compare/reader_local.h"
 #include "compare/scan.h"
 
 /* A sketch then names one differing key in a thousand rows, or 2,000 if that is more. */
@@ -77,20 +79,28 @@ compare_scopes(const ListCell *a, const ListCell *b)
 	return strcmp(((Partition *) lfirst(a))->scope, ((Partition *) lfirst(b))->scope);
 }
 
+static int64
+rows_in(const Survey *survey)
+{
+	int64 rows = 0;
+	ListCell *cell;
+
+	foreach(cell, survey->groups)
+		rows += ((SurveyGroup *) lfirst(cell))->rows;
+	return rows;
+}
+
 /* In the other modes, a row of the survey is not a row of the relation. */
 static void
 note_count(const Comparison *comparison, SideIndex side, const Selection *selection,
 		   const Survey *survey)
 {
 	ReadPoint *point = &comparison->sides[side].reader->point;
-	int64 rows = 0;
-	ListCell *cell;
+	int64 rows = rows_in(survey);
 
 	if ((comparison->mode != MODE_BAG && comparison->mode != MODE_KEYED) ||
 		OidIsValid(selection->past.type) || selection->locators != NULL)
 		return;
-	foreach(cell, survey->groups)
-		rows += ((SurveyGroup *) lfirst(cell))->rows;
 	point->is_listed = comparison->watermark == NULL;
 	point->listed_rows = rows;
 	if (comparison->sides[side].filter != NULL || selection->only != NIL)
@@ -100,12 +110,9 @@ note_count(const Comparison *comparison, SideIndex side, const Selection *select
 }
 
 PairScan *
-scan_survey(Comparison *comparison, Selection selection)
+scan_begin(Comparison *comparison, Selection selection)
 {
 	PairScan *scan = palloc0(sizeof(PairScan));
-	InternTable *by_scope = intern_create();
-	int levels = list_length(comparison->partitions) + (selection.buckets > 0);
-	ListCell *cell;
 
 	scan->comparison = comparison;
 	scan->selection = selection;
@@ -114,15 +121,23 @@ scan_survey(Comparison *comparison, Selection selection)
 		scan->selection.sketch_cells = sketch_cells(comparison);
 		scan->sketch = sketch_create(scan->selection.sketch_cells);
 	}
+	return scan;
+}
+
+/* A side that was not read has no survey. */
+static void
+scan_finish(PairScan *scan, Survey *const surveys[SIDES])
+{
+	InternTable *by_scope = intern_create();
+	int levels = list_length(scan->comparison->partitions) + (scan->selection.buckets > 0);
+	ListCell *cell;
+
 	for_each_side(side)
 	{
-		if (OidIsValid(selection.past.type) && comparison->watermark->sql[side] == NULL)
+		const Survey *survey = surveys[side];
+
+		if (survey == NULL)
 			continue;
-
-		Reader *reader = comparison->sides[side].reader;
-		Survey *survey =
-			reader->methods->survey(reader, &(RowSet){comparison, side, scan->selection});
-
 		foreach(cell, survey->groups)
 		{
 			const SurveyGroup *group = lfirst(cell);
@@ -132,15 +147,56 @@ scan_survey(Comparison *comparison, Selection selection)
 			partition->digests[side] = group->digest;
 		}
 		scan->left_out[side] = survey->left_out;
-		note_count(comparison, side, &selection, survey);
+		note_count(scan->comparison, side, &scan->selection, survey);
 		if (scan->sketch != NULL && survey->sketch != NULL)
 			(side == SOURCE ? sketch_add : sketch_subtract)(scan->sketch, survey->sketch);
 	}
-	foreach(cell, selection.only)
+	foreach(cell, scan->selection.only)
 		if (levels_in(lfirst(cell)) == levels)
 			(void) find_partition(scan, by_scope, lfirst(cell));
 	list_sort(scan->partitions, compare_scopes);
+}
+
+PairScan *
+scan_survey(Comparison *comparison, Selection selection)
+{
+	PairScan *scan = scan_begin(comparison, selection);
+	Survey *surveys[SIDES] = {NULL, NULL};
+
+	for_each_side(side)
+	{
+		Reader *reader = comparison->sides[side].reader;
+
+		if (OidIsValid(selection.past.type) && comparison->watermark->sql[side] == NULL)
+			continue;
+		surveys[side] =
+			reader->methods->survey(reader, &(RowSet){comparison, side, scan->selection});
+		progress_end_scan(selection.count_only ? 0 : rows_in(surveys[side]));
+	}
+	scan_finish(scan, surveys);
 	return scan;
+}
+
+void
+scan_survey_together(const List *scans)
+{
+	List *row_sets = NIL;
+	ListCell *cell;
+
+	foreach(cell, scans)
+		for_each_side(side)
+		{
+			const PairScan *scan = lfirst(cell);
+			RowSet *rows = palloc(sizeof(RowSet));
+
+			*rows = (RowSet){scan->comparison, side, scan->selection};
+			row_sets = lappend(row_sets, rows);
+		}
+
+	Survey **surveys = local_surveys(row_sets);
+
+	foreach(cell, scans)
+		scan_finish(lfirst(cell), &surveys[(Size) SIDES * foreach_current_index(cell)]);
 }
 
 static int64

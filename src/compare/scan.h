@@ -51,6 +51,10 @@ typedef struct PairScan
 /* Scopes that selection.only names, and that have no rows, are among the partitions too. */
 extern PairScan *scan_survey(Comparison *comparison, Selection selection);
 
+/* The same in two steps, so that one query can make several. Both readers of each must be local. */
+extern PairScan *scan_begin(Comparison *comparison, Selection selection);
+extern void scan_survey_together(const List *scans);
+
 /* Adds a partition's rows and findings to another's. */
 extern void partition_add(Partition *sum, const Partition *part, int columns);
 

@@ -6,6 +6,7 @@
 #include "common/arrays.h"
 #include "common/json.h"
 #include "compare/keyed.h"
+#include "compare/reader_local.h"
 #include "compare/strategies.h"
 #include "types/diagnostics.h"
 
@@ -194,16 +195,39 @@ by_keys(StrategyRun *execution)
 	return scan;
 }
 
+void
+strategies_begin_together(const List *executions)
+{
+	List *scans = NIL;
+	ListCell *cell;
+
+	foreach(cell, executions)
+	{
+		StrategyRun *execution = lfirst(cell);
+		Comparison *comparison = execution->comparison;
+
+		if (execution->strategy != PARTITION_DIGEST ||
+			!reader_is_local(comparison->sides[SOURCE].reader) ||
+			!reader_is_local(comparison->sides[TARGET].reader))
+			continue;
+		execution->first_pass = scan_begin(comparison, execution->selection);
+		scans = lappend(scans, execution->first_pass);
+	}
+	if (scans != NIL)
+		scan_survey_together(scans);
+}
+
 PairScan *
 strategy_execute(StrategyRun *execution)
 {
 	Strategy strategy = execution->strategy;
-	PairScan *scan = strategy == ROW_COUNT		? by_counts(execution)
-					 : strategy == STAGED		? by_stages(execution)
-					 : strategy == KEYED_DIGEST ? by_keys(execution)
-					 : strategy == FULL_MATERIALIZATION
-						 ? by_materializing(execution)
-						 : by_digests(execution, execution->selection);
+	PairScan *scan =
+		execution->first_pass != NULL	   ? with_differences(execution, execution->first_pass)
+		: strategy == ROW_COUNT			   ? by_counts(execution)
+		: strategy == STAGED			   ? by_stages(execution)
+		: strategy == KEYED_DIGEST		   ? by_keys(execution)
+		: strategy == FULL_MATERIALIZATION ? by_materializing(execution)
+										   : by_digests(execution, execution->selection);
 
 	if (scan->strategy == NO_STRATEGY)
 		scan->strategy = strategy;

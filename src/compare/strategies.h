@@ -17,6 +17,7 @@ typedef struct StrategyRun
 	DifferenceCallback callback; /* or NULL */
 	void *argument;
 
+	PairScan *first_pass;			/* if strategies_begin_together() has made it */
 	ViolationTally *repeats[SIDES]; /* what verify_unique found, if it ran */
 } StrategyRun;
 
@@ -28,6 +29,9 @@ extern int64 strategy_buckets(Strategy strategy, const Definition *definition);
 
 /* Only counts the rows of each scope. */
 extern PairScan *strategy_list(const StrategyRun *execution);
+
+/* Makes the first pass of several StrategyRuns in one query, where they allow it. */
+extern void strategies_begin_together(const List *executions);
 
 /* The scan names the strategy that ran, which is the fallback if a precondition failed. */
 extern PairScan *strategy_execute(StrategyRun *execution);

@@ -3,10 +3,12 @@
  */
 #include "postgres.h"
 
+#include "common/progress.h"
 #include "digest/sha256.h"
 #include "digest/surveyor.h"
 
 #define CACHE_BITS 12
+#define ROWS_BETWEEN_REPORTS 1024
 
 /* 2^64 over the golden ratio. It spreads evenly spaced numbers, such as days, most evenly. */
 #define GOLDEN UINT64CONST(0x9E3779B97F4A7C15)
@@ -39,6 +41,7 @@ struct Surveyor
 	Shape *shape;
 	Survey *survey;
 	bool reads_key;
+	uint32 rows_seen;
 	const ShapeArg *by_value; /* the only partition value, if its Datum identifies it */
 
 	InternTable *places;  /* by the encoded values */
@@ -206,6 +209,8 @@ surveyor_add_row(Surveyor *surveyor, const NullableDatum *args)
 	Shape *shape = surveyor->shape;
 	Waiting *row = &surveyor->waiting[surveyor->batch.count];
 
+	if (unlikely(++surveyor->rows_seen % ROWS_BETWEEN_REPORTS == 0))
+		progress_add_rows(ROWS_BETWEEN_REPORTS);
 	if (shape->keys.count == 0)
 	{
 		*row = (Waiting){.place = place_of(surveyor, args)};

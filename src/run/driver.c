@@ -17,6 +17,9 @@
 #include "run/read_points.h"
 #include "run/stranded.h"
 
+/* So many pairs of small tables pay for starting workers, and still fit any lock table. */
+#define MOST_READ_TOGETHER 16
+
 static void
 require_writable(void)
 {
@@ -386,18 +389,73 @@ run_part(int64 part)
 	driver_fail(part, error);
 }
 
+/* A subquery's tables could not be told from those of the other jobs. */
+static void
+read_and_record_together(void *argument)
+{
+	Read *read = argument;
+
+	read_and_record(read);
+	if (read->other_readers != NIL)
+		elog(ERROR, "a check that reads further tables must be made by itself");
+}
+
+/* A part that was begun in batches must go on in them. */
+static bool
+may_join(const Job *job, const List *others)
+{
+	bool has_listed = false;
+
+	if (job->plan.is_blocked || job->kind->joins_others == NULL || !job->kind->joins_others(job))
+		return false;
+	if (others != NIL)
+		return job->kind == ((Job *) linitial(others))->kind;
+	(void) job_pending_scopes(job, &has_listed);
+	return !has_listed;
+}
+
+int
+driver_check_together(const List *parts, int first, bool *is_done)
+{
+	int most = Min(list_length(parts) - first, MOST_READ_TOGETHER);
+	Read read = {0};
+
+	*is_done = false;
+	while (most > 1 && list_length(read.jobs) < most)
+	{
+		Job *job = job_load(*(int64 *) list_nth(parts, first + list_length(read.jobs)));
+
+		if (!may_join(job, read.jobs))
+			break;
+		read.jobs = lappend(read.jobs, job);
+	}
+	if (list_length(read.jobs) < 2)
+		return 1;
+	wait_for_others(read.jobs);
+	*is_done = run_in_subtransaction(read_and_record_together, &read) == NULL;
+	return list_length(read.jobs);
+}
+
 void
 driver_run(int64 run)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "incql run", ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
+	List *parts = driver_open_parts(run);
+	int end_of_group = 0;
+	bool is_done = false;
 
-	foreach(cell, driver_open_parts(run))
+	for (int i = 0; i < list_length(parts); i++)
 	{
 		MemoryContext outer = MemoryContextSwitchTo(memory);
+		int64 part = *(int64 *) list_nth(parts, i);
 
-		run_part(*(int64 *) lfirst(cell));
+		if (i == end_of_group)
+			end_of_group += driver_check_together(parts, i, &is_done);
+		if (is_done)
+			run_end(part, "complete");
+		else
+			run_part(part);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(memory);
 	}

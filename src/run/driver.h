@@ -77,6 +77,13 @@ extern List *driver_list_scopes(int64 run);
 extern bool driver_check_scopes(int64 run, const List *scopes);
 
 /*
+ * Checks several of a set's parts under one snapshot, from this place in the list on, if they are
+ * small. Returns how many it took, which is at least one. Unless *is_done, nothing was recorded and
+ * each must go through the steps by itself. It does not end them, and raises no error of theirs.
+ */
+extern int driver_check_together(const List *parts, int first, bool *is_done);
+
+/*
  * Ends any run, unless a part that was blocked has yet to be checked. A set's ends as errored if
  * one of its members' did.
  */

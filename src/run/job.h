@@ -71,7 +71,8 @@ typedef struct CheckKind
 
 	/*
 	 * In the sandbox: counts the rows of each scope, so that they can be checked in batches. With
-	 * no scopes the run is checked in one piece. It is NULL for a kind that always is.
+	 * no scopes, or the root alone, the run is checked in one piece. It is NULL for a kind that
+	 * always is.
 	 */
 	Listing (*list)(Job *job, struct Read *read);
 
@@ -80,6 +81,9 @@ typedef struct CheckKind
 
 	/* Afterwards: says what it found for one of them. */
 	void (*report)(Job *job, struct Findings *findings);
+
+	/* Whether the job is so small that it is better read with others. It may be NULL for never. */
+	bool (*joins_others)(const Job *job);
 } CheckKind;
 
 extern void check_kind_register(const CheckKind *kind);

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "common/locks.h"
+#include "common/progress.h"
 #include "common/query.h"
 #include "remote/connection.h"
 #include "run/driver.h"
@@ -41,6 +42,9 @@ typedef struct Runner
 	bool was_taken_away;
 	MemoryContext memory;
 	List *parts;
+	int place;		  /* of the part among them */
+	int end_of_group; /* the parts up to here were tried together */
+	bool is_group_done;
 
 	int64 part;
 	MemoryContext part_memory;
@@ -171,6 +175,7 @@ list_scopes(Runner *runner)
 	ListCell *cell;
 
 	note_progress(runner, "checking", scopes, NIL);
+	progress_begin();
 	MemoryContextSwitchTo(runner->part_memory);
 	foreach(cell, scopes)
 		runner->scopes = lappend(runner->scopes, scope_work(((ScopeWork *) lfirst(cell))->scope,
@@ -202,6 +207,20 @@ check_batch(Runner *runner)
 	note_progress(runner, "checking", NIL, runner->has_checked_all ? runner->scopes : batch);
 	if (runner->has_checked_all)
 		end_part(runner);
+}
+
+static void
+check_together(Runner *runner)
+{
+	require_entitled_submitter(runner);
+	runner->end_of_group +=
+		driver_check_together(runner->parts, runner->place, &runner->is_group_done);
+	if (!runner->is_group_done)
+		return;
+	lock_submission(runner);
+	for (int i = runner->place; i < runner->end_of_group; i++)
+		driver_finish(*(int64 *) list_nth(runner->parts, i));
+	note_progress(runner, "checking", NIL, list_make1(scope_work("", 0)));
 }
 
 static void
@@ -243,8 +262,8 @@ take_timed_step(Runner *runner, void (*step)(Runner *))
 }
 
 /*
- * Every batch has a fixed cost, which is a whole scan where no index finds its scopes. So batches
- * double while they are quick, and beyond that until doubling makes them much slower.
+ * Every batch has a fixed cost. So batches double while they are quick, and beyond that until
+ * doubling makes them much slower.
  */
 static int
 next_batch_size(Pace *pace, int size, long milliseconds)
@@ -265,6 +284,15 @@ run_part(Runner *runner)
 	runner->scopes = NIL;
 	runner->batch_size = 1;
 	runner->has_checked_all = false;
+	if (error == NULL && runner->place >= runner->end_of_group &&
+		runner->place + 1 < list_length(runner->parts))
+	{
+		runner->end_of_group = runner->place;
+		error = take_timed_step(runner, check_together);
+		runner->is_group_done &= error == NULL;
+		if (runner->is_group_done)
+			return NULL;
+	}
 	if (error == NULL)
 		error = take_timed_step(runner, list_scopes);
 	while (error == NULL && !runner->has_checked_all)
@@ -301,7 +329,10 @@ run_all(void *argument)
 
 	for (int i = 0; error == NULL && i < list_length(runner->parts); i++)
 	{
+		if (i < runner->end_of_group && runner->is_group_done)
+			continue;
 		MemoryContextReset(runner->part_memory);
+		runner->place = i;
 		runner->part = *(int64 *) list_nth(runner->parts, i);
 		error = run_part(runner);
 		if (runner->part == runner->order.run && error == NULL)

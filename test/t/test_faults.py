@@ -9,7 +9,7 @@ import pytest
 
 from histories import call
 from support import Cluster, wait_until
-from test_submitted_runs import TABLES, await_held, ending, release, state, verdicts
+from test_submitted_runs import IN_BATCHES, TABLES, await_held, ending, release, state, verdicts
 
 ARGUMENTS = "t", "source", "target", ["id"], ["day"]
 
@@ -17,7 +17,7 @@ ARGUMENTS = "t", "source", "target", ["id"], ["day"]
 @pytest.fixture(scope="module")
 def cluster():
     """Not preloaded, so that no worker holds a file open or resumes a run before it is asked to."""
-    server = Cluster("autovacuum = off")
+    server = Cluster("autovacuum = off", IN_BATCHES)
     server.start()
     with server.connect("template1") as db:
         db.run("CREATE EXTENSION pg_incql_evidence;" + TABLES)

@@ -10,7 +10,7 @@ from histories import call
 from proof_support import findings
 from support import PROJECT, Cluster, wait_until
 from test_dump_and_restore import contents, populate
-from test_submitted_runs import PRELOAD, TABLES, submit_and_hold, verdicts
+from test_submitted_runs import IN_BATCHES, PRELOAD, TABLES, submit_and_hold, verdicts
 
 VIEWS = """SELECT oid::regclass::text FROM pg_class
            WHERE relnamespace = 'incql'::regnamespace AND relkind = 'v'"""
@@ -20,7 +20,7 @@ UNSEALED = "SELECT id FROM incql.audit(include_unsealed => true)"
 @pytest.fixture(scope="module")
 def primary():
     server = Cluster(PRELOAD, "wal_level = logical", "wal_retrieve_retry_interval = 10",
-                     "max_worker_processes = 16")
+                     "max_worker_processes = 16", IN_BATCHES)
     server.start()
     with server.connect() as db:
         db.run("CREATE EXTENSION pg_incql_evidence;" + TABLES)

@@ -11,6 +11,7 @@ from histories import call
 from support import Cluster, wait_until
 
 PRELOAD = "shared_preload_libraries = 'pg_incql_evidence'"
+IN_BATCHES = "incql.run_in_batches = on"
 
 # Reading a day's amounts waits for whoever holds the advisory lock with that day's number.
 TABLES = """
@@ -27,7 +28,7 @@ SUBMIT_BLOCKED = """SELECT incql.submit('t', 'source', 'target', '{id}', '{day}'
 
 @pytest.fixture(scope="module")
 def cluster():
-    server = Cluster(PRELOAD, "incql.max_concurrent_runs = 1")
+    server = Cluster(PRELOAD, IN_BATCHES, "incql.max_concurrent_runs = 1")
     server.start()
     yield server
     server.destroy()
