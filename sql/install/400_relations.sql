@@ -30,21 +30,9 @@ $$;
 CREATE FUNCTION incql_internal.fold_name(name text) RETURNS text
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'incql_fold_name';
 
--- The primary key, or else the narrowest unique index over columns that cannot be NULL.
-CREATE FUNCTION incql_internal.catalog_key(relation oid) RETURNS text[]
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT array_agg(a.attname::text ORDER BY k.place)
-    FROM pg_index i
-    CROSS JOIN LATERAL unnest(i.indkey::smallint[]) WITH ORDINALITY AS k (attnum, place)
-    LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
-    WHERE i.indrelid = relation AND i.indisunique AND i.indisvalid AND i.indpred IS NULL
-      AND k.place <= i.indnkeyatts
-    GROUP BY i.indexrelid, i.indisprimary
-    HAVING every(a.attnotnull IS TRUE)
-    ORDER BY i.indisprimary DESC, count(*), 1
-    LIMIT 1;
-END;
+-- As is_name_on_server() in C.
+CREATE FUNCTION incql_internal.is_name_on_server(name text) RETURNS boolean
+LANGUAGE sql STABLE RETURN regexp_replace(name, '"[^"]*"', '', 'g') LIKE '%@%';
 
 -- Whether the relation has rows or columns that the role may not read. A role that is gone reads none.
 CREATE FUNCTION incql_internal.is_hidden_from(relation oid, role_name text) RETURNS boolean

@@ -80,7 +80,8 @@ BEGIN ATOMIC
       AND (a.restricted_id IS NOT NULL OR a.definition ?| '{sequences,objects,large_objects}' OR EXISTS (
                SELECT FROM unnest(CASE a.kind WHEN 'proof' THEN a.subjects[2:] ELSE a.subjects || a.inputs END)
                            AS relation
-               WHERE incql_internal.needs_trust(to_regclass(relation), a.recorded_by)));
+               WHERE CASE WHEN incql_internal.is_name_on_server(relation) THEN true
+                          ELSE incql_internal.needs_trust(to_regclass(relation), a.recorded_by) END));
 END;
 
 CREATE FUNCTION incql_internal.comparison_to_rerun(

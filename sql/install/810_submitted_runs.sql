@@ -128,6 +128,14 @@ RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_submit_schema';
 COMMENT ON FUNCTION incql.submit_schema IS
     'As incql.verify_schema(), but returns the run''s id at once. A background process does the work.';
 
+CREATE FUNCTION incql.submit_database(
+    assertion text, source text, target text DEFAULT NULL, options jsonb DEFAULT NULL,
+    assurance incql.assurance DEFAULT NULL, profile text DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'incql_submit_database';
+COMMENT ON FUNCTION incql.submit_database IS
+    'As incql.verify_database(), but returns the run''s id once the tables are listed.';
+GRANT EXECUTE ON FUNCTION incql.submit_database TO incql_writer;
+
 -- Whether whoever submitted the run could still do so.
 CREATE FUNCTION incql_internal.submitter_is_entitled(run bigint) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (
@@ -135,7 +143,8 @@ RETURN EXISTS (
     WHERE s.run_id = run AND incql_internal.can_connect(s.login)
       AND (NOT s.was_member OR pg_has_role(s.login, r.oid, 'MEMBER'))
       AND (has_function_privilege(r.oid, 'incql.submit'::regproc, 'EXECUTE')
-           OR has_function_privilege(r.oid, 'incql.submit_schema'::regproc, 'EXECUTE')));
+           OR has_function_privilege(r.oid, 'incql.submit_schema'::regproc, 'EXECUTE')
+           OR has_function_privilege(r.oid, 'incql.submit_database'::regproc, 'EXECUTE')));
 
 -- Raises an error unless the caller may cancel or resume the run, and returns whether it is open.
 -- It then stays open until this transaction ends.

@@ -59,14 +59,13 @@ load(Job *job)
 	state->memory = CurrentMemoryContext;
 	state->examples_left = job->options.keep_rows;
 	state->absent = SOURCE;
-	while (
-		state->absent < SIDES &&
-		(!definition->in_schema || OidIsValid(find_relation(definition->relations[state->absent]))))
+	while (state->absent < SIDES && !definition_lacks_here(definition, state->absent))
 		state->absent++;
 
 	job->check = comparison_check_name(definition);
 	job->samples_nest = true;
 	job->records_refusal = definition->in_schema;
+	job->reports_absence = definition->in_schema;
 	if (state->absent != SIDES || job->plan.strategy == NO_STRATEGY)
 		job->relations = NIL;
 	else if (job->plan.strategy == PROOF_VERIFICATION)
@@ -104,6 +103,8 @@ choose_rows(Job *job, const Read *read)
 	Comparison *comparison = comparison_resolve(strategy_definition(strategy, &state->definition),
 												job->readers, job->options.watermark.column);
 
+	comparison->hashes_at_source = job->options.wishes.hash_at == HASH_AT_SOURCE;
+	comparison_inspect(comparison);
 	state->execution = (StrategyRun){.strategy = strategy,
 									 .checks_key = job->plan.checks_key,
 									 .comparison = comparison,
@@ -139,6 +140,10 @@ is_worth_batches(const Job *job)
 {
 	const ComparisonState *state = job->state;
 
+	/* Another server cannot pick out a bucket's rows, so each batch would bring them all again. */
+	for_each_side(side)
+		if (((Reader *) list_nth(job->readers, side))->capabilities & READER_STREAMS)
+			return false;
 	if (run_in_batches != BATCHES_AUTO)
 		return run_in_batches == BATCHES_ON;
 	if (state->definition.partition_by == NIL)
@@ -349,6 +354,9 @@ report(Job *job, Findings *findings)
 {
 	ComparisonState *state = job->state;
 
+	if (job->absent_relation != NULL)
+		state->absent =
+			job->absent_relation == state->definition.relations[SOURCE] ? SOURCE : TARGET;
 	if (state->absent != SIDES)
 		report_absent_table(findings, &state->definition, state->absent);
 	else if (job->plan.strategy == NO_STRATEGY)

@@ -13,8 +13,10 @@
 #include "common/user_tables.h"
 #include "compare/deparse.h"
 #include "compare/options.h"
+#include "compare/source_hashing.h"
 #include "run/errors.h"
 #include "run/trust.h"
+#include "types/diagnostics.h"
 
 typedef struct Prepared
 {
@@ -110,7 +112,7 @@ resolve_in_sandbox(void *argument)
 	/* Only to see that the watermark fits its column. */
 	for_each_side(side)
 		if (comparison->watermark != NULL && comparison->watermark->sql[side] != NULL &&
-			comparison->obstacles == NIL)
+			comparison->obstacles == NIL && OidIsValid(comparison->sides[side].reader->relation))
 			(void) deparse_keys(
 				&(RowSet){comparison, side, {.past = watermark->value, .time_zone = "UTC"}});
 }
@@ -130,6 +132,17 @@ resolve_and_unlock(void *prepared)
 	run_and_roll_back(lock_and_resolve, prepared);
 }
 
+/* As against an error of a connection, a timeout or the state of a relation. */
+static bool
+is_about_request(int code)
+{
+	int class = ERRCODE_TO_CATEGORY(code);
+
+	return class != ERRCODE_CONNECTION_EXCEPTION && class != ERRCODE_OPERATOR_INTERVENTION &&
+		   class != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE &&
+		   class != ERRCODE_INSUFFICIENT_RESOURCES && class != ERRCODE_TRANSACTION_ROLLBACK;
+}
+
 /*
  * A wrong argument is an error. But a table that has changed since it was declared, or that is
  * one of a schema's and cannot be read, must leave evidence: the run will meet it again.
@@ -145,7 +158,8 @@ resolve(Prepared *prepared, const List *relations)
 	int code = error->sqlerrcode;
 	bool is_row_security = error_is_row_security(error, relations);
 	bool is_denied = code == ERRCODE_INSUFFICIENT_PRIVILEGE && !is_row_security;
-	bool is_unreadable = code == ERRCODE_INSUFFICIENT_PRIVILEGE || code == ERRCODE_UNDEFINED_TABLE;
+	bool is_unreadable = code == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+						 code == ERRCODE_UNDEFINED_TABLE || !is_about_request(code);
 	bool is_recalled = prepared->assertion_id != 0 && prepared->options.watermark.column == NULL;
 
 	prepared->comparison = NULL;
@@ -217,6 +231,22 @@ binding_of_columns(const Comparison *comparison)
 	return json_finish(&builder);
 }
 
+/* The run goes by what is recorded in its options. */
+static void
+plan_hashing(RunDraft *draft, const Planning *planning, CheckPlan *plan)
+{
+	HashPlace place =
+		hash_place_choose(planning->comparison, plan->strategy, planning->wishes.hash_at);
+	const char *name = hash_at_names[place.is_at_source ? HASH_AT_SOURCE : HASH_HERE];
+
+	if (place.reason == NULL)
+		return;
+	draft->options.given =
+		json_concat(draft->options.given, json_parse(psprintf("{\"hash_at\": \"%s\"}", name)));
+	plan->diagnostics =
+		lappend(plan->diagnostics, diagnostic(psprintf("hash_at_%s", name), place.reason, NULL));
+}
+
 static void
 add_plan(RunDraft *draft, const Planning *planning)
 {
@@ -228,11 +258,14 @@ add_plan(RunDraft *draft, const Planning *planning)
 		draft->options.given = json_concat(draft->options.given,
 										   json_parse(psprintf("{\"sample\": %g}", plan->sample)));
 	}
+	if (planning->comparison != NULL && plan->strategy != NO_STRATEGY)
+		plan_hashing(draft, planning, plan);
 	draft->plan = plan_document(plan);
 	if (plan->status == PLAN_BLOCKED)
 		draft->blocked_strategy = strategy_names[plan->strategy];
 	for_each_side(side)
-		if (plan->strategy == KEYED_DIGEST && planning->comparison != NULL)
+		if (plan->strategy == KEYED_DIGEST && planning->comparison != NULL &&
+			OidIsValid(planning->comparison->sides[side].reader->relation))
 			draft->required_constraints[side] = planning_declare_key(planning, side);
 }
 

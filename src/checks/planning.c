@@ -115,6 +115,7 @@ learn_size(Reader *reader, PlanSide *side)
 	side->bytes = (double) size.bytes;
 	side->has_statistics = size.has_statistics;
 	side->access = reader->capabilities & READER_SHARES_SNAPSHOT   ? ACCESS_LOCAL
+				   : reader->capabilities & READER_STREAMS		   ? ACCESS_STREAM
 				   : reader->capabilities & READER_HASHES_REMOTELY ? ACCESS_PUSHDOWN
 																   : ACCESS_FETCH_ONLY;
 }
@@ -142,7 +143,8 @@ learn_comparison(const Planning *planning, Situation *situation)
 	for_each_side(side)
 	{
 		learn_size(comparison->sides[side].reader, &situation->sides[side]);
-		if (situation->key != NIL && comparison->obstacles == NIL)
+		if (situation->key != NIL && comparison->obstacles == NIL &&
+			OidIsValid(comparison->sides[side].reader->relation))
 			learn_key(planning, side, &situation->sides[side]);
 	}
 }

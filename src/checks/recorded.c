@@ -32,9 +32,7 @@ load_comparison(Recorded *recorded, const Jsonb *stored)
 	*definition = definition_from_json(stored);
 	definition->equality = equality_to_use(json_parse("{}"), rows_text(rows, 0, 0));
 	recorded->absent = SOURCE;
-	while (recorded->absent < SIDES &&
-		   (!definition->in_schema ||
-			OidIsValid(find_relation(definition->relations[recorded->absent]))))
+	while (recorded->absent < SIDES && !definition_lacks_here(definition, recorded->absent))
 		recorded->absent++;
 }
 

@@ -24,7 +24,7 @@ how_side_was_read(const Reader *reader, SideIndex side)
 {
 	List *diagnostics = NIL;
 
-	if (reader->point.origins != NIL)
+	if (reader->point.origins != NIL && !(reader->point.has_snapshot && reader->point.rows_fetched))
 		diagnostics = list_make1(
 			diagnostic("remote_digest",
 					   psprintf("Another server hashed the %s rows that the user mapping may see.",
@@ -37,7 +37,7 @@ how_side_was_read(const Reader *reader, SideIndex side)
 				"rows_fetched",
 				psprintf("The %s rows that the user mapping may see were fetched, and hashed here.",
 						 side_names[side]),
-				reader->capabilities & READER_TAKES_CONDITIONS
+				(reader->capabilities & READER_TAKES_CONDITIONS) && !reader->point.has_snapshot
 					? "Install pg_incql_evidence there, name it in the foreign server's option "
 					  "\"extensions\", and use only types and expressions that postgres_fdw "
 					  "sends."
@@ -105,7 +105,9 @@ details(const PairScan *scan, const Partition *partition)
 	{
 		json_add_int(&builder, psprintf("%s_rows", side_names[side]), partition->rows[side]);
 		json_add_text(&builder, psprintf("%s_digest", side_names[side]),
-					  partition->is_only_counted ? NULL : digest_text(&partition->digests[side]));
+					  partition->is_only_counted || scan->lacks_digests
+						  ? NULL
+						  : digest_text(&partition->digests[side]));
 	}
 	if (partition->is_only_counted)
 		return json_finish(&builder);

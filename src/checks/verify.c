@@ -7,6 +7,7 @@
 #include "nodes/parsenodes.h"
 
 #include "checks/comparison.h"
+#include "checks/database_set.h"
 #include "checks/kinds.h"
 #include "checks/set.h"
 #include "reduce/project.h"
@@ -61,6 +62,19 @@ Datum
 incql_verify_schema(PG_FUNCTION_ARGS)
 {
 	return driver_call(verify_schema, fcinfo);
+}
+
+static Datum
+verify_database(PG_FUNCTION_ARGS)
+{
+	return run_and_project(set_draft_of_databases(fcinfo));
+}
+
+PG_FUNCTION_INFO_V1(incql_verify_database);
+Datum
+incql_verify_database(PG_FUNCTION_ARGS)
+{
+	return driver_call(verify_database, fcinfo);
 }
 
 /* A procedure, because only a CALL is told whether its caller may commit. */

@@ -91,3 +91,9 @@ compare_int64s(const void *a, const void *b)
 {
 	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
 }
+
+int
+compare_string_cells(const ListCell *a, const ListCell *b)
+{
+	return strcmp(lfirst(a), lfirst(b));
+}

@@ -19,6 +19,9 @@ extern int compare_int64s(const void *a, const void *b);
 /* A list of HeapTuples as an array of their row type. */
 extern Datum tuples_to_array(const List *tuples, TupleDesc descriptor);
 
+/* For list_sort(), by bytes. */
+extern int compare_string_cells(const ListCell *a, const ListCell *b);
+
 /* The position of a string in a list of char *, or -1. */
 extern int strings_position(const List *strings, const char *wanted);
 extern char *strings_join(const List *strings, const char *separator);

@@ -32,6 +32,12 @@
 #define local_backend_entry(index) pgstat_fetch_stat_local_beentry(index)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define create_wait_event_set(events) CreateWaitEventSet(CurrentResourceOwner, events)
+#else
+#define create_wait_event_set(events) CreateWaitEventSet(CurrentMemoryContext, events)
+#endif
+
 /* Raises the executor's error unless the current user may do what one level of a query does. */
 #if PG_VERSION_NUM >= 160000
 #define check_query_permissions(query)                                                             \

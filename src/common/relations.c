@@ -59,6 +59,66 @@ parse_name(const char *qualified)
 	return makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(qualified)));
 }
 
+char *
+name_on_server(const char *schema, const char *table, const char *server)
+{
+	int nest_level = pin_value_settings();
+	char *name = quote_qualified_identifier(schema, table);
+
+	if (server != NULL)
+		name = psprintf("%s@%s", name, quote_identifier(server));
+	unpin_settings(nest_level);
+	return name;
+}
+
+/* The one outside quotes, or NULL. */
+static const char *
+find_at_sign(const char *name)
+{
+	for (bool is_quoted = false; *name != '\0'; name++)
+	{
+		is_quoted ^= *name == '"';
+		if (*name == '@' && !is_quoted)
+			return name;
+	}
+	return NULL;
+}
+
+bool
+is_name_on_server(const char *name)
+{
+	return find_at_sign(name) != NULL;
+}
+
+/* The server's own parser would cut a name that is longer than ours may be. */
+static char *
+next_identifier(const char **at)
+{
+	StringInfoData identifier;
+
+	initStringInfo(&identifier);
+	for (bool is_quoted = false; **at != '\0' && (is_quoted || strchr(".@", **at) == NULL); ++*at)
+		if (**at != '"')
+			appendStringInfoChar(&identifier, **at);
+		else if (is_quoted && (*at)[1] == '"')
+			appendStringInfoChar(&identifier, *++*at);
+		else
+			is_quoted = !is_quoted;
+	*at += **at != '\0';
+	return identifier.data;
+}
+
+bool
+split_name_on_server(const char *name, char **schema, char **table, char **server)
+{
+	if (!is_name_on_server(name))
+		return false;
+	*schema = next_identifier(&name);
+	*table = next_identifier(&name);
+	*server = next_identifier(&name);
+	return true;
+}
+
 Oid
 relation_named(const char *qualified, bool missing_ok)
 {
@@ -68,6 +128,9 @@ relation_named(const char *qualified, bool missing_ok)
 Oid
 find_relation(const char *qualified)
 {
+	if (is_name_on_server(qualified))
+		return InvalidOid;
+
 	RangeVar *name = parse_name(qualified);
 
 	return name->schemaname != NULL

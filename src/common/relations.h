@@ -9,6 +9,13 @@
 
 extern char *qualified_name(Oid relation);
 
+/* "schema.table@server", each part quoted where need be. Without a server, a qualified_name(). */
+extern char *name_on_server(const char *schema, const char *table, const char *server);
+
+/* Takes such a name apart. It gives false, and sets nothing, if the name has no server. */
+extern bool split_name_on_server(const char *name, char **schema, char **table, char **server);
+extern bool is_name_on_server(const char *name);
+
 /* From a qualified_name(). Gives InvalidOid if there is none, and missing_ok. */
 extern Oid relation_named(const char *qualified, bool missing_ok);
 

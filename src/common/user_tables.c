@@ -7,12 +7,14 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -32,6 +34,15 @@ typedef struct TablesRead
 
 static TablesRead *tables_read; /* NULL outside a sandbox */
 static ExecutorStart_hook_type next_executor_start;
+
+static struct
+{
+	Snapshot snapshot; /* or NULL */
+	TimestampTz moment;
+	XLogRecPtr log_position;
+} held;
+
+#define HIDDEN_ROWS "query would be affected by row-level security policy for %s"
 
 static void
 note_tables(const PlannedStmt *statement)
@@ -171,7 +182,7 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	pin_setting("constraint_exclusion", "off");
 	/* Compiling the query takes longer than it saves, by seconds on a wide table. */
 	pin_setting("jit", "off");
-	push_fresh_snapshot();
+	push_check_snapshot();
 
 	run_noting_tables(work, argument);
 
@@ -180,6 +191,54 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	AtEOXact_GUC(false, nest_level);
 	XactReadOnly = was_read_only;
 	SetUserIdAndSecContext(user, security_context);
+}
+
+void
+sandbox_hold_snapshot(void)
+{
+	sandbox_release_snapshot();
+	held.moment = snapshot_moment();
+	held.snapshot = RegisterSnapshotOnOwner(GetTransactionSnapshot(), TopTransactionResourceOwner);
+	held.log_position = GetXLogInsertRecPtr();
+}
+
+void
+sandbox_release_snapshot(void)
+{
+	UnregisterSnapshotFromOwner(held.snapshot, TopTransactionResourceOwner);
+	held.snapshot = NULL;
+}
+
+char *
+held_log_position(void)
+{
+	return held.snapshot != NULL ? psprintf("%X/%X", LSN_FORMAT_ARGS(held.log_position)) : NULL;
+}
+
+void
+push_check_snapshot(void)
+{
+	if (held.snapshot == NULL)
+	{
+		push_fresh_snapshot();
+		return;
+	}
+	CommandCounterIncrement();
+	PushCopiedSnapshot(held.snapshot);
+	UpdateActiveSnapshotCommandId();
+}
+
+void
+report_hidden_rows(const char *relation)
+{
+	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg(HIDDEN_ROWS, relation),
+			errhint("Map the user to the table's owner there, or to a role with BYPASSRLS."));
+}
+
+bool
+is_report_of_hidden_rows(const ErrorData *error)
+{
+	return error->message_id != NULL && strcmp(error->message_id, HIDDEN_ROWS) == 0;
 }
 
 bool
@@ -193,6 +252,8 @@ is_trusted_author(const char *author)
 TimestampTz
 snapshot_moment(void)
 {
+	if (held.snapshot != NULL)
+		return held.moment;
 	return IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp()
 									   : GetCurrentTimestamp();
 }

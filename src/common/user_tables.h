@@ -22,6 +22,23 @@ extern List *sandbox_tables_read(void);
 /* For compare/sources.c. It lasts as long as the sandbox, and is NULL outside one. */
 extern struct InternTable *sandbox_sources(void);
 
+/*
+ * From now until it is released, every sandbox reads under the snapshot that this takes. They still
+ * see what this transaction writes. driver_call() releases it.
+ */
+extern void sandbox_hold_snapshot(void);
+extern void sandbox_release_snapshot(void);
+
+/* No commit that the held snapshot sees lies beyond it. NULL if none is held. */
+extern char *held_log_position(void);
+
+/* Pushes the snapshot that a sandbox would. */
+extern void push_check_snapshot(void);
+
+/* The error for a relation of another server, of which row-level security would hide rows. */
+extern void report_hidden_rows(const char *relation);
+extern bool is_report_of_hidden_rows(const ErrorData *error);
+
 extern void sandbox_init(void);
 
 /* Whether the role has the current user's rights anyway, and so gains nothing by borrowing them. */

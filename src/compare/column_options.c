@@ -14,7 +14,7 @@
 #include "common/json.h"
 #include "compare/column_options.h"
 #include "compare/inputs.h"
-#include "digest/encode.h"
+#include "digest/encoded.h"
 
 typedef struct Reach
 {
@@ -55,6 +55,8 @@ acts_on(const Reach *reach, Oid type)
 
 	check_stack_depth();
 	type = encoder->type;
+	if (type == encoded_value_type())
+		return !reach->is_for_whole_values;
 	if (encoder->family != NULL)
 		return is_among(encoder->family, reach->families);
 	if (reach->is_for_whole_values)

@@ -10,15 +10,18 @@
 #include "common/arrays.h"
 #include "common/bytes.h"
 #include "common/json.h"
+#include "common/relations.h"
 #include "digest/encode.h"
 #include "types/diagnostics.h"
 #include "compare/column_options.h"
 #include "compare/conversions.h"
+#include "compare/database.h"
 #include "compare/deparse.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
 #include "compare/sources.h"
 #include "compare/user_sql.h"
+#include "compare/value_type.h"
 
 #define MAX_KEY_COLUMNS 64
 #define MAX_PARTITION_LEVELS 8
@@ -43,6 +46,14 @@ definition_mode(const Definition *definition)
 		if (strcmp(name, mode_names[mode]) == 0)
 			return mode;
 	return MODE_BAG;
+}
+
+bool
+definition_lacks_here(const Definition *definition, SideIndex side)
+{
+	const char *name = definition->relations[side];
+
+	return definition->in_schema && !is_name_on_server(name) && !OidIsValid(find_relation(name));
 }
 
 List *
@@ -355,11 +366,16 @@ check_families(Comparison *comparison)
 		Output *output = lfirst(cell);
 		JsonbValue *options = json_root(output->options);
 		Rules rules = rules_from_json(options);
+		const ValueType *types[SIDES];
 		const char *families[SIDES];
 		bool is_by_text = false;
 
 		for_each_side(side)
-			families[side] = type_family(output->types[side], &rules, &is_by_text);
+		{
+			types[side] = output->value_types[side] != NULL ? output->value_types[side]
+															: value_type_local(output->types[side]);
+			families[side] = value_type_family(types[side], &rules, &is_by_text);
+		}
 		if (strcmp(families[SOURCE], families[TARGET]) != 0)
 		{
 			if (list_length(comparison->obstacles) < MISMATCHES_SHOWN)
@@ -367,8 +383,7 @@ check_families(Comparison *comparison)
 					comparison->obstacles,
 					diagnostic_of_columns("type_mismatch",
 										  psprintf("Of type %s in the source and %s in the target",
-												   format_type_be(output->types[SOURCE]),
-												   format_type_be(output->types[TARGET])),
+												   types[SOURCE]->name, types[TARGET]->name),
 										  list_make1(output->name), settling_option(families)));
 		}
 		else if (is_by_text)
@@ -426,6 +441,14 @@ check_mode(const Comparison *comparison)
 				errhint("Whole rows are compared without a key, too."));
 }
 
+static bool
+are_one_relation(const Reader *a, const Reader *b)
+{
+	return strcmp(a->name, b->name) == 0 ||
+		   (a->instance != NULL && OidIsValid(a->instance_oid) &&
+			same_text(a->instance, b->instance) && a->instance_oid == b->instance_oid);
+}
+
 bool
 comparison_is_with_itself(const Comparison *comparison)
 {
@@ -439,8 +462,30 @@ comparison_is_with_itself(const Comparison *comparison)
 		if (!input->is_ignored && !same_text(input->sql[SOURCE], input->sql[TARGET]))
 			return false;
 	}
-	return strcmp(sides[SOURCE].reader->name, sides[TARGET].reader->name) == 0 &&
+	return are_one_relation(sides[SOURCE].reader, sides[TARGET].reader) &&
 		   same_text(sides[SOURCE].filter, sides[TARGET].filter);
+}
+
+void
+comparison_inspect(Comparison *comparison)
+{
+	for_each_side(side)
+	{
+		Reader *reader = comparison->sides[side].reader;
+
+		if (reader->methods->inspect != NULL && comparison->obstacles == NIL)
+			reader->methods->inspect(reader, &(RowSet){comparison, side}, comparison);
+	}
+
+	const Reader *source = comparison->sides[SOURCE].reader;
+	const Reader *target = comparison->sides[TARGET].reader;
+
+	/* A foreign server may have been pointed elsewhere since the databases were listed. */
+	if ((is_name_on_server(source->name) || is_name_on_server(target->name)) &&
+		source->instance != NULL && target->instance != NULL)
+		require_two_databases(source->instance, target->instance);
+	if (strcmp(source->name, target->name) != 0 && comparison_is_with_itself(comparison))
+		omit(comparison, "same_relation", "Both sides read one relation.");
 }
 
 Comparison *

@@ -57,6 +57,7 @@ typedef struct Output
 	char *sql;	 /* over the inputs' names */
 	char *alias; /* in the query */
 	Oid types[SIDES];
+	const struct ValueType *value_types[SIDES]; /* set by a reader whose types may not be ours */
 	Jsonb *options;
 	bool is_key;
 } Output;
@@ -78,6 +79,7 @@ typedef struct Comparison
 	List *partitions; /* of Output */
 	List *values;	  /* of Output, in the order that they are hashed */
 	List *keys;		  /* some of the values */
+	bool hashes_at_source;
 
 	List *omissions; /* diagnostics: what a pass will not have shown */
 	List *obstacles; /* diagnostics: why the rows cannot be compared at all */
@@ -90,11 +92,17 @@ typedef struct Comparison
 extern Comparison *comparison_resolve(const Definition *definition, const List *readers,
 									  const char *watermark_column);
 
+/* Before the rows are read: asks each reader for omissions and obstacles of its own. */
+extern void comparison_inspect(Comparison *comparison);
+
 /* Whether both sides read the same values of the same rows, and so cannot differ. */
 extern bool comparison_is_with_itself(const Comparison *comparison);
 
 /* Whether the values of a side's own column go into the comparison of this input. */
 extern bool input_reads_column(const Input *input, SideIndex side);
+
+/* Whether it is one of a set's, and names a table that this database does not have. */
+extern bool definition_lacks_here(const Definition *definition, SideIndex side);
 
 /* The source's and the target's. */
 extern List *definition_open_readers(const Definition *definition);

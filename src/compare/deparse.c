@@ -295,9 +295,10 @@ outputs_sql(Writer *writer)
 						: "");
 }
 
-static char *
-one_of(Writer *writer, const char *sql, Oid type, Datum *values, int count, bool or_null)
+static ValueSearch *
+search_for(const Output *output, Oid type, Datum *values, int count, bool or_null)
 {
+	ValueSearch *search = palloc(sizeof(ValueSearch));
 	int16 length;
 	bool by_value;
 	char alignment;
@@ -307,19 +308,26 @@ one_of(Writer *writer, const char *sql, Oid type, Datum *values, int count, bool
 	Datum array =
 		PointerGetDatum(construct_array(values, count, type, length, by_value, alignment));
 
-	return psprintf("(%s = ANY (%s)%s)", sql,
-					args_bind(&writer->args, arg_datum(get_array_type(type), array, false)),
-					or_null ? psprintf(" OR %s IS NULL", sql) : "");
+	*search = (ValueSearch){output, arg_datum(get_array_type(type), array, false), or_null};
+	return search;
+}
+
+static char *
+one_of(Writer *writer, const char *sql, const ValueSearch *search)
+{
+	return psprintf("(%s = ANY (%s)%s)", sql, args_bind(&writer->args, search->values),
+					search->or_null ? psprintf(" OR %s IS NULL", sql) : "");
 }
 
 /*
  * The server hashes the array of = ANY only if it has the column's type, and otherwise goes through
  * it for each row. What the column cannot hold is left out, unless its type is only a declaration.
  */
-static char *
-one_of_integers(Writer *writer, const Output *column, Datum *values, int count, bool or_null)
+static ValueSearch *
+search_for_integers(const RowSet *rows, const Output *column, Datum *values, int count,
+					bool or_null)
 {
-	Oid type = column->types[writer->side];
+	Oid type = column->types[rows->side];
 	int64 highest = type == INT2OID ? PG_INT16_MAX : type == INT4OID ? PG_INT32_MAX : PG_INT64_MAX;
 	Datum *fitting = palloc(sizeof(Datum) * count);
 	int kept = 0;
@@ -334,9 +342,9 @@ one_of_integers(Writer *writer, const Output *column, Datum *values, int count, 
 												: values[i];
 	}
 	if (kept < count &&
-		!(writer->comparison->sides[writer->side].reader->capabilities & READER_SHARES_SNAPSHOT))
-		return one_of(writer, column->alias, INT8OID, values, count, or_null);
-	return one_of(writer, column->alias, type, fitting, kept, or_null);
+		!(rows->comparison->sides[rows->side].reader->capabilities & READER_SHARES_SNAPSHOT))
+		return search_for(column, INT8OID, values, count, or_null);
+	return search_for(column, type, fitting, kept, or_null);
 }
 
 /* The type in which a scope's value reads back as one that = finds, or InvalidOid. */
@@ -365,17 +373,17 @@ partitions_can_be_searched(const Comparison *comparison, SideIndex side)
 }
 
 /* Lets indexes and partition pruning skip most rows that the shape's "only" would drop. */
-static char *
-partitions_condition(Writer *writer)
+static ValueSearch *
+search_partitions(const RowSet *rows)
 {
-	const Comparison *comparison = writer->comparison;
-	List *only = writer->selection->only;
+	const Comparison *comparison = rows->comparison;
+	List *only = rows->selection.only;
 
-	if (only == NIL || !partitions_can_be_searched(comparison, writer->side))
+	if (only == NIL || !partitions_can_be_searched(comparison, rows->side))
 		return NULL;
 
 	const Output *partition = linitial(comparison->partitions);
-	Oid type = type_to_search(partition, writer->side);
+	Oid type = type_to_search(partition, rows->side);
 	Datum *values = palloc(sizeof(Datum) * list_length(only));
 	bool or_null = false;
 	int count = 0;
@@ -399,21 +407,20 @@ partitions_condition(Writer *writer)
 			values[count++] = OidInputFunctionCall(input, value, io_parameter, -1);
 	}
 	if (type == INT8OID)
-		return one_of_integers(writer, partition, values, count, or_null);
-	return one_of(writer, partition->alias, type, values, count, or_null);
+		return search_for_integers(rows, partition, values, count, or_null);
+	return search_for(partition, type, values, count, or_null);
 }
 
 /* An integer key is searched for as it is, which an index can do. */
-static char *
-locators_condition(Writer *writer)
+static ValueSearch *
+search_locators(const RowSet *rows)
 {
-	const Comparison *comparison = writer->comparison;
-	const Selection *selection = writer->selection;
+	const Comparison *comparison = rows->comparison;
+	const Selection *selection = &rows->selection;
 	bool by_integer = has_integer_key(comparison);
 	Datum *values = palloc(sizeof(Datum) * 2 * selection->locator_count);
 	bool or_null = false;
 	int count = 0;
-	Call call;
 
 	for (int i = 0; i < selection->locator_count; i++)
 	{
@@ -425,7 +432,26 @@ locators_condition(Writer *writer)
 		or_null |= locator == locator_of_integer(PG_INT64_MIN);
 	}
 	if (by_integer)
-		return one_of_integers(writer, linitial(comparison->keys), values, count, or_null);
+		return search_for_integers(rows, linitial(comparison->keys), values, count, or_null);
+	return search_for(NULL, INT8OID, values, count, false);
+}
+
+List *
+deparse_searches(const RowSet *rows)
+{
+	ValueSearch *partitions = search_partitions(rows);
+	List *searches = partitions != NULL ? list_make1(partitions) : NIL;
+
+	if (rows->selection.locators != NULL && has_integer_key(rows->comparison))
+		searches = lappend(searches, search_locators(rows));
+	return searches;
+}
+
+static char *
+hashed_locators_condition(Writer *writer)
+{
+	const Comparison *comparison = writer->comparison;
+	Call call;
 
 	call_begin(&call);
 	if (comparison->keys != NIL)
@@ -433,7 +459,33 @@ locators_condition(Writer *writer)
 	else
 		call_add_values(writer, &call);
 	call_add_hashing(&call, comparison);
-	return one_of(writer, call_sql(writer, &call, "locator"), INT8OID, values, count, false);
+	return one_of(writer, call_sql(writer, &call, "locator"), search_locators(writer->rows));
+}
+
+Arg
+watermark_to_compare(const RowSet *rows, Oid type)
+{
+	const Input *column = rows->comparison->watermark;
+	Arg past = rows->selection.past;
+
+	if (past.type == TIMESTAMPTZOID && (type == TIMESTAMPOID || type == DATEOID))
+	{
+		const char *zone = json_text(json_get(json_root(column->options), "assume_time_zone"));
+
+		past =
+			arg_datum(TIMESTAMPOID,
+					  DirectFunctionCall2(
+						  timestamptz_zone,
+						  CStringGetTextDatum(zone ? zone : rows->selection.time_zone), past.value),
+					  false);
+	}
+	else if (past.type == TIMESTAMPTZOID ? type != TIMESTAMPTZOID
+										 : !is_integer(type) && type != NUMERICOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("the watermark does not fit the column \"%s\"", column->name),
+				errdetail("The column is of type %s.", format_type_be(type)),
+				errhint("Give a time as a JSON string, and a position as a JSON number."));
+	return past;
 }
 
 static char *
@@ -442,38 +494,23 @@ past_condition(Writer *writer)
 	Writer probe = *writer;
 	char *sql = psprintf("SELECT mark FROM %s", outputs_sql(&probe));
 	Oid type = getBaseType(TupleDescAttr(query_describe(sql, probe.args), 0)->atttypid);
-	Arg past = writer->selection->past;
 
-	if (past.type == TIMESTAMPTZOID && (type == TIMESTAMPOID || type == DATEOID))
-	{
-		const char *zone = json_text(
-			json_get(json_root(writer->comparison->watermark->options), "assume_time_zone"));
-
-		past = arg_datum(
-			TIMESTAMPOID,
-			DirectFunctionCall2(timestamptz_zone,
-								CStringGetTextDatum(zone ? zone : writer->selection->time_zone),
-								past.value),
-			false);
-	}
-	else if (past.type == TIMESTAMPTZOID ? type != TIMESTAMPTZOID
-										 : !is_integer(type) && type != NUMERICOID)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("the watermark does not fit the column \"%s\"",
-					   writer->comparison->watermark->name),
-				errdetail("The column is of type %s.", format_type_be(type)),
-				errhint("Give a time as a JSON string, and a position as a JSON number."));
-	return psprintf("mark > %s", args_bind(&writer->args, past));
+	return psprintf("mark > %s",
+					args_bind(&writer->args, watermark_to_compare(writer->rows, type)));
 }
 
 static Statement
 statement(Writer *writer, const char *select_list)
 {
-	char *partitions = partitions_condition(writer);
-	List *conditions = list_make1(partitions != NULL ? partitions : "true");
+	List *conditions = list_make1("true");
+	ListCell *cell;
 
-	if (writer->selection->locators != NULL)
-		conditions = lappend(conditions, locators_condition(writer));
+	foreach(cell, deparse_searches(writer->rows))
+		conditions =
+			lappend(conditions,
+					one_of(writer, ((ValueSearch *) lfirst(cell))->output->alias, lfirst(cell)));
+	if (writer->selection->locators != NULL && !has_integer_key(writer->comparison))
+		conditions = lappend(conditions, hashed_locators_condition(writer));
 	if (OidIsValid(writer->selection->past.type))
 		conditions = lappend(conditions, past_condition(writer));
 

@@ -26,6 +26,8 @@ typedef struct Selection
 	int64 sample;
 	int64 sketch_cells;
 	bool count_only;
+	int64 folds_below; /* with fewer rows than this, the buckets will be added up and need not be
+						  made */
 
 	Arg past;			   /* if it has a type: only rows whose watermark column is above it */
 	const char *time_zone; /* for a watermark column that has none */
@@ -44,6 +46,20 @@ typedef struct RowSet
 	const char *shard;	/* read this relation in the side's place */
 	bool computes_here; /* keep a wrapper from sending our functions to its server */
 } RowSet;
+
+/* The condition that an output has one of some values, which an index can find. */
+typedef struct ValueSearch
+{
+	const Output *output;
+	Arg values; /* an array */
+	bool or_null;
+} ValueSearch;
+
+/* Of ValueSearch: those that hold for all the selection's rows. */
+extern List *deparse_searches(const RowSet *rows);
+
+/* The selection's watermark, as it is to be compared with a column of this type. */
+extern Arg watermark_to_compare(const RowSet *rows, Oid type);
 
 /* Adds a parameter, and returns its placeholder. */
 extern char *args_bind(Args *args, Arg arg);

@@ -59,10 +59,31 @@ add_source(StringInfo definition, Oid relation_id)
 	relation_close(relation, AccessShareLock);
 }
 
-static void
-add_hash(JsonBuilder *layout, const char *name, const StringInfoData *text)
+char *
+layout_hash(const char *text)
 {
-	json_add_text(layout, name, pnstrdup(text_sha256(text->data, text->len), HASH_DIGITS));
+	return pnstrdup(text_sha256(text, (int) strlen(text)), HASH_DIGITS);
+}
+
+Jsonb *
+layout_create(const char *database, Oid highest, const char *identity, const char *definition,
+			  const char *storage)
+{
+	JsonBuilder layout = {0};
+
+	json_begin_object(&layout, NULL);
+	json_add_text(&layout, "database", database);
+	json_add_int(&layout, "highest", highest);
+	json_add_text(&layout, "identity", layout_hash(identity));
+	json_add_text(&layout, "definition", layout_hash(definition));
+	json_add_text(&layout, "storage", layout_hash(storage));
+	return json_finish(&layout);
+}
+
+Oid
+layout_highest(const Jsonb *layout)
+{
+	return (Oid) json_int(json_get(json_root(layout), "highest"), 0);
 }
 
 static char *
@@ -78,7 +99,6 @@ layout_up_to(Oid relation, const List *beneath, Oid highest)
 	StringInfoData identity;
 	StringInfoData definition;
 	StringInfoData storage;
-	JsonBuilder layout = {0};
 	ListCell *cell;
 
 	initStringInfo(&identity);
@@ -93,13 +113,7 @@ layout_up_to(Oid relation, const List *beneath, Oid highest)
 			add_source(&definition, lfirst_oid(cell));
 			appendStringInfo(&storage, " %u", relation_filenode(lfirst_oid(cell)));
 		}
-	json_begin_object(&layout, NULL);
-	json_add_text(&layout, "database", this_database());
-	json_add_int(&layout, "highest", highest);
-	add_hash(&layout, "identity", &identity);
-	add_hash(&layout, "definition", &definition);
-	add_hash(&layout, "storage", &storage);
-	return json_finish(&layout);
+	return layout_create(this_database(), highest, identity.data, definition.data, storage.data);
 }
 
 Jsonb *
@@ -118,20 +132,25 @@ agree_on(const Jsonb *a, const Jsonb *b, const char *name)
 }
 
 LayoutChange
-layout_change(Oid relation, const Jsonb *earlier)
+layouts_compare(const Jsonb *now, Oid highest_now, const Jsonb *earlier)
 {
-	List *beneath = relations_beneath(relation, NoLock);
-	Oid highest = (Oid) json_int(json_get(json_root(earlier), "highest"), 0);
-	Jsonb *now = layout_up_to(relation, beneath, highest);
-
 	/* OIDs mean nothing in the database that a dump was restored into. */
-	if (!layout_is_of_this_database(earlier))
+	if (!agree_on(now, earlier, "database"))
 		return LAYOUT_REWRITTEN;
 	if (!agree_on(now, earlier, "identity") || !agree_on(now, earlier, "definition"))
 		return LAYOUT_REPLACED;
 	if (!agree_on(now, earlier, "storage"))
 		return LAYOUT_REWRITTEN;
-	return llast_oid(beneath) > highest ? LAYOUT_GROWN : LAYOUT_SAME;
+	return highest_now > layout_highest(earlier) ? LAYOUT_GROWN : LAYOUT_SAME;
+}
+
+LayoutChange
+layout_change(Oid relation, const Jsonb *earlier)
+{
+	List *beneath = relations_beneath(relation, NoLock);
+
+	return layouts_compare(layout_up_to(relation, beneath, layout_highest(earlier)),
+						   llast_oid(beneath), earlier);
 }
 
 bool
@@ -143,5 +162,5 @@ layout_is_of_this_database(const Jsonb *layout)
 bool
 layout_includes(const Jsonb *layout, Oid beneath)
 {
-	return beneath <= json_int(json_get(json_root(layout), "highest"), 0);
+	return beneath <= layout_highest(layout);
 }

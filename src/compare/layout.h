@@ -21,6 +21,15 @@ typedef enum LayoutChange
 extern Jsonb *layout_of(Oid relation);
 extern LayoutChange layout_change(Oid relation, const Jsonb *earlier);
 
+/* For a relation of any database: the layout of the tables whose OIDs are at most the highest. */
+extern Jsonb *layout_create(const char *database, Oid highest, const char *identity,
+							const char *definition, const char *storage);
+extern char *layout_hash(const char *text);
+extern Oid layout_highest(const Jsonb *layout);
+
+/* "now" goes only up to the earlier one's highest OID. */
+extern LayoutChange layouts_compare(const Jsonb *now, Oid highest_now, const Jsonb *earlier);
+
 /* Whether its OIDs are this database's, and whether it counts a table that is beneath it now. */
 extern bool layout_is_of_this_database(const Jsonb *layout);
 extern bool layout_includes(const Jsonb *layout, Oid beneath);

@@ -121,6 +121,7 @@ static const Option known_options[] = {
 	 ON_TABLE | OF_RUN,
 	 {"auto", "row_count", "aggregate", "keyed_digest", "partition_digest", "sample",
 	  "full_materialization", "proof_verification", "staged"}},
+	{"hash_at", KIND_CHOICE, ON_TABLE | OF_RUN, {"auto", "here", "source"}},
 	{"coverage", KIND_CHOICE, ON_TABLE | OF_RUN, {"rows", "aggregates", "counts"}},
 	{"max_seconds", KIND_AMOUNT, ON_TABLE | OF_RUN, {0}},
 	{"over_budget", KIND_CHOICE, ON_TABLE | OF_RUN, {"refuse", "ask"}},

@@ -7,11 +7,12 @@
 #include "utils/lsyscache.h"
 
 #include "common/relations.h"
+#include "compare/database.h"
 #include "compare/reader_foreign.h"
 #include "compare/reader_local.h"
 
-Reader *
-reader_open(const char *name)
+static Reader *
+open_here(const char *name)
 {
 	Oid relation = lock_relation_named(name);
 	char kind = get_rel_relkind(relation);
@@ -30,6 +31,32 @@ reader_open(const char *name)
 								 : local_reader_open(relation);
 }
 
+Reader *
+reader_open_if_there(const char *name)
+{
+	char *schema;
+	char *table;
+	char *server;
+
+	if (!split_name_on_server(name, &schema, &table, &server))
+		return open_here(name);
+
+	Database *database = database_open(server);
+
+	return database->methods->open_reader(database, schema, table);
+}
+
+Reader *
+reader_open(const char *name)
+{
+	Reader *reader = reader_open_if_there(name);
+
+	if (reader == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation %s does not exist", name));
+	return reader;
+}
+
 List *
 readers_relations(const List *readers)
 {
@@ -37,6 +64,7 @@ readers_relations(const List *readers)
 	ListCell *cell;
 
 	foreach(cell, readers)
-		relations = lappend_oid(relations, ((Reader *) lfirst(cell))->relation);
+		if (OidIsValid(((Reader *) lfirst(cell))->relation))
+			relations = lappend_oid(relations, ((Reader *) lfirst(cell))->relation);
 	return relations;
 }

@@ -9,7 +9,9 @@
 #include "compare/layout.h"
 #include "compare/row_mark.h"
 #include "digest/survey.h"
+#include "remote/connection.h"
 
+struct Comparison;
 struct RowSet;
 
 typedef enum ReaderCapability
@@ -20,15 +22,19 @@ typedef enum ReaderCapability
 	READER_HASHES_REMOTELY = 1 << 1,
 	/* A condition means there what it means here, so it may be sent to narrow a scan. */
 	READER_TAKES_CONDITIONS = 1 << 2,
+	/* Its rows come over a connection of our own, far quicker than through a wrapper. */
+	READER_STREAMS = 1 << 3,
 } ReaderCapability;
 
 /* What a relation looked like when it was read. The reader fills it in as it goes. */
 typedef struct ReadPoint
 {
-	List *origins;		  /* of Origin *: the other servers that hashed their own rows */
-	bool read_here;		  /* some rows lie in this database */
-	bool rows_fetched;	  /* some came from another server, to be hashed here */
-	const char *snapshot; /* its name in incql.snapshots, once it is recorded */
+	List *origins;			  /* of Origin *: the other servers that hashed their own rows */
+	bool read_here;			  /* some rows lie in this database */
+	bool rows_fetched;		  /* some came from another server, to be hashed here */
+	bool has_snapshot;		  /* the origins say what those were read under, too */
+	const char *log_position; /* of that snapshot, or NULL */
+	const char *snapshot;	  /* its name in incql.snapshots, once it is recorded */
 
 	/* What the read has counted in passing, which spares its mark a pass of its own. */
 	bool is_counted;
@@ -49,13 +55,28 @@ typedef struct Reader
 {
 	const struct ReaderMethods *methods;
 	char *name;	  /* qualified and quoted */
-	Oid relation; /* what stands for it in this database */
+	Oid relation; /* what stands for it in this database; InvalidOid if nothing does */
+
+	/* Where its rows are: the database, as a Database has it, and the relation's OID there. */
+	const char *instance; /* NULL if that is not known */
+	Oid instance_oid;
+
 	int capabilities;
 	const Jsonb *layout; /* as it was under the read's locks */
 	const Jsonb *mark;	 /* for changed_since(), once the rows have been read; or NULL */
 	ReadPoint point;
 	List *notes; /* diagnostics on how its rows were read: see sources.h */
 } Reader;
+
+/* A survey that another server is sending the rows for. */
+typedef struct SurveyTask
+{
+	/* Takes in some of what has arrived. It never waits, runs no query, and may be called after the
+	 * end. */
+	RemoteProgress (*advance)(struct SurveyTask *task);
+	Survey *(*finish)(struct SurveyTask *task);
+	pgsocket socket; /* readable when more has arrived */
+} SurveyTask;
 
 /* They are called in the sandbox. */
 typedef struct ReaderMethods
@@ -66,8 +87,16 @@ typedef struct ReaderMethods
 	/* The base types of what fetch_rows() gives. It raises if the caller may not read that. */
 	Oid *(*describe)(Reader *reader, const struct RowSet *rows);
 
+	/* Before rows are read: adds what only that server can tell of omissions and obstacles. Or
+	 * NULL. */
+	void (*inspect)(Reader *reader, const struct RowSet *rows, struct Comparison *comparison);
+
 	/* The rows' count and digest by partition, and their sketch. */
 	Survey *(*survey)(Reader *reader, const struct RowSet *rows);
+
+	/* Starts the same, and lets the other side be read meanwhile. NULL, or gives NULL, if it
+	 * cannot. */
+	SurveyTask *(*begin_survey)(Reader *reader, const struct RowSet *rows);
 
 	/* For each row, the partitions' values and then the compared values. */
 	void (*fetch_rows)(Reader *reader, const struct RowSet *rows, RowCallback callback,
@@ -99,6 +128,9 @@ typedef struct ReaderMethods
 
 /* Locks the relation and those beneath it. It raises if the caller may read none of its columns. */
 extern Reader *reader_open(const char *name);
+
+/* The same, but a table that another server does not have gives NULL. */
+extern Reader *reader_open_if_there(const char *name);
 
 /* The OIDs of a list of readers, for sandbox_run(). */
 extern List *readers_relations(const List *readers);

@@ -160,6 +160,8 @@ local_reader_open(Oid relation)
 	*reader = (Reader){.methods = &local_methods,
 					   .name = qualified_name(relation),
 					   .relation = relation,
+					   .instance = remote_instance_here(),
+					   .instance_oid = relation,
 					   .capabilities = READER_SHARES_SNAPSHOT | READER_TAKES_CONDITIONS,
 					   .point.read_here = true};
 	return reader;

@@ -18,16 +18,18 @@
 static Wishes
 read_wishes(const JsonbValue *given)
 {
-	return (Wishes){.strategy = word_position(json_text(json_get(given, "strategy")),
-											  strategy_names, STRATEGIES),
-					.coverage = word_position(json_text(json_get(given, "coverage")),
-											  coverage_names, COVERAGES),
-					.remedy = word_position(json_text(json_get(given, "weak_precondition")),
-											remedy_names, REMEDIES),
-					.sample = json_number(json_get(given, "sample"), 0),
-					.has_budget = json_get(given, "max_seconds") != NULL,
-					.max_seconds = json_number(json_get(given, "max_seconds"), 0),
-					.asks_over_budget = json_get(given, "over_budget") != NULL};
+	return (Wishes){
+		.strategy =
+			word_position(json_text(json_get(given, "strategy")), strategy_names, STRATEGIES),
+		.coverage =
+			word_position(json_text(json_get(given, "coverage")), coverage_names, COVERAGES),
+		.remedy =
+			word_position(json_text(json_get(given, "weak_precondition")), remedy_names, REMEDIES),
+		.hash_at = word_position(json_text(json_get(given, "hash_at")), hash_at_names, HASH_PLACES),
+		.sample = json_number(json_get(given, "sample"), 0),
+		.has_budget = json_get(given, "max_seconds") != NULL,
+		.max_seconds = json_number(json_get(given, "max_seconds"), 0),
+		.asks_over_budget = json_get(given, "over_budget") != NULL};
 }
 
 static RunOptions

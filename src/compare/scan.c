@@ -5,7 +5,8 @@
 
 #include "common/progress.h"
 #include "compare/reader_local.h"
-#include "compare/scan.h"
+#include "compare/side_by_side.h"
+#include "compare/source_hashing.h"
 
 /* A sketch then names one differing key in a thousand rows, or 2,000 if that is more. */
 #define ROWS_PER_CELL 2000
@@ -117,10 +118,7 @@ scan_begin(Comparison *comparison, Selection selection)
 	scan->comparison = comparison;
 	scan->selection = selection;
 	if (!selection.count_only)
-	{
 		scan->selection.sketch_cells = sketch_cells(comparison);
-		scan->sketch = sketch_create(scan->selection.sketch_cells);
-	}
 	return scan;
 }
 
@@ -132,6 +130,8 @@ scan_finish(PairScan *scan, Survey *const surveys[SIDES])
 	int levels = list_length(scan->comparison->partitions) + (scan->selection.buckets > 0);
 	ListCell *cell;
 
+	if (!scan->selection.count_only)
+		scan->sketch = sketch_create(scan->selection.sketch_cells);
 	for_each_side(side)
 	{
 		const Survey *survey = surveys[side];
@@ -161,18 +161,15 @@ PairScan *
 scan_survey(Comparison *comparison, Selection selection)
 {
 	PairScan *scan = scan_begin(comparison, selection);
-	Survey *surveys[SIDES] = {NULL, NULL};
+	Survey *surveys[SIDES];
+	int64 rows = 0;
 
+	if (selection.count_only || !comparison->hashes_at_source || !survey_at_source(scan, surveys))
+		survey_side_by_side(comparison, &scan->selection, surveys);
 	for_each_side(side)
-	{
-		Reader *reader = comparison->sides[side].reader;
-
-		if (OidIsValid(selection.past.type) && comparison->watermark->sql[side] == NULL)
-			continue;
-		surveys[side] =
-			reader->methods->survey(reader, &(RowSet){comparison, side, scan->selection});
-		progress_end_scan(selection.count_only ? 0 : rows_in(surveys[side]));
-	}
+		if (surveys[side] != NULL && !selection.count_only)
+			rows += rows_in(surveys[side]);
+	progress_end_scan(rows);
 	scan_finish(scan, surveys);
 	return scan;
 }

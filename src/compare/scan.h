@@ -37,6 +37,7 @@ typedef struct PairScan
 	List *partitions; /* sorted by scope */
 	Sketch *sketch;	  /* the source's less the target's */
 	int64 left_out[SIDES];
+	bool lacks_digests; /* their sums leave out rows that both sides have */
 
 	/* Without a sketch, these say which rows the second pass fetches. */
 	bool fetches_all;

@@ -42,6 +42,16 @@ strategy_buckets(Strategy strategy, const Definition *definition)
 	return definition->buckets > 1 ? definition->buckets : 0;
 }
 
+/* With fewer rows than this, the root is the only leaf. */
+static int64
+folds_below(const StrategyRun *execution)
+{
+	return execution->selection.only == NIL && !execution->keeps_buckets &&
+				   has_automatic_buckets(execution->strategy, execution->comparison->definition)
+			   ? ROWS_FOR_BUCKETS
+			   : 0;
+}
+
 /* Makes the root the only leaf if there are no rows, or too few for automatic buckets. */
 static PairScan *
 fold_if_small(const StrategyRun *execution, PairScan *scan)
@@ -55,8 +65,7 @@ fold_if_small(const StrategyRun *execution, PairScan *scan)
 	foreach(cell, scan->partitions)
 		partition_add(root, lfirst(cell), list_length(scan->comparison->values));
 	if (scan->partitions == NIL ||
-		(has_automatic_buckets(execution->strategy, execution->comparison->definition) &&
-		 Max(root->rows[SOURCE], root->rows[TARGET]) < ROWS_FOR_BUCKETS))
+		Max(root->rows[SOURCE], root->rows[TARGET]) < folds_below(execution))
 		scan->partitions = list_make1(root);
 	return scan;
 }
@@ -87,6 +96,7 @@ with_differences(const StrategyRun *execution, PairScan *scan)
 static PairScan *
 by_digests(const StrategyRun *execution, Selection selection)
 {
+	selection.folds_below = folds_below(execution);
 	return with_differences(execution, scan_survey(execution->comparison, selection));
 }
 
@@ -145,7 +155,7 @@ count_for_fetching(const StrategyRun *execution)
 		foreach(cell, scan->partitions)
 			((Partition *) lfirst(cell))->digests[side].rows =
 				((Partition *) lfirst(cell))->rows[side];
-		if (point->origins != NIL)
+		if (point->origins != NIL && !point->has_snapshot)
 		{
 			point->origins = NIL;
 			point->rows_fetched = true;
@@ -168,8 +178,10 @@ by_keys(StrategyRun *execution)
 {
 	List *repeating = NIL;
 
+	/* A side that SQL cannot reach has its repeats found by the merge. */
 	for_each_side(side)
-		if (execution->checks_key)
+		if (execution->checks_key &&
+			OidIsValid(execution->comparison->sides[side].reader->relation))
 		{
 			execution->repeats[side] = violations_of_key(execution->comparison, side);
 			if (execution->repeats[side]->violations > 0)

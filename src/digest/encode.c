@@ -19,6 +19,7 @@
 #include "common/compat.h"
 #include "common/pinned.h"
 #include "digest/containers.h"
+#include "digest/encoded.h"
 #include "digest/number.h"
 
 static void
@@ -275,6 +276,8 @@ choose_by_kind(Encoder *encoder)
 		choose(encoder, put_composite, NULL);
 	else if (TypeCategory(type) == TYPCATEGORY_STRING && IsBinaryCoercible(type, TEXTOID))
 		choose(encoder, put_text, "text");
+	else if (type == encoded_value_type())
+		choose(encoder, put_encoded, ENCODED_FAMILY);
 	else
 		choose(encoder, put_other, format_type_be_qualified(type));
 }

@@ -23,7 +23,12 @@ typedef struct SurveyState
 {
 	Surveyor *surveyor;
 	Survey *survey;
+	uint32 rows;
 } SurveyState;
+
+#define ROWS_BETWEEN_INTERLUDES 512
+
+Interlude survey_interlude;
 
 Survey *
 survey_create(void)
@@ -207,6 +212,8 @@ incql_survey_step(PG_FUNCTION_ARGS)
 												   : (SurveyState *) PG_GETARG_POINTER(0);
 
 	surveyor_add_row(state->surveyor, fcinfo->args + 2);
+	if (unlikely(++state->rows % ROWS_BETWEEN_INTERLUDES == 0) && survey_interlude.work != NULL)
+		survey_interlude.work(survey_interlude.argument);
 	PG_RETURN_POINTER(state);
 }
 

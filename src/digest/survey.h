@@ -44,6 +44,15 @@ typedef struct Survey
 	MemoryContext memory;
 } Survey;
 
+/* Other work, for which the aggregate pauses now and then. It may be in parallel mode. */
+typedef struct Interlude
+{
+	void (*work)(void *argument); /* or NULL */
+	void *argument;
+} Interlude;
+
+extern Interlude survey_interlude;
+
 extern Survey *survey_create(void);
 
 /* Adds the group if it is new. */

@@ -21,6 +21,9 @@
 #define FETCH_PER_ROW (900 * NANO)
 #define FETCH_PER_BYTE (6 * NANO)
 
+/* COPY takes this share of the time that postgres_fdw does. */
+#define STREAM_SHARE 0.15
+
 /* The server's default min_parallel_table_scan_size, and what a worker adds to the leader's pace.
  */
 #define PARALLEL_BYTES (8.0 * 1024 * 1024)
@@ -42,15 +45,18 @@ hashing(const Situation *situation, const PlanSide *side)
 static double
 fetching(const PlanSide *side)
 {
-	return side->access == ACCESS_LOCAL ? 0
-										: side->rows * FETCH_PER_ROW + side->bytes * FETCH_PER_BYTE;
+	double share = side->access == ACCESS_LOCAL	   ? 0
+				   : side->access == ACCESS_STREAM ? STREAM_SHARE
+												   : 1;
+
+	return share * (side->rows * FETCH_PER_ROW + side->bytes * FETCH_PER_BYTE);
 }
 
 /* A scan and this much more work, in an aggregate that workers or another server can compute. */
 static double
 aggregating(const Situation *situation, const PlanSide *side, double work)
 {
-	if (side->access == ACCESS_FETCH_ONLY)
+	if (side->access == ACCESS_FETCH_ONLY || side->access == ACCESS_STREAM)
 		return PER_QUERY + scanning(side) + fetching(side) + work;
 
 	double pace = side->bytes < PARALLEL_BYTES ? 1 : 1 + PACE_PER_WORKER * situation->workers;

@@ -21,7 +21,8 @@ const char *const strategy_names[STRATEGIES] = {"auto",
 												"proof_verification"};
 const char *const coverage_names[COVERAGES] = {"rows", "aggregates", "counts"};
 const char *const remedy_names[REMEDIES] = {"check", "avoid", "ask", "refuse"};
-const char *const access_names[ACCESSES] = {"local", "pushdown", "fetch_only"};
+const char *const access_names[ACCESSES] = {"local", "pushdown", "fetch_only", "stream"};
+const char *const hash_at_names[HASH_PLACES] = {"auto", "here", "source"};
 
 /* The fractions that a budget chooses among. */
 static const double sample_steps[] = {0.5, 0.2, 0.1, 0.05, 0.02, DEFAULT_SAMPLE};

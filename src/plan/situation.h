@@ -47,13 +47,24 @@ typedef enum Access
 	ACCESS_LOCAL,
 	ACCESS_PUSHDOWN, /* another server hashes its own rows */
 	ACCESS_FETCH_ONLY,
+	ACCESS_STREAM, /* rows come over a connection of our own */
 	ACCESSES
 } Access;
+
+/* Where the rows of a side that can be streamed are hashed. */
+typedef enum HashAt
+{
+	HASH_ANYWHERE,
+	HASH_HERE,
+	HASH_AT_SOURCE,
+	HASH_PLACES
+} HashAt;
 
 extern const char *const strategy_names[STRATEGIES];
 extern const char *const coverage_names[COVERAGES];
 extern const char *const remedy_names[REMEDIES];
 extern const char *const access_names[ACCESSES];
+extern const char *const hash_at_names[HASH_PLACES];
 
 /* The word's place among the names; 0 for NULL. */
 extern int word_position(const char *word, const char *const *names, int count);
@@ -93,6 +104,7 @@ typedef struct Wishes
 	double max_seconds;
 	bool asks_over_budget;
 	Remedy remedy;
+	HashAt hash_at;
 } Wishes;
 
 typedef struct Situation

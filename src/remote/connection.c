@@ -207,20 +207,36 @@ await_results(Remote *remote)
 		remote->command_level = 0;
 }
 
-/* Gives its length, or -1 at the end of the data. */
+/* Gives its length, 0 if none has arrived, or -1 at the end of the data. */
 static int
 next_copy_data(Remote *remote)
 {
-	int length;
-
 	PQfreemem(remote->copy_data);
 	remote->copy_data = NULL;
 	CHECK_FOR_INTERRUPTS();
-	while ((length = PQgetCopyData(remote->connection, &remote->copy_data, true)) == 0)
-		require_alive(remote, wire_read(remote->connection, 0));
+
+	int length = PQgetCopyData(remote->connection, &remote->copy_data, true);
+
+	if (length == 0)
+	{
+		require_alive(remote, PQconsumeInput(remote->connection));
+		length = PQgetCopyData(remote->connection, &remote->copy_data, true);
+	}
 	require_alive(remote, length >= -1);
-	remote->is_copying = length > 0;
+	remote->is_copying = length >= 0;
 	return length;
+}
+
+void
+remote_await(Remote *remote)
+{
+	require_alive(remote, wire_read(remote->connection, 0));
+}
+
+pgsocket
+remote_socket(const Remote *remote)
+{
+	return PQsocket(remote->connection);
 }
 
 static void
@@ -230,7 +246,8 @@ recover(Remote *remote)
 	do
 	{
 		while (remote->is_copying)
-			(void) next_copy_data(remote);
+			if (next_copy_data(remote) == 0)
+				remote_await(remote);
 	} while (next_result(remote));
 	remote->needs_recovery = false;
 	if (remote->is_shared)
@@ -290,6 +307,9 @@ remote_receive(Remote *remote)
 
 	char **value = rows->values;
 
+	rows->types = palloc(sizeof(Oid) * rows->columns);
+	for (int column = 0; column < rows->columns; column++)
+		rows->types[column] = PQftype(remote->result, column);
 	for (int row = 0; row < rows->count; row++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -305,31 +325,39 @@ remote_receive(Remote *remote)
 	return rows;
 }
 
-bool
-remote_receive_copy(Remote *remote, StringInfo message)
+RemoteProgress
+remote_poll_copy(Remote *remote, StringInfo message)
 {
 	require_command(remote);
 	if (!remote->is_copying)
+	{
+		require_alive(remote, PQconsumeInput(remote->connection));
+		if (PQisBusy(remote->connection))
+			return REMOTE_WAITING;
 		await_results(remote);
-	if (!remote->is_copying)
-		lose(remote, "The server sent no COPY data.");
+		if (!remote->is_copying)
+			lose(remote, "The server sent no COPY data.");
+	}
 
 	int length = next_copy_data(remote);
 
 	if (length < 0)
-	{
 		await_results(remote);
-		return false;
-	}
 	*message = (StringInfoData){.data = remote->copy_data, .len = length, .maxlen = length + 1};
-	return true;
+	return length < 0 ? REMOTE_ENDED : length == 0 ? REMOTE_WAITING : REMOTE_ADVANCED;
 }
 
 RemoteRows *
 remote_query(Remote *remote, const char *sql, const List *parameters)
 {
+	TimestampTz sent = GetCurrentTimestamp();
+
 	remote_send(remote, sql, parameters);
-	return remote_receive(remote);
+
+	RemoteRows *rows = remote_receive(remote);
+
+	remote->state.round_trip = Min(remote->state.round_trip, GetCurrentTimestamp() - sent);
+	return rows;
 }
 
 void
@@ -458,7 +486,7 @@ connect_to(const ForeignServer *server, Oid user, bool is_shared, bool for_repli
 	MemoryContext outer = MemoryContextSwitchTo(scope_memory);
 	Remote *remote = palloc(sizeof(Remote));
 
-	*remote = (Remote){.state.server = pstrdup(server->servername),
+	*remote = (Remote){.state = {.server = pstrdup(server->servername), .round_trip = PG_INT64_MAX},
 					   .server = server->serverid,
 					   .user = user,
 					   .is_shared = is_shared};

@@ -29,6 +29,8 @@ typedef struct RemoteState
 	char *system;	/* its system identifier and database, spelled as in an Origin */
 	char *instance; /* see remote_instance_here() */
 
+	int64 round_trip; /* the quickest so far, in microseconds */
+
 	char *snapshot;		/* as pg_snapshot prints it */
 	char *log_position; /* no commit that the snapshot sees lies beyond it */
 	TimestampTz moment; /* by our clock, just before the snapshot was taken */
@@ -40,7 +42,15 @@ typedef struct RemoteRows
 	int count;
 	int columns;
 	char **values;
+	Oid *types; /* of the columns, as that server numbers them */
 } RemoteRows;
+
+typedef enum RemoteProgress
+{
+	REMOTE_ADVANCED,
+	REMOTE_WAITING,
+	REMOTE_ENDED,
+} RemoteProgress;
 
 /* Scopes nest, and only the outermost closes connections. driver_call() and runners open one. */
 extern void remote_scope_run(void (*work)(void *), void *argument);
@@ -100,15 +110,24 @@ extern void remote_send(Remote *remote, const char *sql, const List *parameters)
 extern RemoteRows *remote_receive(Remote *remote);
 
 /*
- * After remote_send() of a COPY TO STDOUT: gives its next message, or false at the end. The data
- * ends in a zero byte, may be written to, and is valid until the connection is next used.
+ * After remote_send() of a COPY TO STDOUT: gives its next message, if that has arrived. The data
+ * may be written to, and is valid until the connection is next used.
  */
-extern bool remote_receive_copy(Remote *remote, StringInfo message);
+extern RemoteProgress remote_poll_copy(Remote *remote, StringInfo message);
+
+/* After REMOTE_WAITING: waits until more has arrived, or gives the socket to wait on. */
+extern void remote_await(Remote *remote);
+extern pgsocket remote_socket(const Remote *remote);
+
+/* With no connection, it runs the constant as query_read() does. Its parameters are of type text.
+ */
+extern RemoteRows *remote_or_local_query(Remote *remote, const char *sql, const List *parameters);
 
 /* Rows and columns count from 0. SQL NULL reads as NULL, 0, false or NIL. */
 extern char *remote_text(const RemoteRows *rows, int row, int column);
 extern int64 remote_int8(const RemoteRows *rows, int row, int column);
 extern bool remote_bool(const RemoteRows *rows, int row, int column);
+extern char remote_char(const RemoteRows *rows, int row, int column);
 extern List *remote_texts(const RemoteRows *rows, int row, int column);
 
 /* A list of char * as a parameter of an array type. */

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "common/subtransaction.h"
+#include "common/user_tables.h"
 #include "remote/connection.h"
 #include "run/driver.h"
 #include "run/errors.h"
@@ -48,7 +49,15 @@ call_in_scope(void *argument)
 {
 	DriverCall *call = argument;
 
-	call->result = call_with_index_plans(call->work, call->fcinfo);
+	PG_TRY();
+	{
+		call->result = call_with_index_plans(call->work, call->fcinfo);
+	}
+	PG_FINALLY();
+	{
+		sandbox_release_snapshot();
+	}
+	PG_END_TRY();
 }
 
 Datum
@@ -136,6 +145,15 @@ find_blocked_run(const RunDraft *draft)
 	return rows->count > 0 ? rows_int8(rows, 0, 0) : 0;
 }
 
+static void
+warn_of_error(const char *assertion, const ErrorData *error)
+{
+	ereport(WARNING, errcode(error->sqlerrcode),
+			errmsg("\"%s\" could not be checked: %s", assertion, error->message),
+			error->detail != NULL ? errdetail("%s", error->detail) : 0,
+			error->hint != NULL ? errhint("%s", error->hint) : 0);
+}
+
 int64
 driver_open(const RunDraft *draft)
 {
@@ -158,6 +176,11 @@ driver_open(const RunDraft *draft)
 		MemoryContextReset(memory);
 	}
 	MemoryContextDelete(memory);
+	if (draft->error != NULL)
+	{
+		warn_of_error(draft->assertion, draft->error);
+		driver_fail(run, draft->error);
+	}
 	return run;
 }
 
@@ -379,10 +402,7 @@ run_part(int64 part)
 	}
 	if (is_callers_fault(&read, job, error))
 		ReThrowError(error);
-	ereport(WARNING, errcode(error->sqlerrcode),
-			errmsg("\"%s\" could not be checked: %s", job->run->assertion, error->message),
-			error->detail != NULL ? errdetail("%s", error->detail) : 0,
-			error->hint != NULL ? errhint("%s", error->hint) : 0);
+	warn_of_error(job->run->assertion, error);
 	foreach(cell, read.readers)
 		if (((Reader *) lfirst(cell))->methods->blocks_commit(lfirst(cell)))
 			stranded_fail(job, error);

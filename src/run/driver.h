@@ -30,7 +30,8 @@ typedef struct RunDraft
 	const char *blocked_strategy; /* NULL unless the plan needs approval */
 
 	bool is_set;
-	List *members; /* of RunDraft */
+	List *members;			/* of RunDraft */
+	const ErrorData *error; /* that kept the members from being listed, and is the result of each */
 } RunDraft;
 
 /* Every SQL function that opens a run does its work through this. */

@@ -6,7 +6,7 @@
 #include "common/bytes.h"
 #include "common/errors.h"
 #include "common/json.h"
-#include "common/relations.h"
+#include "common/user_tables.h"
 #include "run/errors.h"
 #include "types/diagnostics.h"
 
@@ -18,6 +18,8 @@ error_is_row_security(const ErrorData *error, const List *relations)
 {
 	ListCell *cell;
 
+	if (is_report_of_hidden_rows(error))
+		return true;
 	foreach(cell, error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ? relations : NIL)
 	{
 		Oid relation = find_relation(lfirst(cell));

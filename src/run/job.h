@@ -40,12 +40,14 @@ typedef struct Job
 	List *roots;		  /* the scopes, below the root, that it is about; by default "" */
 	bool samples_nest;	  /* as extent_reach() takes it */
 	bool records_refusal; /* a missing privilege is evidence, and not the caller's error */
+	bool reports_absence; /* so is a table that another server does not have */
 	void *state;		  /* the kind's own */
 
 	/* Set for a read. */
-	List *readers;	/* one for each relation */
-	List *failures; /* of OpenFailure: those that the read's snapshot sees */
-	bool has_erred; /* the kind has reported an error as its result */
+	List *readers;				 /* one for each relation */
+	const char *absent_relation; /* one of those that was not there. It then has no readers */
+	List *failures;				 /* of OpenFailure: those that the read's snapshot sees */
+	bool has_erred;				 /* the kind has reported an error as its result */
 } Job;
 
 /* A scope below the root, with its rows when it was listed; 0 if they are unknown. */

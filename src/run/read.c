@@ -28,8 +28,14 @@ open_readers(Read *read, Job *job)
 	job->readers = NIL;
 	foreach(cell, job->relations)
 	{
-		Reader *reader = reader_open(lfirst(cell));
+		Reader *reader = (job->reports_absence ? reader_open_if_there : reader_open)(lfirst(cell));
 
+		if (reader == NULL)
+		{
+			job->absent_relation = lfirst(cell);
+			job->readers = NIL;
+			return;
+		}
 		job->readers = lappend(job->readers, reader);
 		read->readers = lappend(read->readers, reader);
 	}

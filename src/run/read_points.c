@@ -4,6 +4,8 @@
 #include "postgres.h"
 
 #include "common/arrays.h"
+#include "common/json.h"
+#include "common/user_tables.h"
 #include "run/read_points.h"
 #include "types/diagnostics.h"
 #include "types/label.h"
@@ -33,6 +35,21 @@ record_snapshot(Label basis, List *origins, TimestampTz moment, const char *loca
 	return rows_text(rows, 0, 0);
 }
 
+/* As a snapshot's diagnostics. */
+static List *
+at_log_position(const char *position)
+{
+	JsonBuilder builder = {0};
+
+	if (position == NULL)
+		return NIL;
+	json_begin_object(&builder, NULL);
+	json_add_text(&builder, "code", "log_position");
+	json_add_text(&builder, "message", psprintf("It sees no commit beyond %s.", position));
+	json_add_text(&builder, "position", position);
+	return list_make1(json_finish(&builder));
+}
+
 static const char *
 record_remote_snapshot(Read *read, Reader *reader)
 {
@@ -41,8 +58,9 @@ record_remote_snapshot(Read *read, Reader *reader)
 		point->read_here ? lappend(list_copy(point->origins), &read->here) : point->origins;
 	TimestampTz moment = reader->methods->moment(reader, read->here.moment);
 
-	if (!point->rows_fetched)
-		return record_snapshot(BASIS_CONNECTOR_ATTESTED, origins, moment, reader->name, NIL);
+	if (!point->rows_fetched || point->has_snapshot)
+		return record_snapshot(BASIS_CONNECTOR_ATTESTED, origins, moment, reader->name,
+							   at_log_position(point->log_position));
 	return record_snapshot(
 		ASSURANCE_UNKNOWN, origins, moment, reader->name,
 		list_make1(diagnostic("snapshot_unreadable",
@@ -61,8 +79,9 @@ snapshot_of_reader(Read *read, Reader *reader)
 		return reader->point.snapshot;
 	}
 	if (read->local_snapshot == NULL)
-		read->local_snapshot = record_snapshot(BASIS_INTERNALLY_COMPUTED, list_make1(&read->here),
-											   read->here.moment, NULL, NIL);
+		read->local_snapshot =
+			record_snapshot(BASIS_INTERNALLY_COMPUTED, list_make1(&read->here), read->here.moment,
+							NULL, at_log_position(held_log_position()));
 	return read->local_snapshot;
 }
 

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "checks/database_set.h"
 #include "checks/kinds.h"
 #include "checks/set.h"
 #include "common/arguments.h"
@@ -78,6 +79,19 @@ Datum
 incql_submit_schema(PG_FUNCTION_ARGS)
 {
 	return driver_call(submit_schemas, fcinfo);
+}
+
+static Datum
+submit_databases(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(submit(driver_open(set_draft_of_databases(fcinfo))));
+}
+
+PG_FUNCTION_INFO_V1(incql_submit_database);
+Datum
+incql_submit_database(PG_FUNCTION_ARGS)
+{
+	return driver_call(submit_databases, fcinfo);
 }
 
 PG_FUNCTION_INFO_V1(incql_resume);

@@ -150,6 +150,18 @@ def release_bindir(version):
     return done.stdout.strip()
 
 
+def old_server_bindir():
+    """The programs of PostgreSQL 13, from conda-forge unless it is installed."""
+    import pytest
+
+    done = subprocess.run([PROJECT / "scripts/stage-old-server"], capture_output=True, text=True,
+                          env={**os.environ, "LD_PRELOAD": ""})
+    if done.returncode == 3:
+        pytest.skip(done.stderr.strip())
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
 def comparable_answers(answers, earlier=None):
     """Lines of released/answers.sql, less what a later version adds, and the rule's version."""
     columns = {answer["from"]: answer["row"].keys() - {"rule_version"}

@@ -1,0 +1,222 @@
+/*
+ * Runs of the set that compares two databases. Every run lists both catalogs afresh.
+ */
+#include "postgres.h"
+
+#include "checks/database_set.h"
+#include "common/arguments.h"
+#include "common/arrays.h"
+#include "common/bytes.h"
+#include "common/subtransaction.h"
+#include "common/user_tables.h"
+#include "compare/options.h"
+#include "types/diagnostics.h"
+
+typedef struct DatabaseSet
+{
+	TableSet tables;
+	Database *databases[SIDES];
+	List *listed[SIDES]; /* of DatabaseTable */
+} DatabaseSet;
+
+static void
+list_tables(void *argument)
+{
+	DatabaseSet *set = argument;
+
+	for_each_side(side)
+		set->databases[side] = database_open(set->tables.servers[side]);
+	require_two_databases(set->databases[SOURCE]->instance, set->databases[TARGET]->instance);
+	for_each_side(side)
+		set->listed[side] = set->databases[side]->methods->tables(set->databases[side], NULL);
+}
+
+/* The other side's name for a schema; NULL if schema_map gives its name another meaning. */
+static const char *
+counterpart(const JsonbValue *schema_map, SideIndex side, const char *schema)
+{
+	const char *mapped = json_text(json_get(schema_map, schema));
+	ListCell *cell;
+
+	if (side == SOURCE)
+		return mapped != NULL ? mapped : schema;
+	foreach(cell, json_members(schema_map))
+		if (strcmp(json_text(&((JsonMember *) lfirst(cell))->value), schema) == 0)
+			return ((JsonMember *) lfirst(cell))->key;
+	return mapped != NULL ? NULL : schema;
+}
+
+/* As the patterns of include and exclude see them, which is by the source's schemas. */
+static List *
+ancestors_of(const JsonbValue *schema_map, SideIndex side, const DatabaseTable *table)
+{
+	List *names = NIL;
+	ListCell *schema;
+	ListCell *name;
+
+	forboth(schema, table->ancestor_schemas, name, table->ancestor_names)
+	{
+		const char *in_source =
+			side == SOURCE ? lfirst(schema) : counterpart(schema_map, side, lfirst(schema));
+
+		if (in_source != NULL)
+			names = lappend(names, psprintf("%s.%s", in_source, (char *) lfirst(name)));
+	}
+	return names;
+}
+
+static void
+require_mapped_schemas(const DatabaseSet *set, const JsonbValue *schema_map)
+{
+	List *schemas = NIL;
+	ListCell *cell;
+
+	foreach(cell, schema_map != NULL ? set->listed[SOURCE] : NIL)
+		if (strings_position(schemas, ((DatabaseTable *) lfirst(cell))->schema) < 0)
+			schemas = lappend(schemas, ((DatabaseTable *) lfirst(cell))->schema);
+	foreach(cell, json_members(schema_map))
+	{
+		const char *name = ((JsonMember *) lfirst(cell))->key;
+
+		if (strings_position(schemas, name) < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+					errmsg("the source has no schema \"%s\" with a table or a view", name),
+					errdetail("It is named in schema_map."),
+					errhint("%s", suggestion(name, schemas,
+											 "Give the name as it is stored, without quotes.")));
+	}
+}
+
+static void
+draft_tables(DatabaseSet *set)
+{
+	TableSet *tables = &set->tables;
+	const JsonbValue *schema_map = json_get(json_root(tables->options), "schema_map");
+	List *unmapped = NIL;
+	ListCell *cell;
+
+	if (tables->stored == NULL)
+		require_mapped_schemas(set, schema_map);
+	for_each_side(side)
+		foreach(cell, set->listed[side])
+		{
+			const DatabaseTable *table = lfirst(cell);
+			const char *other = counterpart(schema_map, side, table->schema);
+			const char *schemas[SIDES] = {other, other};
+
+			schemas[side] = table->schema;
+			if (other != NULL)
+				table_set_add(tables, side, table, schemas, ancestors_of(schema_map, side, table));
+			else if (strings_position(unmapped, table->schema) < 0)
+				unmapped = lappend(unmapped, table->schema);
+		}
+	table_set_draft(tables);
+	if (tables->views != NIL)
+		tables->omissions = lappend(tables->omissions,
+									diagnostic_of_names("views_not_compared", "Rows not compared",
+														"relations", tables->views, NULL));
+	list_sort(unmapped, compare_string_cells);
+	if (unmapped != NIL)
+		tables->omissions =
+			lappend(tables->omissions,
+					diagnostic_of_names("schemas_left_out",
+										"Left out of the target, as schema_map pairs the source's "
+										"schema of that name with another",
+										"schemas", unmapped, NULL));
+}
+
+/* The members that are not tables. Each adds to tables.drafts and tables.members. */
+static void
+draft_other_members(DatabaseSet *set)
+{
+}
+
+static int64
+declare(const TableSet *tables)
+{
+	Rows *rows =
+		query_write("SELECT incql_internal.declare_databases($1, $2, $3, $4, $5, $6, $7)",
+					ARGS(arg_text(tables->request->assertion), arg_text(tables->servers[SOURCE]),
+						 arg_text(tables->servers[TARGET]), arg_jsonb(tables->declared),
+						 arg_text(tables->request->profile), arg_texts(tables->members),
+						 arg_jsonb(diagnostics_array(tables->omissions))));
+
+	return rows_int8(rows, 0, 0);
+}
+
+static const char *
+stored_server(const StoredSet *stored, SideIndex side)
+{
+	return json_text(json_get(stored->definition, psprintf("%s_server", side_names[side])));
+}
+
+bool
+set_is_of_databases(const StoredSet *stored)
+{
+	return stored_server(stored, SOURCE) != NULL || stored_server(stored, TARGET) != NULL;
+}
+
+/*
+ * Earlier evidence must not go on opening the gate once a server cannot be read, so the set as it
+ * was last listed gets an errored run. A wrong argument or a missing privilege is the caller's own
+ * error, and so is any error of a set that has no evidence yet.
+ */
+static RunDraft *
+draft_of_failure(const TableSet *tables, ErrorData *error)
+{
+	const char *assertion = tables->request->assertion;
+	int class = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	const StoredSet *stored = tables->stored != NULL ? tables->stored : stored_set(assertion);
+
+	if (class == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION || class == ERRCODE_DATA_EXCEPTION ||
+		class == ERRCODE_SQL_ROUTINE_EXCEPTION || stored == NULL ||
+		!same_text(stored_server(stored, SOURCE), tables->servers[SOURCE]) ||
+		!same_text(stored_server(stored, TARGET), tables->servers[TARGET]))
+		ReThrowError(error);
+
+	RunDraft *draft = draft_of_stored_set(&(Request){assertion, .assurance = LABEL_NONE}, stored);
+
+	draft->error = error;
+	return draft;
+}
+
+static RunDraft *
+draft_databases(TableSet tables, const char *source, const char *target)
+{
+	DatabaseSet set = {tables};
+
+	set.tables.is_of_databases = true;
+	set.tables.servers[SOURCE] = source;
+	set.tables.servers[TARGET] = target;
+	if (source == NULL || target == NULL)
+		sandbox_hold_snapshot();
+
+	ErrorData *error = run_in_subtransaction(list_tables, &set);
+
+	if (error != NULL)
+		return draft_of_failure(&set.tables, error);
+	draft_tables(&set);
+	draft_other_members(&set);
+	return draft_of_members(tables.request->assertion, declare(&set.tables), set.tables.drafts);
+}
+
+RunDraft *
+set_draft_of_databases(FunctionCallInfo fcinfo)
+{
+	Request request = {.assertion = required_text(fcinfo, 0, "assertion"),
+					   .options = optional_jsonb(fcinfo, 3),
+					   .assurance =
+						   PG_ARGISNULL(4) ? LABEL_NONE : DatumGetLabel(PG_GETARG_DATUM(4)),
+					   .profile = optional_text(fcinfo, 5)};
+
+	require_name(request.assertion, "assertion");
+	return draft_databases(table_set_begin(&request, NULL), optional_text(fcinfo, 1),
+						   optional_text(fcinfo, 2));
+}
+
+RunDraft *
+database_set_draft_again(const Request *request, const StoredSet *stored)
+{
+	return draft_databases(table_set_begin(request, stored), stored_server(stored, SOURCE),
+						   stored_server(stored, TARGET));
+}
