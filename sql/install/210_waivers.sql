@@ -1,4 +1,5 @@
--- Appends a waiver or a revocation, in a run of its own and the context of what it is about.
+-- Appends a waiver or a revocation, in a run of its own and the context of what it is about. Several
+-- people may share the role that recorded_by names, so it also keeps the login.
 CREATE FUNCTION incql_internal.record_approval(draft incql.observations) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -11,13 +12,13 @@ BEGIN
         (run_id, origin, event_time, assertion_id, profile, profile_version, scope, check_name,
          source_snapshot, target_snapshot, watermark, stream_position, lifecycle, outcome, assurance,
          finality, basis, supersedes, waived_observations, waived_checks, expires_at, reason,
-         waiver_source, evidence)
+         waiver_source, evidence, details)
     VALUES (run.id, run.origin, clock_timestamp(), draft.assertion_id, draft.profile,
             draft.profile_version, draft.scope, draft.check_name, draft.source_snapshot,
             draft.target_snapshot, draft.watermark, draft.stream_position, draft.lifecycle,
             draft.outcome, draft.assurance, draft.finality, draft.basis, draft.supersedes,
             draft.waived_observations, draft.waived_checks, draft.expires_at, draft.reason,
-            draft.waiver_source, draft.evidence)
+            draft.waiver_source, draft.evidence, jsonb_build_object('login', SESSION_USER))
     RETURNING id INTO draft.id;
     PERFORM incql_internal.end_run(run.id, 'complete');
     RETURN draft.id;
@@ -52,6 +53,11 @@ BEGIN
             HINT = 'Give a time in the future, or none.';
     END IF;
 
+    -- A set shows each member's scope below its own name.
+    IF EXISTS (SELECT FROM incql_internal.find_assertion(incql_internal.root_scope(scope)) a
+               WHERE split_part(scope, '/', 2) = ANY (a.members)) THEN
+        scope := substr(scope, strpos(scope, '/') + 1);
+    END IF;
     SELECT * INTO named FROM incql_internal.waivable(scope);
     SELECT * INTO STRICT draft FROM incql.observations o WHERE o.id = named.context_of;
     draft.check_name := 'waiver';
@@ -73,6 +79,7 @@ BEGIN
         SELECT min(w.id) FROM incql.observations w
         WHERE w.assertion_id = draft.assertion_id AND w.scope = draft.scope
           AND w.assurance = 'waived' AND w.recorded_by = incql_internal.caller()
+          AND coalesce(w.details ->> 'login', SESSION_USER) = SESSION_USER
           AND (w.profile, w.profile_version, w.waived_observations, w.waived_checks, w.expires_at,
                w.reason, w.waiver_source, w.evidence) IS NOT DISTINCT FROM
               (draft.profile, draft.profile_version, draft.waived_observations, draft.waived_checks,

@@ -25,7 +25,8 @@ SELECT w.id, a.name AS assertion, a.revision, w.scope, w.outcome,
             ELSE 'lapsed' END AS status,
        w.reason, w.waiver_source AS source, w.evidence[1] AS evidence, w.recorded_by AS waived_by,
        w.recorded_at AS waived_at, w.expires_at, w.waived_observations, w.waived_checks,
-       revocation.recorded_by AS revoked_by, revocation.recorded_at AS revoked_at
+       revocation.recorded_by AS revoked_by, revocation.recorded_at AS revoked_at,
+       w.details ->> 'login' AS login
 FROM incql.observations w
 JOIN incql.assertions a ON a.id = w.assertion_id
 LEFT JOIN LATERAL (SELECT r.id, r.recorded_by, r.recorded_at FROM incql.observations r

@@ -3,7 +3,7 @@ CREATE FUNCTION incql_internal.write_report(
     assertion text, format text, accept incql.assurance[], max_age interval, profile text)
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    basis CONSTANT incql_internal.report_basis :=
+    basis CONSTANT incql_internal.report_content :=
         incql_internal.report_basis(assertion, accept, max_age, profile);
 BEGIN
     RETURN CASE format WHEN 'html' THEN incql_internal.html_report(basis)

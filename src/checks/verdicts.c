@@ -193,6 +193,20 @@ verdict(const PairScan *scan, const Partition *partition, bool is_shortcut, List
 	return observation;
 }
 
+/* A filter with a wrong date or tenant in it makes any two tables equal. */
+static void
+warn_if_filtered_to_nothing(const Job *job, const PairScan *scan)
+{
+	const Side *sides = scan->comparison->sides;
+	const Partition *root = list_length(scan->partitions) == 1 ? linitial(scan->partitions) : NULL;
+
+	if (root != NULL && root->scope[0] == '\0' && root->rows[SOURCE] + root->rows[TARGET] == 0 &&
+		(sides[SOURCE].filter != NULL || sides[TARGET].filter != NULL))
+		ereport(WARNING, errmsg("the filters of \"%s\" leave no rows", job->run->assertion),
+				errdetail("The check passes, and has compared nothing."),
+				errhint("Check the filters. The gate's min_rows refuses such a pass."));
+}
+
 void
 verdicts_report(Findings *findings, const PairScan *scan, bool is_shortcut, List *evidence)
 {
@@ -204,6 +218,7 @@ verdicts_report(Findings *findings, const PairScan *scan, bool is_shortcut, List
 		if (((Partition *) lfirst(cell))->scope[0] != '\0')
 			declaration.leaves =
 				lappend(declaration.leaves, (char *) ((Partition *) lfirst(cell))->scope);
+	warn_if_filtered_to_nothing(findings->job, scan);
 	if (declaration.leaves != NIL)
 		declaration.diagnostics = diagnostics;
 

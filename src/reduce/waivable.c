@@ -87,7 +87,7 @@ incql_waivable(PG_FUNCTION_ARGS)
 
 	if (evidence->members != NIL)
 		refuse(search.scope, "A set has no evidence of its own.",
-			   "Waive the member's scope, without the set's name in front.");
+			   "Waive a scope of one of its members. incql.project() lists them.");
 	reduce_branch(evidence, search.scope, describe_if_wanted, &search);
 	MemoryContextDelete(evidence->memory);
 	if (search.result == NULL)

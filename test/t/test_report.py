@@ -3,6 +3,7 @@
 import collections
 import html.parser
 import json
+import re
 
 import junitparser
 import markdown_it
@@ -11,6 +12,7 @@ import pytest
 
 from export_support import HOSTILE, SECRETS, become, every_state, migration
 from histories import History, call, seeds
+from support import PROJECT
 
 
 class Page(html.parser.HTMLParser):
@@ -32,6 +34,15 @@ class Page(html.parser.HTMLParser):
 
     def texts(self, tag):
         return [element["text"] for element in self.elements if element["tag"] == tag]
+
+    def facts(self):
+        return dict(zip(self.texts("dt"), self.texts("dd")))
+
+    def row(self, first, width):
+        """The cells of the last row that begins so."""
+        cells = self.texts("td")
+        start = len(cells) - 1 - cells[::-1].index(first)
+        return cells[start:start + width]
 
     def cells(self):
         return [e for e in self.elements if e["tag"] == "i" and "title" in e]
@@ -63,8 +74,9 @@ def test_a_sign_off(db):
     text = report(db, "orders", accept="{verified,waived}")
     page = Page(text)
     assert page.texts("strong") == ["Accepted, with 1 waiver"]
-    assert {"failed (waived)", "missing: 1, source rows: 3, target rows: 2; Only the source rows "
-            "that pass a filter are compared.", "test orders purged", "TICKET-412",
+    assert {"failed (waived)", "1 missing; 3 rows in the source, 2 in the target",
+            "Only the source rows that pass a filter are compared.", 'dw."Daily ""Count"',
+            "test orders purged", "TICKET-412",
             "rows_filtered", "internally_computed",
             "left out: rows_filtered"} <= set(page.texts("td"))
     assert [secret for secret in SECRETS if secret in text] == []
@@ -75,6 +87,7 @@ def test_a_sign_off(db):
 
     db.run("RESET ROLE; SELECT incql.seal()")
     text = report(db, "orders")
+    assert [secret for secret in SECRETS if secret in text] == []
     assert "It covers every observation" in text
     assert db.run("SELECT * FROM incql.audit(%s)", *Page(text).texts("pre")) == []
 
@@ -96,7 +109,7 @@ def test_users_text_stays_text(db):
         renderer = markdown_it.MarkdownIt("commonmark").enable(["table", "strikethrough"])
         page = Page(renderer.render(report(db, reported, "markdown")))
         assert {e["tag"] for e in page.elements} <= set(
-            "h1 h2 p strong ul li table thead tbody tr th td pre code".split())
+            "h1 h2 h3 p strong ul li table thead tbody tr th td pre code".split())
         assert page.texts("h1") == [f"{reported}: verification report"]
         assert page.texts("td").count(" ".join(HOSTILE.split())) == 5
 
@@ -119,8 +132,11 @@ def test_reports_agree_with_the_gate_on_random_histories(db):
         assert (suites.failures + suites.errors == 0) == opens
         page = Page(report(db, name, accept=accept))
         assert page.texts("strong")[0].startswith("Accepted") == opens
-        assert len(page.cells()) == db.value(
-            "SELECT leaves FROM incql.current_state WHERE scope = %s", name)
+        leaves = db.value("SELECT leaves FROM incql.current_state WHERE scope = %s", name)
+        total, *counts = map(int, re.findall(r"\d+", page.texts("p")[0]))
+        assert len(page.cells()) == total == sum(counts) == leaves
+        assert sorted(counts) == sorted(
+            collections.Counter(cell["class"] for cell in page.cells()).values())
         for scope in db.column("SELECT scope FROM incql.project(%s) WHERE own_assurance = 'waived'",
                                name):
             assert found[scope]
@@ -151,3 +167,93 @@ def test_it_sees_the_check_of_the_same_statement(db):
         with pytest.raises(psycopg2.Error) as refusal:
             call(db, "report", *arguments)
         assert refusal.value.pgcode == code
+
+
+def test_the_first_screen_of_a_schema(db):
+    db.run("""CREATE SCHEMA old; CREATE SCHEMA new; CREATE VIEW old.unseen AS SELECT 1 AS one;
+              CREATE TABLE old.t (id int PRIMARY KEY, day int, stamp int);
+              CREATE TABLE new.t (LIKE old.t); CREATE TABLE old.empty (id int);
+              CREATE TABLE new.empty (id int); CREATE TABLE old.gone ();
+              INSERT INTO old.t SELECT n, n % 3 FROM generate_series(1, 1200) n;
+              INSERT INTO new.t SELECT * FROM old.t WHERE id > 2;
+              CREATE VIEW public.daily AS SELECT day FROM new.t;
+              SELECT incql.capture_lineage('public');
+              SELECT incql.verify_schema('old', 'new', options => '{"tables": {
+                  "t": {"partition_by": ["day"], "ignore_columns": ["stamp"], "numeric_scale": 2},
+                  "empty": {"source_filter": "id > 0"}}}')""")
+    assert 'the filters of "new.empty" leave no rows' in "".join(db.connection.notices)
+    page = Page(report(db, "new"))
+    facts = page.facts()
+    assert page.texts("p")[:2] == [
+        "3 tables: 2 failed, 1 verified.",
+        "To be accepted, every check must pass with evidence that is verified or proven."]
+    assert facts["Source"].startswith(f'schema "old" in database "{db.dbname}" on this server')
+    assert facts["Target"].startswith('schema "new" in')
+    assert db.value("SELECT to_char(min(captured_at), 'YYYY-MM-DD HH24:MI:SS') "
+                    "FROM incql.snapshots") in facts["Data read"]
+    assert (facts["Rows"], facts["Differences"]) == (
+        "1,200 in the source, 1,198 in the target", "2 missing")
+    assert page.row("new.t (from old.t)", 7)[1:] == [
+        "failed", "1,200", "1,198", "2 missing", "id",
+        'ignore_columns: ["stamp"]; numeric_scale: 2']
+    assert "public.daily" in page.texts("td")
+    assert page.texts("h2")[0] == "Not checked" and page.texts("h2")[-1] == "Appendix"
+    assert {"Snapshots", "Plans"} <= set(page.texts("h3"))
+    for format in "html", "markdown", "junit":
+        text = report(db, "new", format)
+        for omission in ("old.unseen", "Not compared: stamp", "The filter left no rows",
+                         "may count as equal", "definitions were not compared"):
+            assert omission in text, format
+
+
+def test_no_omission_is_cut_off(db):
+    call(db, "declare_assertion", "many")
+    db.run("""SELECT incql.observe(%s, 'many/' || n, 'complete', 'failed', 'attested',
+                  diagnostics => format('[{"code": "late", "message": "file %%s"}]', n)::jsonb)
+              FROM generate_series(1, 250) n""", call(db, "start_run", "many"))
+    for format in "html", "markdown", "junit":
+        assert len(set(re.findall(r"file (\d+)", report(db, "many", format)))) == 250
+
+
+def test_an_acceptance_says_what_would_make_it_hollow(db):
+    db.run("CREATE TABLE a AS SELECT 1 AS id; CREATE TABLE b AS TABLE a")
+    call(db, "verify", "full", "a", "b")
+    call(db, "verify", "none", "a", "b",
+         options='{"source_filter": "false", "target_filter": "false"}')
+    call(db, "declare_assertion_set", "both", ["full", "none"])
+    assert [Page(report(db, name)).texts("strong")[0] for name in ("full", "none", "both")] == [
+        "Accepted", "Accepted, but no rows were checked", "Accepted, but a filter left no rows"]
+    db.run("DROP TABLE b")
+    page = Page(report(db, "full"))
+    assert page.texts("strong") == ["Accepted, but a table has changed since"]
+    assert page.texts("td")[0] == "public.b was dropped after the check."
+
+
+def test_a_contract_counts_each_row_once(db):
+    db.run("""CREATE TABLE orders AS SELECT n AS order_id, 1 AS customer_id, n - 2 AS total,
+                  'open' AS state FROM generate_series(1, 300) n;
+              CREATE TABLE customers AS SELECT 1 AS id;
+              CREATE VIEW sales AS TABLE orders; CREATE VIEW people AS TABLE customers;
+              SELECT incql.capture_lineage('public')""")
+    call(db, "import_artifact", (PROJECT / "test/fixtures/orders.odcs.yaml").read_text())
+    for name in "orders", "customers":
+        call(db, "declare_binding", "contract:orders", name, f"public.{name}")
+    call(db, "verify_contract", "orders")
+    page = Page(report(db, "contract:orders"))
+    assert re.fullmatch(r"\d+ clauses: 1 failed, .*verified.", page.texts("p")[0])
+    assert page.facts()["Rows checked"] == "301"
+    assert page.row("total.minimum", 3) == ["total.minimum", "failed", "300"]
+    assert "public.sales" in page.row("public.orders", 2)[1]
+    assert "public.customers" not in page.texts("td")
+
+
+def test_a_waiver_shows_the_login_and_takes_a_sets_scope(db):
+    db.run("""CREATE SCHEMA old; CREATE SCHEMA new; CREATE TABLE old.t ();
+              SELECT incql.verify_schema('old', 'new')""")
+    scope = db.value("SELECT scope FROM incql.project('new') WHERE depth = 1")
+    become(db, "incql_approver")
+    call(db, "waive", scope, "retired", "T-1")
+    assert db.row("SELECT scope, waived_by, login FROM incql.waivers") == (
+        "new.t", "incql_approver", "postgres")
+    for format in "html", "markdown", "junit":
+        assert "postgres as incql_approver" in report(db, "new", format).replace("\\", "")
