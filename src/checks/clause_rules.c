@@ -253,21 +253,35 @@ range_rule(Rule *rule)
 		count_where(rule, is_out_of_bounds_sql(rule->draft, value, clause->params), what);
 }
 
-/* Requires a whole number that is worked out from each value to be within min and max. */
-static void
-hold_to_bounds(Rule *rule, const char *measure, const char *things)
+/* For a whole number that is worked out from each value, and held to min and max. */
+static char *
+is_count_out_of_bounds(Rule *rule, const char *measure)
 {
 	Column count = {rule->place->value.name, pstrdup(measure), INT4OID};
 
-	rule_require(
-		rule, psprintf("NOT %s", is_out_of_bounds_sql(rule->draft, &count, rule->clause->params)),
-		psprintf("do not have %s %s", bounds_in_words(rule->clause), things));
+	return is_out_of_bounds_sql(rule->draft, &count, rule->clause->params);
+}
+
+static char *
+count_in_words(const Rule *rule, const char *things)
+{
+	return psprintf("do not have %s %s", bounds_in_words(rule->clause), things);
+}
+
+/* A value that has no such number, being of another kind, counts too. */
+static void
+hold_to_bounds(Rule *rule, const char *measure, const char *things)
+{
+	rule_require(rule, psprintf("NOT %s", is_count_out_of_bounds(rule, measure)),
+				 count_in_words(rule, things));
 }
 
 static void
 length_rule(Rule *rule)
 {
-	hold_to_bounds(rule, psprintf("length(%s)", place_as_text(rule->place)), "characters");
+	count_where(rule,
+				is_count_out_of_bounds(rule, psprintf("length(%s)", place_as_text(rule->place))),
+				count_in_words(rule, "characters"));
 }
 
 static void
@@ -312,17 +326,25 @@ decimal_count_rule(Rule *rule)
 static void
 multiple_rule(Rule *rule)
 {
+	const Column *value = &rule->place->value;
 	const char *factor = numeric_to_text(numeric_from_text(clause_text(rule->clause, "of")));
+	const char *what =
+		psprintf("are not multiples of %s", clip_to_characters(factor, CHARACTERS_SHOWN));
 
 	if (strcmp(factor, "0") == 0 || !isdigit((unsigned char) factor[0]))
+	{
 		clause_leave_unchecked(rule->clause, "bound_unreadable",
 							   "multipleOf takes a finite number above 0.", NULL);
+		return;
+	}
+
+	const char *placeholder = args_bind(&rule->draft->args, arg_text(factor));
+
+	/* Dividing numerics would take longer than all of a row's other clauses together. */
+	if (is_integer(value->type) && strchr(factor, '.') == NULL && strlen(factor) <= 9)
+		count_where(rule, psprintf("%s %% %s::integer <> 0", value->sql, placeholder), what);
 	else
-		rule_require(
-			rule,
-			psprintf("%s %% %s = 0", number_sql(&rule->place->value),
-					 bound_param(rule, "of", "numeric")),
-			psprintf("are not multiples of %s", clip_to_characters(factor, CHARACTERS_SHOWN)));
+		rule_require(rule, psprintf("%s %% %s::numeric = 0", number_sql(value), placeholder), what);
 }
 
 static void

@@ -24,12 +24,17 @@ COLUMNS = [
     ("date", "date '2024-01-01' + n % 700", "'1900-01-01'",
      {"required": True, "minimum": "2020-01-01", "maximum": "2030-01-01", **NULL_SHARE},
      ["{} IS NULL", "{} < '2020-01-01'", "{} > '2030-01-01'", "{} IS NULL"]),
-] * 2
+]
+
+# The server's own patterns are slow, which flatters us. Without them only our overhead is left.
+TRIALS = [("kept", "no row violates it", COLUMNS * 2, ROWS + 1),
+          ("broken", "1% of rows violate it", COLUMNS * 2, 100),
+          ("plain", "the same with no patterns", (COLUMNS[:3] + COLUMNS[4:] + COLUMNS[:1]) * 2, 100)]
 
 
-def prepare(db, name, bad_every):
+def prepare(db, name, kinds, bad_every):
     """Returns the hand-written query."""
-    columns = {f"c{number}": column for number, column in enumerate(COLUMNS)}
+    columns = {f"c{number}": column for number, column in enumerate(kinds)}
     values = ", ".join(f"(CASE WHEN n % {bad_every} = 0 THEN {bad} ELSE {good} END)::{kind} AS {c}"
                        for c, (kind, good, bad, _, _) in columns.items())
     db.run(f"CREATE TABLE {name} AS SELECT {values} FROM generate_series(1, {ROWS}) n")
@@ -38,7 +43,7 @@ def prepare(db, name, bad_every):
         "dataContractSpecification": "1.1.0", "id": name,
         "models": {"t": {"fields": {c: column[3] for c, column in columns.items()}}}}),
         "contract:" + name, "public." + name)
-    return "SELECT {} FROM {}".format(", ".join(
+    return "SELECT ARRAY[{}] FROM {}".format(", ".join(
         f"count(*) FILTER (WHERE {test.format(c)})"
         for c, column in columns.items() for test in column[4]), name)
 
@@ -46,16 +51,15 @@ def prepare(db, name, bad_every):
 def main():
     heading(f"A contract of 40 column clauses on {ROWS:,} rows")
     with server() as (_, db):
-        for name, bad_every, title in (("kept", ROWS + 1, "no row violates it"),
-                                       ("broken", 100, "1% of rows violate 14 clauses")):
-            query = prepare(db, name, bad_every)
+        for name, title, kinds, bad_every in TRIALS:
+            query = prepare(db, name, kinds, bad_every)
             by_hand, checked = best_times(
                 lambda: db.run(query), lambda: db.run("SELECT incql.verify_contract(%s)", name))
             counts = db.column("""
                 SELECT coalesce(details ->> 'violations', details ->> 'rows_counted')::bigint
                 FROM incql.observations o JOIN incql.contract_clauses c USING (scope)
                 WHERE c.contract = %s AND c.kind <> 'column' ORDER BY o.id DESC LIMIT 40""", name)
-            assert sorted(counts) == sorted(db.row(query))
+            assert sorted(counts) == sorted(db.value(query))
             figure(f"one hand-written query, {title}", by_hand)
             figure("verify_contract()", checked)
             ratio("verify_contract() / the query", checked / by_hand, at_most=1.5)

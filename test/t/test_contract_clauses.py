@@ -143,6 +143,7 @@ CASES = [
             clause="v.length_bound"),
     *option("pattern", "text", r"^[\w-.]+\b$", "'a-b.c'", r"E'a\n'", "^[\\w-.]"),
     option("multipleOf", "float8", 0.1, "0.3", "0.35")[0],
+    option("multipleOf", "bigint", "5.0", "-5), (NULL", "6")[0],
     option("multipleOf", "numeric", 5, "-5", "'NaN'")[0],
     option("precision", "numeric", 3, "-12.30), (0.123", "12.34")[1],
     option("scale", "numeric", 1, "1.50", "1.55")[1],

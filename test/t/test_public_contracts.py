@@ -137,13 +137,15 @@ def quoted(name):
 
 def verdicts(db, text, contract):
     """The outcomes of the leaves, by (dataset, clause)."""
-    name = db.value("SELECT artifact FROM incql.import_artifact(%s)", text)
+    name = "contract:" + (first(contract.document, "id", "uuid")
+                          or contract.document["info"]["title"])
     for dataset, columns in contract.tables.items():
         db.run("CREATE TABLE {} ({})".format(quoted(dataset), ", ".join(
             f"{quoted(column)} {COLUMN_TYPES.get(kind, 'text')}"
             for column, kind in columns.items())))
     db.run("SELECT incql.declare_binding(%s, d, format('public.%%I', d)) FROM unnest(%s) d",
            name, list(contract.tables))
+    db.run("SELECT incql.import_artifact(%s)", text)
     db.run("SELECT incql.verify_contract(%s, true)", name.removeprefix("contract:"))
     found = collections.defaultdict(list)
     for leaf in db.run("""SELECT c.dataset, c.clause, c.kind, p.outcome, p.diagnostics
