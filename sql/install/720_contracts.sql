@@ -58,7 +58,9 @@ BEGIN ATOMIC
           FROM incql_internal.node_records n, jsonb_array_elements(n.attributes -> 'locations') place
           WHERE n.node_id = (incql_internal.node('relation', dataset, (contract).name)).id
             AND n.artifact_id = (contract).id) outside (preference, namespace, name)
-    JOIN incql_internal.live_bindings b ON b.namespace = outside.namespace COLLATE "C",
+    -- The prefix spares a call for each binding of another name.
+    JOIN incql_internal.live_bindings b
+      ON b.namespace = outside.namespace COLLATE "C" AND starts_with(outside.name, (b.binding).prefix),
          incql_internal.bound_name(b.binding, outside.name) local_name
     WHERE local_name IS NOT NULL AND (with_restricted OR NOT b.is_restricted)
     ORDER BY preference FETCH FIRST ROW WITH TIES;
@@ -121,14 +123,16 @@ END;
 -- What a revision rests on: the contract's version, and the relations that its datasets are bound to.
 CREATE FUNCTION incql_internal.contract_definition(
     contract incql_internal.live_artifacts, OUT definition jsonb, OUT subjects text[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT jsonb_build_object('fingerprint', (contract).fingerprint, 'relations', jsonb_object_agg(dataset, relations)),
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    SELECT jsonb_build_object('fingerprint', contract.fingerprint, 'relations', jsonb_object_agg(dataset, relations)),
            array_agg(DISTINCT relations[1])
+    INTO definition, subjects
     FROM (SELECT DISTINCT (b.clause).dataset, b.relations
           FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
           WHERE cardinality(b.relations) > 0) datasets;
-END;
+END
+$$;
 
 -- A new version of a contract, or another binding, is a revision that starts with no evidence.
 CREATE FUNCTION incql_internal.declare_contract(contract incql_internal.live_artifacts) RETURNS bigint

@@ -168,12 +168,16 @@ is_among_sql(Rule *rule, const char *param)
 					is_listed_sql(rule->draft, &text, literals));
 }
 
+/* A constraint refuses a list with something that its column cannot hold, such as "n/a". */
 static void
 accepted_values_rule(Rule *rule)
 {
 	const char *what = "are not among the listed values";
+	List *listed = literals_in(clause_param(rule->clause, "values"));
+	List *usable = literals_of_type(rule->place->value.type, listed);
+	bool is_mixed = usable != NIL && list_length(usable) < list_length(listed);
 
-	if (place_is_json(rule->place) || !leave_to_constraint(rule, what))
+	if (place_is_json(rule->place) || is_mixed || !leave_to_constraint(rule, what))
 		rule_require(rule, is_among_sql(rule, "values"), what);
 }
 
@@ -234,6 +238,18 @@ hold_to_time_bound(Rule *rule, const char *literal, const char *what)
 							   "Write it like 10, 2026-06-19 or 2026-06-19T08:30:00Z.");
 }
 
+/* The server would also take "today", and guess at 02/01/26. */
+static bool
+is_bound_for(Oid type, const char *literal)
+{
+	if (is_integer(type))
+		return is_number_literal(literal);
+	if ((type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID) &&
+		!pattern_matches(literal, "^\\d{4}(?:-|\\d{4})"))
+		return false;
+	return is_untyped(type) || literals_of_type(type, list_make1((char *) literal)) != NIL;
+}
+
 static void
 range_rule(Rule *rule)
 {
@@ -249,6 +265,12 @@ range_rule(Rule *rule)
 		if (has_usable_zone(clause))
 			hold_to_time_bound(rule, literal, what);
 	}
+	else if (!is_bound_for(value->type, literal))
+		clause_leave_unchecked(clause, "bound_unreadable",
+							   psprintf("The bound \"%s\" is not plainly a value of the type %s.",
+										clip_to_characters(literal, CHARACTERS_SHOWN),
+										format_type_be(value->type)),
+							   "Write it as the column would show it, and a date like 2026-06-19.");
 	else if (place_is_json(rule->place) || !leave_to_constraint(rule, what))
 		count_where(rule, is_out_of_bounds_sql(rule->draft, value, clause->params), what);
 }

@@ -28,6 +28,7 @@
 #define MOST_HEAP_KB (64 * 1024)
 
 #define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
 #define NOT_LINE_END "[^\\n\\r\\u2028\\u2029]"
 #define SPACES "\\t-\\r \\xa0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000\\ufeff"
@@ -74,12 +75,6 @@ refuse(Respelling *state, const char *problem)
 }
 
 static bool
-is_letter(char c)
-{
-	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
-static bool
 is_any_of(char c, const char *characters)
 {
 	return c != '\0' && strchr(characters, c) != NULL;
@@ -93,15 +88,19 @@ shared_escape_length(const char *rest, bool in_class)
 
 	if (is_any_of(rest[0], in_class ? "dDwWbfnrt" : "dDwWbBfnrt"))
 		return 2;
-	if (rest[0] == 'c' && is_letter(rest[1]))
+	if (rest[0] == 'c' && is_any_of(rest[1], LETTERS))
 		return 3;
 	if ((rest[0] == 'x' && hex_digits >= 2) || (rest[0] == 'u' && hex_digits >= 4))
 		return rest[0] == 'x' ? 4 : 6;
-	if (is_any_of(rest[0], "upP") && rest[1] == '{' && strchr(rest, '}') != NULL)
-		return strcspn(rest, "}") + 2;
+	if (is_any_of(rest[0], "upP") && rest[1] == '{')
+	{
+		size_t name = strspn(rest + 2, rest[0] == 'u' ? HEX_DIGITS : LETTERS "_=");
+
+		return name > 0 && rest[2 + name] == '}' ? name + 4 : 0;
+	}
 	if (rest[0] == '0' && !is_any_of(rest[1], DIGITS))
 		return 2;
-	if (!is_letter(rest[0]) && !is_any_of(rest[0], DIGITS))
+	if (!is_any_of(rest[0], LETTERS DIGITS))
 		return 1 + pg_utf_mblen((const unsigned char *) rest);
 	return 0;
 }

@@ -158,6 +158,17 @@ why_not_ours(const Value *rule)
 						  : "It is written for another tool.";
 }
 
+/* Call it once the thresholds have been read. */
+static const char *
+threshold_problem(const Value *rule, bool has_threshold)
+{
+	foreach_value(member, value_first(rule))
+		if (strncmp(member->key, "must", 4) == 0 && member->kind != VALUE_NULL &&
+			!member->is_mapped && !(member->count > 0 && member->items[0]->is_mapped))
+			return psprintf("The standards have no threshold \"%s\".", member->key);
+	return has_threshold ? NULL : "It has no threshold, such as mustBe.";
+}
+
 static void
 add_quality_rule(Subject subject, const Value *rule)
 {
@@ -178,9 +189,8 @@ add_quality_rule(Subject subject, const Value *rule)
 
 	if (reason == NULL)
 		reason = subject.dataset == NULL ? "It stands outside any dataset."
-				 : !has_threshold		 ? "It has no threshold, such as mustBe."
 				 : rule->is_redacted	 ? LOST_A_PASSWORD
-										 : NULL;
+										 : threshold_problem(rule, has_threshold);
 	if (reason != NULL)
 		clause.kind = member_is(rule, "type", "text") ? "text" : "custom";
 	if (member_name(rule, "id") != NULL)

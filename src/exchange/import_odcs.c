@@ -133,8 +133,6 @@ import_property(Subject parent, const Value *property, const char *name)
 
 	field.id_path = id_path_of(psprintf("%s/properties", parent.id_path), property, name);
 	import_field(field, property);
-	if (parent.column != NULL && is_key_part(property))
-		add_unsupported_clause(field, "primary_key_shape", KEY_WITHIN_COLUMN);
 }
 
 static void
@@ -163,6 +161,8 @@ import_field(Subject field, const Value *definition)
 	if (declares(import, "v3.0"))
 		foreach_value(rule, value_first(value_get(definition, "quality")))
 			note_mismatch(import, value_get(rule, "metric"));
+	if (list_length(field.steps) > 1 && is_key_part(definition))
+		add_unsupported_clause(field, "primary_key_shape", KEY_WITHIN_COLUMN);
 	import_options(field, options);
 	import_enumeration(field, value_get(definition, "enum"));
 	add_quality_rules(field, definition);

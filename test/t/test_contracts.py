@@ -168,7 +168,7 @@ def test_what_cannot_be_checked_says_so(db):
     assert verify(db, "t") == {
         "n.column": "failed", "n.non_null": "passed", "n.format": "unsupported",
         "n.pattern": "unsupported",
-        "n.minimum": "errored", "gone.column": "failed", "gone.non_null": "errored",
+        "n.minimum": "unsupported", "gone.column": "failed", "gone.non_null": "errored",
         "doc.column": "passed", "doc.a.column": "passed", "additionalFields": "passed"}
 
 
