@@ -29,7 +29,8 @@ COLUMNS = [
 # The server's own patterns are slow, which flatters us. Without them only our overhead is left.
 TRIALS = [("kept", "no row violates it", COLUMNS * 2, ROWS + 1),
           ("broken", "1% of rows violate it", COLUMNS * 2, 100),
-          ("plain", "the same with no patterns", (COLUMNS[:3] + COLUMNS[4:] + COLUMNS[:1]) * 2, 100)]
+          ("plain", "the same with no patterns",
+           (COLUMNS[:3] + COLUMNS[4:] + COLUMNS[:1]) * 2, 100)]
 
 
 def prepare(db, name, kinds, bad_every):

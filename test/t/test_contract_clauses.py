@@ -223,7 +223,8 @@ CASES = [
     *rule("duplicateValues", "int", "1), (1", "1), (1), (1", "2 of 3 rows are repeats",
           metric="duplicateValues", mustBe=1),
     Case(ODCS, "duplicateValues", "r", "int", {}, "1), (2", "1), (1", table={"quality": [
-        {"id": "r", "metric": "duplicateValues", "arguments": {"properties": ["v"]}, "mustBe": 0}]}),
+        {"id": "r", "metric": "duplicateValues", "arguments": {"properties": ["v"]},
+         "mustBe": 0}]}),
     *rule("rowCount", "int", "1", "1), (2", "The row count is 2; must be 1.", metric="rowCount",
           mustBe=1),
     *rule("query", "int", "1", "0", "The query gave false; must be true.", type="sql",

@@ -65,8 +65,8 @@ def updated():
         with cluster.connect() as db:
             db.run(TABLES)
             for name, text in CONTRACTS.items():
-                db.run("SELECT incql.import_artifact(%s), incql.declare_binding(%s, 't', 'public.t')",
-                       text % name, "contract:" + name)
+                db.run("SELECT incql.import_artifact(%s)", text % name)
+                db.run("SELECT incql.declare_binding(%s, 't', 'public.t')", "contract:" + name)
             db.run("SELECT incql.import_artifact(%s, visibility => 'restricted')",
                    CONTRACTS["skipped"] % "secret")
             assert unpassed(db, "skipped") == unpassed(db, "misread") == {}

@@ -59,7 +59,8 @@ def test_a_pattern_that_backtracks_without_end_is_named(db):
            json.dumps({"dataContractSpecification": "1.2.1", "id": "c", "models": {
                "t": {"fields": {"v": {"pattern": "^(a|aa)+$", "maxLength": 41}}}}}))
     db.run("SELECT incql.verify_contract('c'); SET ROLE incql_reader")
-    [leaf] = db.run("SELECT * FROM incql.project('contract:c') WHERE is_leaf AND outcome <> 'passed'")
+    [leaf] = db.run("""SELECT * FROM incql.project('contract:c')
+                       WHERE is_leaf AND outcome <> 'passed'""")
     assert leaf.outcome == "unsupported" and '"^(a|aa)+$"' in leaf.diagnostics[0]["message"]
 
 
