@@ -14,6 +14,7 @@
 #include "digest/sha256.h"
 #include "graph/identity.h"
 #include "mysql/scan.h"
+#include "graph/tracking.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
 #include "remote/connection.h"
@@ -52,6 +53,7 @@ _PG_init(void)
 	wrappers_init(&mysql_bypass);
 	remote_init();
 	intake_init();
+	tracking_init();
 	launcher_init();
 	sha256_define_settings();
 	signature_define_settings();

@@ -214,6 +214,7 @@ BEGIN
     IF assertion IS NOT NULL THEN
         RETURN incql_internal.refresh_assertion((incql_internal.current_assertion(assertion)).name, false);
     END IF;
+    PERFORM incql_internal.flush_lineage();
     -- The first round queues the sets whose members it changed.
     FOR round IN 1..2 LOOP
         FOR outdated IN SELECT DISTINCT name FROM incql_internal.outdated_assertions ORDER BY name LOOP

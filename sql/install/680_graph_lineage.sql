@@ -1,6 +1,6 @@
 -- Semantic lineage: what src/graph reads from a query tree, recorded as an artifact.
 
-CREATE FUNCTION incql_internal.view_lineage(view oid) RETURNS jsonb
+CREATE FUNCTION incql_internal.view_lineage(view oid, checks_rights boolean) RETURNS jsonb
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'incql_view_lineage';
 
 CREATE FUNCTION incql_internal.trigger_diagnostics(lineage jsonb) RETURNS jsonb
@@ -78,7 +78,8 @@ COMMENT ON TYPE incql.captured_view IS
 
 -- Captures the named views, and the views that those read, wherever they are. A view beneath
 -- what was asked for keeps the visibility that it has, since other lineage may lead through it.
-CREATE FUNCTION incql_internal.capture_views(names text[], visibility text, is_beneath boolean)
+CREATE FUNCTION incql_internal.capture_views(
+    names text[], visibility text, is_beneath boolean, checks_rights boolean DEFAULT true)
 RETURNS SETOF incql.captured_view
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -86,7 +87,7 @@ DECLARE
     views jsonb;
 BEGIN
     WHILE names <> '{}' LOOP
-        views := (SELECT jsonb_object_agg(name, incql_internal.view_lineage(to_regclass(name)))
+        views := (SELECT jsonb_object_agg(name, incql_internal.view_lineage(to_regclass(name), checks_rights))
                   FROM unnest(names) name);
         RETURN QUERY
         WITH readable AS MATERIALIZED (

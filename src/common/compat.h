@@ -53,6 +53,21 @@
 #define grouped_expressions(entry) NIL
 #endif
 
+/*
+ * The view that the rewriter has turned into this subquery entry, or InvalidOid. Before 16 the
+ * entry forgets it, but the view's query begins with entries for the view as OLD and NEW.
+ */
+#if PG_VERSION_NUM >= 160000
+#define expanded_view(entry) ((entry)->relid)
+#else
+#define expanded_view(entry)                                                                       \
+	((entry)->inFromCl && list_length((entry)->subquery->rtable) >= 2 &&                           \
+			 rt_fetch(1, (entry)->subquery->rtable)->relkind == RELKIND_VIEW &&                    \
+			 !rt_fetch(1, (entry)->subquery->rtable)->inFromCl                                     \
+		 ? rt_fetch(1, (entry)->subquery->rtable)->relid                                           \
+		 : InvalidOid)
+#endif
+
 /* The ON condition of a MERGE, which used to stand where a WHERE clause does. */
 #if PG_VERSION_NUM >= 170000
 #define merge_condition(query) ((query)->mergeJoinCondition)

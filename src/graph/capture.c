@@ -19,8 +19,10 @@
 #include "common/arguments.h"
 #include "common/owner.h"
 #include "common/query.h"
+#include "graph/capture.h"
 #include "graph/describe.h"
 #include "graph/identity.h"
+#include "graph/temp_tables.h"
 
 static const char *const store_statement =
 	"SELECT incql_internal.store_statement_lineage($1, $2, $3, $4)";
@@ -49,7 +51,7 @@ require_privilege(Oid relation, int column, AclMode mode)
 				errhint("Record lineage as the role that runs the statement."));
 }
 
-static void
+void
 require_privileges(const Lineage *lineage)
 {
 	List *written = NIL;
@@ -70,20 +72,17 @@ require_privileges(const Lineage *lineage)
 	}
 }
 
-/* NULL if the view is gone, or the caller may not read it. */
-PG_FUNCTION_INFO_V1(incql_view_lineage);
-Datum
-incql_view_lineage(PG_FUNCTION_ARGS)
+Jsonb *
+describe_view(Oid view_id)
 {
-	Oid view_id = PG_GETARG_OID(0);
 	Relation view = try_relation_open(view_id, AccessShareLock);
 	Jsonb *described = NULL;
 
 	if (view == NULL)
-		PG_RETURN_NULL();
+		return NULL;
 	for (int i = 0; view->rd_rules != NULL && i < view->rd_rules->numLocks; i++)
 	{
-		if (view->rd_rules->rules[i]->event != CMD_SELECT || !caller_may(view_id, 0, ACL_SELECT))
+		if (view->rd_rules->rules[i]->event != CMD_SELECT)
 			continue;
 
 		/* The cache may be rebuilt while other relations are opened. */
@@ -96,7 +95,18 @@ incql_view_lineage(PG_FUNCTION_ARGS)
 
 	/* A schema may have more views than there is room for locks. */
 	relation_close(view, AccessShareLock);
-	if (described == NULL)
+	return described;
+}
+
+/* NULL if the view is gone, or if rights are checked and the caller may not read it. */
+PG_FUNCTION_INFO_V1(incql_view_lineage);
+Datum
+incql_view_lineage(PG_FUNCTION_ARGS)
+{
+	Jsonb *described = describe_view(PG_GETARG_OID(0));
+	bool checks_rights = PG_GETARG_BOOL(1);
+
+	if (described == NULL || (checks_rights && !caller_may(PG_GETARG_OID(0), 0, ACL_SELECT)))
 		PG_RETURN_NULL();
 	PG_RETURN_JSONB_P(described);
 }
@@ -195,7 +205,7 @@ incql_record_lineage(PG_FUNCTION_ARGS)
 	Jsonb *described = into != NULL ? describe_creation(lineage, query, into)
 									: describe_lineage(lineage, lineage->writes == NIL, NULL, NIL);
 	Rows *stored =
-		query_write(store_statement, ARGS(arg_jsonb(described), arg_text(optional_text(fcinfo, 1)),
+		query_write(store_statement, ARGS(arg_jsonb(through_temp_tables(described, STATEMENT_CLAIMED)), arg_text(optional_text(fcinfo, 1)),
 										  arg_text(optional_text(fcinfo, 2)),
 										  arg_text(keeps_sql ? statement : NULL)));
 

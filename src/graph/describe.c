@@ -12,10 +12,14 @@
 #include "utils/regproc.h"
 #include "utils/rel.h"
 
+#include "common/bytes.h"
 #include "common/json.h"
 #include "common/pinned.h"
 #include "graph/describe.h"
 #include "graph/identity.h"
+
+/* With a hundred arguments, a signature could be longer than a node's name may be. */
+#define FUNCTION_NAME_MAX_BYTES 1900
 
 typedef struct Describer
 {
@@ -46,20 +50,14 @@ relation_name(Oid relation)
 	return local_relation_name(get_namespace_name_or_temp(get_rel_namespace(relation)), name);
 }
 
-List *
-column_names(Oid relation_id)
+static const char *
+function_name(Oid function)
 {
-	Relation relation = relation_open(relation_id, AccessShareLock);
-	List *names = NIL;
+	int nest_level = pin_value_settings();
+	const char *name = clip_to_bytes(format_procedure_qualified(function), FUNCTION_NAME_MAX_BYTES);
 
-	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
-
-		names = lappend(names, column->attisdropped ? NULL : pstrdup(NameStr(column->attname)));
-	}
-	relation_close(relation, AccessShareLock);
-	return names;
+	unpin_settings(nest_level);
+	return name;
 }
 
 /* Reading a relation reads rows that may have been checked under a partition's or a parent's name.
@@ -74,17 +72,17 @@ add_relatives(JsonBuilder *json, Oid relation)
 		relatives = list_concat(relatives, get_partition_ancestors(relation));
 	foreach(cell, relatives)
 	{
-		/* There may be more partitions than there is room for locks. */
-		Relation relative = try_relation_open(lfirst_oid(cell), AccessShareLock);
+		/* The query need not lock these, and so neither may we. One may be gone by now. */
+		char *name = get_rel_name(lfirst_oid(cell));
+		char *schema = get_namespace_name_or_temp(get_rel_namespace(lfirst_oid(cell)));
 
-		if (relative == NULL)
+		if (name == NULL || schema == NULL)
 			continue;
 		json_begin_object(json, NULL);
-		json_add_text(json, "relation", relation_name(lfirst_oid(cell)));
+		json_add_text(json, "relation", local_relation_name(schema, name));
 		json_add_text(json, "kind", edge_kinds[LINEAGE_READ]);
 		json_add_text(json, "coverage", "conservative");
 		json_end(json);
-		relation_close(relative, AccessShareLock);
 	}
 }
 
@@ -99,7 +97,7 @@ add_edge(Describer *describer, int origin_number, const char *kind, const char *
 	describer->used = bms_add_member(describer->used, origin_number);
 	json_begin_object(json, NULL);
 	if (OidIsValid(origin->function))
-		json_add_text(json, "function", format_procedure_qualified(origin->function));
+		json_add_text(json, "function", function_name(origin->function));
 	else
 		json_add_text(json, "relation", relation_name(origin->relation));
 	if (origin->column != 0)
@@ -193,7 +191,6 @@ describe_lineage(const Lineage *lineage, bool keeps_result, const char *relation
 				 const List *columns)
 {
 	Describer describer = {.lineage = lineage};
-	int nest_level = pin_value_settings();
 	bool rewritten = false;
 	List *views = NIL;
 	ListCell *cell;
@@ -223,6 +220,5 @@ describe_lineage(const Lineage *lineage, bool keeps_result, const char *relation
 	}
 	json_add_texts(&describer.json, "views", views);
 	json_add_bool(&describer.json, "has_triggers", rewritten);
-	unpin_settings(nest_level);
 	return json_finish(&describer.json);
 }

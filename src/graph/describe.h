@@ -6,12 +6,9 @@
 
 #include "utils/jsonb.h"
 
-#include "graph/lineage.h"
+#include "graph/uses.h"
 
 extern char *relation_name(Oid relation);
-
-/* The names of a relation's columns by attribute number, with NULL for a dropped one. */
-extern List *column_names(Oid relation);
 
 /*
  * Describes what the query writes, and its result if that is kept. The result's columns take the

@@ -6,13 +6,9 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 
 #include "common/compat.h"
 #include "graph/reading.h"
@@ -22,19 +18,6 @@ typedef struct Reader
 	Scope *scope;
 	Uses *uses;
 } Reader;
-
-/* Whether a function may read tables that the tree does not show. */
-static bool
-is_opaque(Oid function)
-{
-	if (function >= FirstNormalObjectId)
-		return func_volatile(function) != PROVOLATILE_IMMUTABLE;
-
-	const char *name = get_func_name(function);
-
-	return strstr(name, "_to_xml") != NULL || strcmp(name, "ts_stat") == 0 ||
-		   function == F_TS_REWRITE_TSQUERY_TEXT;
-}
 
 static bool
 note_function(Oid function, void *argument)
@@ -151,6 +134,17 @@ read_expression(Node *node, void *argument)
 		return false;
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+
+	/* A function whose body is read counts as a subquery would. */
+	Output *called = read_call(scope, node);
+
+	if (called != NULL)
+	{
+		reader->uses = bms_add_members(bms_join(reader->uses, all_columns(called)), called->rows);
+		if (expression_returns_set(node))
+			decides_rows(scope, called->rows, LINEAGE_CONTROL);
+		return false;
+	}
 	(void) check_functions_in_node(node, note_function, &call);
 	if (IsA(node, Var))
 		uses = column_uses(scope_at(scope, ((Var *) node)->varlevelsup), ((Var *) node)->varno,
@@ -168,6 +162,8 @@ read_expression(Node *node, void *argument)
 		uses = sublink_uses(scope, (SubLink *) node);
 	else if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_MULTIEXPR)
 		uses = assigned_uses(scope, (Param *) node);
+	else if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
+		uses = argument_uses(scope, (Param *) node);
 	else
 	{
 		Reader operands = {.scope = scope};

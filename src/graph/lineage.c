@@ -3,9 +3,13 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/lsyscache.h"
 
 #include "common/compat.h"
 #include "graph/reading.h"
@@ -37,6 +41,31 @@ cte_output(Scope *scope, const RangeTblEntry *entry)
 	elog(ERROR, "could not find the CTE \"%s\"", entry->ctename);
 }
 
+/*
+ * The relation whose columns an entry has, or InvalidOid. A trigger's transition table has those
+ * of its table. A temporary view is its session's own, so it is read as a subquery is.
+ */
+static Oid
+entry_relation(const RangeTblEntry *entry)
+{
+	Oid relation = entry->rtekind == RTE_SUBQUERY ? expanded_view(entry) : entry->relid;
+
+	if (OidIsValid(relation) && get_rel_relkind(relation) == RELKIND_VIEW &&
+		get_rel_persistence(relation) == RELPERSISTENCE_TEMP)
+		return InvalidOid;
+	return relation;
+}
+
+static Query *
+temporary_view_query(Oid view_id)
+{
+	Relation view = relation_open(view_id, AccessShareLock);
+	Query *query = copyObjectImpl(get_view_query(view));
+
+	relation_close(view, AccessShareLock);
+	return query;
+}
+
 /* A function's arguments decide its rows too, and which of its columns use which is not known. */
 static void
 add_function_columns(Output *output, const Uses *uses, int columns)
@@ -44,6 +73,27 @@ add_function_columns(Output *output, const Uses *uses, int columns)
 	for (int column = 0; column < columns; column++)
 		output->columns = lappend(output->columns, add_as(NULL, uses, LINEAGE_VALUE, columns > 1));
 	output->rows = add_as(output->rows, uses, LINEAGE_JOIN, false);
+}
+
+static void
+add_function(Scope *scope, Output *output, const RangeTblFunction *function)
+{
+	Output *called = read_call(scope, function->funcexpr);
+	ListCell *cell;
+
+	if (called == NULL)
+	{
+		add_function_columns(output, uses_of(scope, function->funcexpr), function->funccolcount);
+		return;
+	}
+	output->rows = bms_add_members(output->rows, called->rows);
+
+	/* The body may give its row as one value. */
+	if (list_length(called->columns) != function->funccolcount)
+		add_function_columns(output, all_columns(called), function->funccolcount);
+	else
+		foreach(cell, called->columns)
+			output->columns = lappend(output->columns, lfirst(cell));
 }
 
 /* The output of a range table entry that is neither a relation nor a join. */
@@ -61,14 +111,15 @@ entry_output(Scope *scope, int entry_number)
 
 	if (entry->rtekind == RTE_SUBQUERY)
 		output = read_query(scope->lineage, scope, entry->subquery);
+	else if (entry->rtekind == RTE_RELATION)
+		output = read_query(scope->lineage, scope, temporary_view_query(entry->relid));
 	else if (entry->rtekind == RTE_CTE)
 		output = cte_output(scope, entry);
 	else if (entry->rtekind == RTE_TABLEFUNC)
 		add_function_columns(output, uses_of(scope, entry->tablefunc),
 							 list_length(entry->coltypes));
 	foreach(cell, entry->functions)
-		add_function_columns(output, uses_of(scope, ((RangeTblFunction *) lfirst(cell))->funcexpr),
-							 ((RangeTblFunction *) lfirst(cell))->funccolcount);
+		add_function(scope, output, lfirst(cell));
 	foreach(cell, entry->values_lists)
 		foreach(value, (List *) lfirst(cell))
 			add_to_column(output, foreach_current_index(value) + 1, uses_of(scope, lfirst(value)));
@@ -82,8 +133,10 @@ column_uses(Scope *scope, int entry_number, int column)
 	List *aliased = entry->rtekind == RTE_JOIN ? entry->joinaliasvars : grouped_expressions(entry);
 
 	/* EXCLUDED is a relation's entry that has been given the inserted values. */
-	if (entry->rtekind == RTE_RELATION && scope->entries[entry_number] == NULL)
-		return relation_uses(scope->lineage, entry->relid, column);
+	Oid relation = scope->entries[entry_number] == NULL ? entry_relation(entry) : InvalidOid;
+
+	if (OidIsValid(relation))
+		return relation_uses(scope->lineage, relation, column);
 	if (aliased != NIL)
 		return column > 0 ? uses_of(scope, list_nth(aliased, column - 1))
 						  : add_as(NULL, uses_of(scope, aliased), LINEAGE_VALUE, true);
@@ -111,13 +164,14 @@ read_from(Scope *scope, Node *item)
 
 	int entry_number = castNode(RangeTblRef, item)->rtindex;
 	RangeTblEntry *entry = rt_fetch(entry_number, scope->query->rtable);
+	Oid relation = entry_relation(entry);
 
-	if (entry->rtekind != RTE_RELATION)
+	if (!OidIsValid(relation))
 		decides_rows(scope, entry_output(scope, entry_number)->rows, LINEAGE_CONTROL);
 	else
 	{
 		decides_rows(scope,
-					 use_of(scope->lineage, (Origin){.relation = entry->relid}, LINEAGE_READ),
+					 use_of(scope->lineage, (Origin){.relation = relation}, LINEAGE_READ),
 					 LINEAGE_READ);
 		decides_rows(scope, uses_of(scope, entry->tablesample), LINEAGE_CONTROL);
 	}

@@ -57,8 +57,13 @@ typedef struct Lineage
 	List *writes;  /* of Output *, one for each statement that writes */
 	List *origins; /* of Origin *, every one that the query mentions */
 	InternTable *origin_numbers;
+	int calls_followed;
 } Lineage;
 
+/* The tree may have been rewritten. A view still counts as a relation then. */
 extern Lineage *lineage_of(Query *query);
+
+/* Whether a tree reads a relation other than the given one, or calls a function that might. */
+extern bool may_read_other_relation(Node *tree, Oid relation);
 
 #endif

@@ -16,6 +16,10 @@ typedef struct Scope
 	List *ctes;		   /* of Output *, as far as they have been read */
 	List *assignments; /* the SET list being read */
 	Uses *rows;
+
+	/* The scope around a function's body has no query, but these. */
+	Oid function;
+	Uses **arguments;
 } Scope;
 
 /* lineage.c */
@@ -28,6 +32,13 @@ extern Uses *column_uses(Scope *scope, int entry_number, int column);
 
 /* expressions.c */
 extern Uses *uses_of(Scope *scope, void *expression);
+
+/* functions.c */
+extern bool is_opaque(Oid function);
+
+/* What a call returns, if it is of a function whose body can be read. Otherwise NULL. */
+extern Output *read_call(Scope *scope, Node *call);
+extern Uses *argument_uses(Scope *scope, const Param *parameter);
 
 /* writes.c. It notes what the statement writes, and gives what it returns. */
 extern Output *read_write(Scope *scope);

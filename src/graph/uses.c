@@ -3,10 +3,22 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_attrdef.h"
+#include "catalog/pg_attribute.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "graph/uses.h"
+
+/* ATTRIBUTE_GENERATED_VIRTUAL, which no column has before PostgreSQL 18. */
+#define VIRTUAL_COLUMN 'v'
 
 Uses *
 use_of(Lineage *lineage, Origin origin, LineageKind kind)
@@ -73,18 +85,71 @@ from_rows(const Uses *rows)
 	return uses;
 }
 
-Uses *
-relation_uses(Lineage *lineage, Oid relation_id, int column)
+List *
+column_names(Oid relation)
 {
-	if (column != 0)
-		return use_of(lineage, (Origin){relation_id, column, InvalidOid}, LINEAGE_VALUE);
+	List *names = NIL;
+	HeapTuple tuple;
 
-	Relation relation = relation_open(relation_id, AccessShareLock);
-	Uses *uses = NULL;
+	while ((tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relation),
+									Int16GetDatum(list_length(names) + 1))) != NULL)
+	{
+		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
 
-	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
-		if (!TupleDescAttr(RelationGetDescr(relation), i)->attisdropped)
-			uses = bms_join(uses, relation_uses(lineage, relation_id, i + 1));
-	relation_close(relation, AccessShareLock);
-	return add_as(NULL, uses, LINEAGE_VALUE, true);
+		names = lappend(names, column->attisdropped ? NULL : pstrdup(NameStr(column->attname)));
+		ReleaseSysCache(tuple);
+	}
+	return names;
+}
+
+/* The Vars in a generated column's expression. */
+static List *
+generation_inputs(Oid relation, int column)
+{
+	Relation catalog = table_open(AttrDefaultRelationId, AccessShareLock);
+	List *inputs = NIL;
+	ScanKeyData keys[2];
+	bool isnull;
+
+	ScanKeyInit(&keys[0], Anum_pg_attrdef_adrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	ScanKeyInit(&keys[1], Anum_pg_attrdef_adnum, BTEqualStrategyNumber, F_INT2EQ,
+				Int16GetDatum(column));
+
+	SysScanDesc scan = systable_beginscan(catalog, AttrDefaultIndexId, true, NULL, 2, keys);
+	HeapTuple tuple = systable_getnext(scan);
+
+	if (HeapTupleIsValid(tuple))
+		inputs = pull_var_clause(
+			stringToNode(TextDatumGetCString(
+				heap_getattr(tuple, Anum_pg_attrdef_adbin, RelationGetDescr(catalog), &isnull))),
+			0);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return inputs;
+}
+
+Uses *
+relation_uses(Lineage *lineage, Oid relation, int column)
+{
+	Uses *inputs = NULL;
+	ListCell *cell;
+
+	if (column == 0)
+	{
+		foreach(cell, column_names(relation))
+			if (lfirst(cell) != NULL)
+				inputs = bms_join(inputs,
+								  relation_uses(lineage, relation, foreach_current_index(cell) + 1));
+		return add_as(NULL, inputs, LINEAGE_VALUE, true);
+	}
+
+	Uses *uses = use_of(lineage, (Origin){relation, column, InvalidOid}, LINEAGE_VALUE);
+
+	/* A virtual column is computed as it is read, from columns that are not generated. */
+	if (get_attgenerated(relation, (AttrNumber) column) == VIRTUAL_COLUMN)
+		foreach(cell, generation_inputs(relation, column))
+			inputs =
+				bms_join(inputs, relation_uses(lineage, relation, ((Var *) lfirst(cell))->varattno));
+	return add_as(uses, inputs, LINEAGE_VALUE, true);
 }

@@ -7,7 +7,13 @@
 #include "graph/lineage.h"
 
 extern Uses *use_of(Lineage *lineage, Origin origin, LineageKind kind);
-extern Uses *relation_uses(Lineage *lineage, Oid relation_id, int column);
+
+/*
+ * These two lock no relation, since lineage is also read in the course of users' statements,
+ * which must not wait for it. The names are by attribute number, with NULL for a dropped column.
+ */
+extern Uses *relation_uses(Lineage *lineage, Oid relation, int column);
+extern List *column_names(Oid relation);
 
 /* Adds uses to a set of the caller's own, as they count in a place of the given kind. */
 extern Uses *add_as(Uses *set, const Uses *uses, LineageKind place, bool is_conservative);

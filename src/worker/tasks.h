@@ -7,6 +7,7 @@
 #include "worker/round.h"
 
 extern void task_projection(Round *round);
+extern void task_lineage(Round *round);
 extern void task_runs(Round *round);
 extern void task_sealing(Round *round);
 

@@ -31,6 +31,7 @@ static const struct
 } tasks[] = {
 	{"projection", task_projection},
 	{"runs", task_runs},
+	{"lineage", task_lineage},
 	{"sealing", task_sealing},
 };
 
