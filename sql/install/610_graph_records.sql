@@ -66,8 +66,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN starts_with(name, '"') THEN substring(name FROM '^(?:"[^"]*")+\.(.*)')
             ELSE substr(name, strpos(name, '.') + 1) END;
 
-CREATE INDEX ON incql_internal.node_records (node_id);
-CREATE INDEX ON incql_internal.node_records (name);
+-- Every run of a job states its relations again, so a look-up must be able to stop at the latest.
+CREATE INDEX nodes_by_id ON incql_internal.node_records (node_id, id);
+CREATE INDEX nodes_by_name ON incql_internal.node_records (name, node_id);
 CREATE INDEX ON incql_internal.node_records (incql_internal.without_schema(name))
     WHERE namespace IS NULL AND node_kind IN ('relation', 'field');
 CREATE INDEX node_restrictions ON incql_internal.node_records (node_id) WHERE restricts;
@@ -113,22 +114,37 @@ CREATE TABLE incql_internal.edge_records (
 );
 CALL incql_internal.keep_records('incql_internal.edge_records', 'incql_auditor');
 
+-- The edges from one node to all the runs of one job are a series, and so are those to all the
+-- results of one test, and to all events. Any other edge is a series by itself, known by its id.
+CREATE FUNCTION incql_internal.edge_series(
+    edge_id bigint, edge_kind text, layer text, far_kind text, far_namespace text, far_name text)
+RETURNS bigint LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'incql_edge_series';
+
 -- The traversal reads these four by name. They follow dependence rather than the arrow, so that a
--- step fetches no row that leads the other way. Bindings lead both ways. No key is NULL, which
--- would slow every comparison.
+-- step fetches no row that leads the other way. Bindings lead both ways. Within a series, the
+-- statement to show comes first, and the rest can be skipped. No key is NULL, which would slow
+-- every comparison.
 CREATE INDEX edges_downstream ON incql_internal.edge_records (
     (CASE direction WHEN 'reverse' THEN target_owner_id ELSE source_owner_id END),
-    (CASE direction WHEN 'reverse' THEN target_id ELSE source_id END), edge_id,
-    coalesce(event_time, '-infinity') DESC);
+    (CASE direction WHEN 'reverse' THEN target_id ELSE source_id END),
+    (CASE direction
+     WHEN 'reverse' THEN incql_internal.edge_series(edge_id, edge_kind, layer, source_kind, source_namespace, source_name)
+     ELSE incql_internal.edge_series(edge_id, edge_kind, layer, target_kind, target_namespace, target_name) END),
+    coalesce(event_time, '-infinity') DESC, edge_id, is_restricted, source_artifact, artifact_id DESC);
 CREATE INDEX edges_upstream ON incql_internal.edge_records (
     (CASE direction WHEN 'reverse' THEN source_owner_id ELSE target_owner_id END),
-    (CASE direction WHEN 'reverse' THEN source_id ELSE target_id END), edge_id,
-    coalesce(event_time, '-infinity') DESC);
+    (CASE direction WHEN 'reverse' THEN source_id ELSE target_id END),
+    (CASE direction
+     WHEN 'reverse' THEN incql_internal.edge_series(edge_id, edge_kind, layer, target_kind, target_namespace, target_name)
+     ELSE incql_internal.edge_series(edge_id, edge_kind, layer, source_kind, source_namespace, source_name) END),
+    coalesce(event_time, '-infinity') DESC, edge_id, is_restricted, source_artifact, artifact_id DESC);
 CREATE INDEX bindings_downstream ON incql_internal.edge_records
-    (target_owner_id, target_id, edge_id, coalesce(event_time, '-infinity') DESC)
+    (target_owner_id, target_id, edge_id, coalesce(event_time, '-infinity') DESC, is_restricted,
+     source_artifact, artifact_id DESC)
     WHERE direction = 'both';
 CREATE INDEX bindings_upstream ON incql_internal.edge_records
-    (source_owner_id, source_id, edge_id, coalesce(event_time, '-infinity') DESC)
+    (source_owner_id, source_id, edge_id, coalesce(event_time, '-infinity') DESC, is_restricted,
+     source_artifact, artifact_id DESC)
     WHERE direction = 'both';
 
 -- With a relation it binds the one outside name. Without, it binds every name that is the prefix

@@ -11,12 +11,38 @@ CREATE INDEX ON incql.quality_assertions USING gin (incql_internal.owner_ids(ARR
 CREATE INDEX ON incql.quality_observations (execution_id) WHERE execution_id IS NOT NULL;
 
 CREATE VIEW incql_internal.anchors AS
-SELECT incql_internal.owner_ids(subjects || inputs) AS anchors, subjects || inputs AS names
-FROM incql.assertions
+SELECT incql_internal.owner_ids(subjects || inputs) AS anchors, false AS is_execution FROM incql.assertions
 UNION ALL
-SELECT incql_internal.owner_ids(inputs || outputs), inputs || outputs FROM incql.execution_observations
+SELECT incql_internal.owner_ids(inputs || outputs), true FROM incql.execution_observations
 UNION ALL
-SELECT incql_internal.owner_ids(ARRAY[subject]), ARRAY[subject] FROM incql.quality_assertions;
+SELECT incql_internal.owner_ids(ARRAY[subject]), false FROM incql.quality_assertions;
+
+-- The latest of each job's reported executions with the same inputs and outputs. It steps through
+-- the index from one such series to the next, and so reads none of the earlier ones.
+CREATE INDEX executions_by_series ON incql.execution_observations (
+    hash_array_extended(job || inputs || ARRAY[''] || outputs, 0),
+    coalesce(ended_at, started_at, recorded_at) DESC, id DESC);
+
+CREATE FUNCTION incql_internal.latest_executions(s incql_internal.selection)
+RETURNS TABLE (id bigint, names text[]) LANGUAGE sql STABLE SET enable_seqscan = off SET enable_sort = off
+SET jit = off
+BEGIN ATOMIC
+    WITH RECURSIVE executions AS NOT MATERIALIZED (
+        SELECT *, hash_array_extended(job || inputs || ARRAY[''] || outputs, 0) AS series,
+               coalesce(ended_at, started_at, recorded_at) AS event_time
+        FROM incql.execution_observations
+    ), found (series) AS (
+        SELECT min(series) FROM executions
+        UNION ALL
+        SELECT (SELECT min(x.series) FROM executions x WHERE x.series > found.series)
+        FROM found WHERE series IS NOT NULL
+    )
+    SELECT latest.id, latest.inputs || latest.outputs
+    FROM found, LATERAL (SELECT * FROM executions x
+                         WHERE x.series = found.series
+                           AND incql_internal.selects(s, 'runtime_observations', x.recorded_at, x.event_time)
+                         ORDER BY x.event_time DESC, x.id DESC LIMIT 1) latest;
+END;
 
 CREATE FUNCTION incql_internal.assurance_layer(assurance incql.assurance) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -43,27 +69,36 @@ BEGIN ATOMIC
         FROM incql.runs r
         WHERE r.assertion_id = assertion AND r.origin = 'engine' AND r.binding -> 'columns' -> 0 IS NOT NULL
           AND (r.recorded_at <= as_of) IS NOT FALSE
-          AND r.id >= (SELECT coalesce(max(o.run_id), 0) FROM incql.observations o
-                       WHERE o.assertion_id = assertion AND o.scope = name AND o.origin = 'engine'
-                         AND o.check_name = 'population' AND (o.recorded_at <= as_of) IS NOT FALSE)
+          AND r.id >= coalesce((
+              SELECT full_run.id FROM incql.runs full_run
+              WHERE full_run.assertion_id = assertion AND EXISTS (
+                  SELECT FROM (SELECT * FROM incql.observations WHERE run_id = full_run.id OFFSET 0) o
+                  WHERE o.scope = name AND o.origin = 'engine' AND o.check_name = 'population'
+                    AND (o.recorded_at <= as_of) IS NOT FALSE OFFSET 0)
+              ORDER BY full_run.id DESC LIMIT 1), 0)
     )
     SELECT coalesce(jsonb_agg(pair ORDER BY pair), (SELECT '[]'::jsonb FROM bindings LIMIT 1))
     FROM (SELECT pair FROM bindings, jsonb_array_elements(pairs) pair
           GROUP BY pair HAVING count(*) = (SELECT count(*) FROM bindings)) common;
 END;
 
--- Each current assertion with the columns that it covers, or NULL for all of them.
+-- Each current assertion with the columns that it covers, or NULL for all of them. Another tool's
+-- test that no binding ties to this database has outside names as its subjects, and no anchors.
 CREATE FUNCTION incql_internal.current_assertions(s incql_internal.selection)
 RETURNS TABLE (anchors bigint[], node incql_internal.record_node, id bigint, name text, kind text,
                subjects text[], inputs text[], definition jsonb, columns jsonb)
 LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT incql_internal.owner_ids(a.subjects || a.inputs), a.node, a.id, a.name, a.kind, a.subjects,
+    SELECT incql_internal.owner_ids(a.subjects || a.inputs), a.node, a.id, a.name, a.kind,
+           CASE WHEN a.subjects = '{}' AND a.definition ? 'datasets'
+                THEN ARRAY(SELECT jsonb_array_elements_text(a.definition -> 'datasets')) ELSE a.subjects END,
            CASE a.kind WHEN 'proof' THEN a.subjects[1:1] ELSE a.inputs END, a.definition,
            CASE a.kind WHEN 'comparison' THEN incql_internal.compared_columns(a.id, a.name, s.as_of)
                        WHEN 'constraint' THEN (
                            SELECT coalesce(jsonb_agg(jsonb_build_object('target', field)), '[]')
                            FROM incql.constraints c, unnest(c.columns) field WHERE c.assertion_id = a.id)
+                       WHEN 'declared' THEN CASE WHEN a.definition ? 'column' THEN
+                           jsonb_build_array(jsonb_build_object('target', a.definition -> 'column')) END
            END
     FROM incql_internal.assertion_nodes a
     WHERE incql_internal.selects(s, 'verification', a.recorded_at, NULL)

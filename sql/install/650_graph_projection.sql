@@ -84,7 +84,7 @@ BEGIN ATOMIC
            incql_internal.edge_id(source.id, target.id, l.edge_kind, l.layer, (l.node).name,
                                   CASE WHEN l.edge_kind = 'observes' THEN (l.node).assurance::text END),
            l.edge_kind, l.layer, source.id, source.kind, NULL::text COLLATE "C", source.name COLLATE "C",
-           target.id, target.kind, NULL::text COLLATE "C", target.name COLLATE "C",
+           target.id, target.kind, target.namespace COLLATE "C", target.name COLLATE "C",
            incql_internal.edge_direction(l.edge_kind), (l.node).basis,
            (l.node).source_artifact COLLATE "C",
            CASE WHEN l.assurance_summary IS NULL THEN coalesce((l.node).assurance, 'unknown')
@@ -103,7 +103,9 @@ BEGIN ATOMIC
                                   incql_internal.record_node_id((l.node).kind, (l.node).record)),
                          coalesce((n).kind, (l.node).kind), coalesce((n).name, (l.node).name)
                  ) source (id, owner_id, kind, name),
-         incql_internal.node('relation', l.name, NULL, l.field) target
+         incql_internal.node('relation', l.name,
+                             CASE WHEN l.anchors = '{}' THEN (SELECT a.definition ->> 'namespace' FROM incql.assertions a
+                                                              WHERE a.id = (l.node).record) END, l.field) target
     WHERE incql_internal.selects_node(s, l.node);
 END;
 
@@ -219,7 +221,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT l.anchors, n, l.node
     FROM incql_internal.subject_links(s) l, incql_internal.node_and_relation(l.name, coalesce(l.field, '')) n
-    WHERE l.edge_kind IN ('asserts', 'reads', 'writes', 'measures', 'constrains')
+    WHERE l.edge_kind IN ('asserts', 'reads', 'writes', 'measures', 'constrains') AND l.anchors <> '{}'
       AND incql_internal.selects_node(s, l.node);
 END;
 

@@ -7,7 +7,7 @@ CALL incql_internal.extend_edge_type(
      reached_name text COLLATE "C", projection_rule text, source_verification jsonb,
      target_verification jsonb');
 COMMENT ON TYPE incql.graph_answer IS
-    'A hop of an answer, or a row that says why the answer is empty, ambiguous or cut short.';
+    'A hop of an answer, or a row that says why the answer is empty, ambiguous, cut short or incomplete.';
 
 CREATE FUNCTION incql_internal.graph_rule() RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN incql_internal.graph_profile() || '/rule-1';
@@ -42,9 +42,10 @@ $$;
 CREATE TYPE incql_internal.match AS (id bigint, kind text, namespace text, name text, owner_id bigint);
 
 CREATE FUNCTION incql_internal.selected_statements(s incql_internal.selection)
-RETURNS SETOF incql_internal.match LANGUAGE sql STABLE
+RETURNS TABLE (id bigint, kind text, namespace text, name text, owner_id bigint, record_id bigint)
+LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT node_id, node_kind, namespace, name, owner_id FROM incql_internal.node_records n
+    SELECT node_id, node_kind, namespace, name, owner_id, id FROM incql_internal.node_records n
     WHERE incql_internal.selects(s, family, recorded_at, event_time)
       AND NOT incql_internal.has_ended(s, (SELECT e.recorded_at FROM incql_internal.artifact_endings e
                                            WHERE e.artifact_id = n.artifact_id))
@@ -60,12 +61,25 @@ DECLARE
                                  WHERE abs(n::numeric) < 2::numeric ^ 63);
     local CONSTANT incql_internal.node := incql_internal.node('relation', wanted);
     record_id CONSTANT bigint := coalesce(-named_id / 100, substring(wanted FROM '[:#]([0-9]{1,16})$')::bigint);
+    matches incql_internal.match[];
     owners bigint[];
 BEGIN
     IF step = 1 THEN
-        RETURN QUERY SELECT DISTINCT * FROM incql_internal.selected_statements(s) n
-                     WHERE n.name = wanted COLLATE "C" OR n.id IN (local.id, named_id);
-        IF EXISTS (SELECT FROM incql_internal.anchors WHERE anchors && ARRAY[local.owner_id]) THEN
+        -- Each run of a job states a node again, so this steps from node to node, and reads the latest.
+        matches := ARRAY(
+            WITH RECURSIVE named (id) AS (
+                SELECT min(node_id) FROM incql_internal.node_records WHERE name = wanted COLLATE "C"
+                UNION ALL
+                SELECT (SELECT min(node_id) FROM incql_internal.node_records
+                        WHERE name = wanted COLLATE "C" AND node_id > named.id)
+                FROM named WHERE id IS NOT NULL)
+            SELECT ROW(n.id, n.kind, n.namespace, n.name, n.owner_id)
+            FROM (SELECT id FROM named UNION VALUES (local.id), (named_id)) candidate,
+                 LATERAL (SELECT * FROM incql_internal.selected_statements(s) n WHERE n.id = candidate.id
+                          ORDER BY n.record_id DESC LIMIT 1) n);
+        RETURN QUERY SELECT * FROM unnest(matches);
+        IF NOT EXISTS (SELECT FROM unnest(matches) m WHERE m.id = local.id)
+           AND EXISTS (SELECT FROM incql_internal.anchors WHERE anchors && ARRAY[local.owner_id]) THEN
             RETURN QUERY SELECT (node).id, (node).kind, NULL::text, (node).name, (node).owner_id
                          FROM incql_internal.subject_nodes(s)
                          WHERE anchors && ARRAY[local.owner_id] AND (node).id = local.id LIMIT 1;
@@ -83,13 +97,16 @@ BEGIN
                   AND NOT incql_internal.has_ended(s, (node).ended_at));
     ELSIF step = 3 THEN
         -- A local name without its schema.
-        RETURN QUERY SELECT DISTINCT * FROM incql_internal.selected_statements(s) n
+        RETURN QUERY SELECT DISTINCT n.id, n.kind, n.namespace, n.name, n.owner_id
+                     FROM incql_internal.selected_statements(s) n
                      WHERE n.namespace IS NULL AND n.kind IN ('relation', 'field')
                        AND incql_internal.without_schema(n.name) = local.name COLLATE "C"
                        AND (n.kind = 'relation' OR local.name LIKE '%.%');
         owners := ARRAY(
             SELECT n.owner_id
-            FROM (SELECT DISTINCT unnest(names) FROM incql_internal.anchors) mentioned (subject),
+            FROM (SELECT unnest(subjects || inputs) FROM incql.assertions
+                  UNION SELECT subject FROM incql.quality_assertions
+                  UNION SELECT unnest(names) FROM incql_internal.latest_executions(s)) mentioned (subject),
                  incql_internal.node('relation', subject) n
             WHERE named_id IS NOT NULL
                OR starts_with(local.name, incql_internal.without_schema(coalesce(n.relation, n.name))));
@@ -129,10 +146,11 @@ RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN from_source = (direction = 'forward') THEN downstream ELSE upstream END;
 
 -- The implied edges of relations and their fields. Those that carry a state all come, to be shown
--- beside the nodes. Of the rest, of which there may be very many, only what the question can use.
+-- beside the nodes. Of the rest, of which there may be very many, only what the question can use:
+-- each job's latest among the given executions, or with none given, every one.
 CREATE FUNCTION incql_internal.relation_hops(
     s incql_internal.selection, owners bigint[], downstream boolean, upstream boolean,
-    edge_kinds text[], layers text[], max_rows bigint)
+    edge_kinds text[], layers text[], max_rows bigint, executions bigint[])
 RETURNS SETOF incql_internal.hop LANGUAGE sql STABLE
 BEGIN ATOMIC
     (SELECT * FROM incql_internal.subject_edges(s)
@@ -142,10 +160,18 @@ BEGIN ATOMIC
      ORDER BY source_name, edge_id)
     UNION ALL
     (SELECT * FROM incql_internal.subject_edges(s)
-     WHERE anchors && owners AND edge_kind IN ('reads', 'writes') AND target_owner_id = ANY (owners)
+     WHERE executions IS NULL
+       AND anchors && owners AND edge_kind IN ('reads', 'writes') AND target_owner_id = ANY (owners)
        AND incql_internal.follows(false, direction, downstream, upstream)
        AND (edge_kind = ANY (edge_kinds)) IS NOT FALSE AND (layer = ANY (layers)) IS NOT FALSE
-     ORDER BY event_time DESC, edge_id LIMIT max_rows);
+     ORDER BY event_time DESC, edge_id LIMIT max_rows)
+    UNION ALL
+    (SELECT DISTINCT ON (target_id, edge_kind, regexp_replace(source_name, '#[0-9]+$', '')) *
+     FROM incql_internal.subject_edges(s)
+     WHERE executions <> '{}' AND source_kind = 'execution_run' AND source_record = ANY (executions)
+       AND target_owner_id = ANY (owners)
+     ORDER BY target_id, edge_kind, regexp_replace(source_name, '#[0-9]+$', ''), event_time DESC,
+              source_record DESC);
 END;
 
 CREATE FUNCTION incql_internal.record_hops(
@@ -220,6 +246,50 @@ BEGIN
     SELECT DISTINCT ON ((hop).source_name, (hop).target_name) (hop).* FROM hops WHERE place = 1
     ORDER BY (hop).source_name, (hop).target_name,
              (hop).assurance IS DISTINCT FROM wanted_assurance, (hop).edge_id;
+END
+$$;
+
+CREATE INDEX opaque_edges ON incql_internal.edge_records (source_id)
+    WHERE source_kind = 'expression' AND coverage = 'unknown';
+
+-- Why an answer about lineage may be incomplete, whatever hops it has. Nothing leads from a table
+-- to a function that cannot be seen through, so any such function may hide a table's dependents.
+CREATE FUNCTION incql_internal.standing_caveats(s incql_internal.selection, is_about_impact boolean)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_bitmapscan = off AS $$
+DECLARE
+    caveats jsonb := '[]';
+BEGIN
+    IF ('semantic_lineage' = ANY (s.include)) IS FALSE THEN
+        RETURN caveats;
+    END IF;
+    caveats := coalesce((
+        SELECT a.diagnostics FROM (SELECT * FROM incql_internal.artifact_records
+                                   WHERE name = 'lost_lineage' AND (recorded_at <= s.as_of) IS NOT FALSE
+                                   ORDER BY revision DESC LIMIT 1) a
+        WHERE NOT incql_internal.has_ended(s, (SELECT e.recorded_at FROM incql_internal.artifact_endings e
+                                               WHERE e.artifact_id = a.id))), '[]');
+    IF s.as_of IS NULL AND EXISTS (SELECT FROM incql_internal.lineage_queue) THEN
+        caveats := caveats || incql_internal.diagnostic(
+            'lineage_pending', 'Some tracked statements are queued, and not yet in the graph.',
+            'Ask again in a moment, or call incql.flush_lineage().');
+    END IF;
+    IF is_about_impact AND EXISTS (
+        SELECT FROM incql_internal.edge_records e
+        WHERE e.source_kind = 'expression' AND e.coverage = 'unknown'
+          AND (e.recorded_at <= s.as_of) IS NOT FALSE AND (NOT e.is_restricted OR incql_internal.sees_restricted())
+          AND NOT incql_internal.has_ended(s, (SELECT ending.recorded_at FROM incql_internal.artifact_endings ending
+                                               WHERE ending.artifact_id = e.artifact_id))
+          AND NOT EXISTS (
+              SELECT FROM incql_internal.edge_records input
+              JOIN incql_internal.live_artifacts a ON a.id = input.artifact_id
+              WHERE CASE input.direction WHEN 'reverse' THEN input.source_owner_id
+                                         ELSE input.target_owner_id END = e.source_id OFFSET 0))
+    THEN
+        caveats := caveats || incql_internal.diagnostic(
+            'opaque_function', 'Some views or tables call a function that cannot be seen through, and may read this.',
+            'They are the edges with coverage "unknown". Declare what each function reads.');
+    END IF;
+    RETURN caveats;
 END
 $$;
 

@@ -13,11 +13,12 @@ CREATE FUNCTION incql.where_does_field_come_from(
     field text,
     max_depth integer DEFAULT 20, max_rows integer DEFAULT 1000,
     graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL,
-    namespace text DEFAULT NULL)
+    namespace text DEFAULT NULL, edge_kinds text[] DEFAULT NULL)
 RETURNS SETOF incql.graph_answer LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.walk(
-        'field', field, '{field}', namespace, 'upstream', incql_internal.flow_kinds(), NULL,
+        'field', field, '{field}', namespace, 'upstream',
+        coalesce(edge_kinds, incql_internal.flow_kinds()), NULL,
         max_depth, max_rows, graph, as_of, during);
 END;
 COMMENT ON FUNCTION incql.where_does_field_come_from IS
@@ -27,11 +28,13 @@ GRANT EXECUTE ON FUNCTION incql.where_does_field_come_from TO incql_reader;
 CREATE FUNCTION incql.where_does_term_come_from(
     term text,
     max_depth integer DEFAULT 20, max_rows integer DEFAULT 1000,
-    graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL)
+    graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL,
+    edge_kinds text[] DEFAULT NULL)
 RETURNS SETOF incql.graph_answer LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.walk(
-        'term', term, '{semantic_target}', NULL, 'upstream', incql_internal.flow_kinds(), NULL,
+        'term', term, '{semantic_target}', NULL, 'upstream',
+        coalesce(edge_kinds, incql_internal.flow_kinds()), NULL,
         max_depth, max_rows, graph, as_of, during);
 END;
 COMMENT ON FUNCTION incql.where_does_term_come_from IS
@@ -42,12 +45,12 @@ CREATE FUNCTION incql.what_depends_on(
     target text,
     max_depth integer DEFAULT 20, max_rows integer DEFAULT 1000,
     graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL,
-    namespace text DEFAULT NULL, node_kind text DEFAULT NULL)
+    namespace text DEFAULT NULL, node_kind text DEFAULT NULL, edge_kinds text[] DEFAULT NULL)
 RETURNS SETOF incql.graph_answer LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.walk(
         'target', target, incql_internal.as_list(node_kind), namespace, 'downstream',
-        incql_internal.flow_kinds() || '{asserts, measures, requires_profile}'::text[], NULL,
+        coalesce(edge_kinds, incql_internal.flow_kinds() || '{asserts, measures, requires_profile}'::text[]), NULL,
         max_depth, max_rows, graph, as_of, during);
 END;
 COMMENT ON FUNCTION incql.what_depends_on IS
@@ -57,11 +60,13 @@ GRANT EXECUTE ON FUNCTION incql.what_depends_on TO incql_reader;
 CREATE FUNCTION incql.which_outputs_depend_on(
     assurance incql.assurance DEFAULT NULL, outcome incql.outcome DEFAULT NULL,
     max_depth integer DEFAULT 20, max_rows integer DEFAULT 1000,
-    graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL)
+    graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL,
+    edge_kinds text[] DEFAULT NULL)
 RETURNS SETOF incql.graph_answer LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.walk(
-        'result', NULL, NULL, NULL, 'downstream', incql_internal.flow_kinds(), NULL,
+        'result', NULL, NULL, NULL, 'downstream',
+        coalesce(edge_kinds, incql_internal.flow_kinds()), NULL,
         max_depth, max_rows, graph, as_of, during, assurance => assurance, outcome => outcome);
 END;
 COMMENT ON FUNCTION incql.which_outputs_depend_on IS
@@ -72,11 +77,12 @@ CREATE FUNCTION incql.which_products_consume_contract(
     contract text,
     max_depth integer DEFAULT 20, max_rows integer DEFAULT 1000,
     graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL,
-    namespace text DEFAULT NULL)
+    namespace text DEFAULT NULL, edge_kinds text[] DEFAULT NULL)
 RETURNS SETOF incql.graph_answer LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.walk(
-        'contract', contract, '{contract_artifact}', namespace, 'downstream', '{consumes}', NULL,
+        'contract', contract, '{contract_artifact}', namespace, 'downstream',
+        coalesce(edge_kinds, '{consumes}'), NULL,
         max_depth, max_rows, graph, as_of, during);
 END;
 COMMENT ON FUNCTION incql.which_products_consume_contract IS
@@ -87,11 +93,11 @@ CREATE FUNCTION incql.which_runtime_jobs_wrote(
     target text,
     max_depth integer DEFAULT 20, max_rows integer DEFAULT 1000,
     graph bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL, during tstzrange DEFAULT NULL,
-    namespace text DEFAULT NULL)
+    namespace text DEFAULT NULL, edge_kinds text[] DEFAULT NULL)
 RETURNS SETOF incql.graph_answer LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM incql_internal.walk(
-        'relation', target, '{relation}', namespace, 'upstream', '{writes}', '{observed}',
+        'relation', target, '{relation}', namespace, 'upstream', coalesce(edge_kinds, '{writes}'), '{observed}',
         max_depth, max_rows, graph, as_of, during, skips_fields => true);
 END;
 COMMENT ON FUNCTION incql.which_runtime_jobs_wrote IS

@@ -9,8 +9,14 @@ CREATE TABLE incql_internal.lineage_queue (
                    vacuum_truncate = off, toast.vacuum_truncate = off);
 ALTER TABLE incql_internal.lineage_queue REPLICA IDENTITY FULL;
 
--- Tables that were truncated or dropped, and whose lineage the next statement to fill them replaces.
-CREATE TABLE incql_internal.emptied_tables (relation text COLLATE "C" PRIMARY KEY);
+-- What tracking last saw of each table that has lineage. The OID shows when a table was replaced
+-- unseen. A table that was truncated or dropped is emptied: the next statement to fill it replaces
+-- its lineage. This is no evidence, and is not dumped.
+CREATE TABLE incql_internal.tracked_tables (
+    relation    text COLLATE "C" PRIMARY KEY,
+    relation_id oid,
+    is_emptied  boolean NOT NULL
+);
 
 CREATE FUNCTION incql_internal.take_queued_lineage(most bigint) RETURNS SETOF jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -19,7 +25,7 @@ BEGIN
         RETURN;
     END IF;
     -- Events must be applied in order, so by one session at a time.
-    LOCK TABLE incql_internal.emptied_tables IN SHARE ROW EXCLUSIVE MODE;
+    LOCK TABLE incql_internal.tracked_tables IN SHARE ROW EXCLUSIVE MODE;
     RETURN QUERY
     WITH taken AS (
         DELETE FROM incql_internal.lineage_queue
@@ -45,8 +51,8 @@ BEGIN
              incql_internal.node(e.source_kind, e.source_name) source,
              incql_internal.node(e.target_kind, e.target_name) target
         WHERE a.name = 'table:' || tracked_table.relation AND e.basis = 'tracked_statement');
-    is_emptied := EXISTS (SELECT FROM incql_internal.emptied_tables t
-                          WHERE t.relation = tracked_table.relation);
+    is_emptied := EXISTS (SELECT FROM incql_internal.tracked_tables t
+                          WHERE t.relation = tracked_table.relation AND t.is_emptied);
 END
 $$;
 CREATE INDEX tracked_edges ON incql_internal.edge_records (artifact_id) WHERE basis = 'tracked_statement';
@@ -92,11 +98,11 @@ BEGIN
         UNION (SELECT 'view:' || unnest(views) EXCEPT SELECT 'view:' || unnest(present_views))))
     ON CONFLICT DO NOTHING;
 
-    DELETE FROM incql_internal.emptied_tables
+    DELETE FROM incql_internal.tracked_tables
     WHERE relation = ANY (ARRAY(SELECT t ->> 'relation' FROM jsonb_array_elements(tables) t));
-    INSERT INTO incql_internal.emptied_tables
-    SELECT t.relation FROM jsonb_to_recordset(tables) t (relation text, edges jsonb, is_emptied boolean)
-    WHERE t.is_emptied AND t.edges <> '[]';
+    INSERT INTO incql_internal.tracked_tables
+    SELECT t.relation, to_regclass(t.relation), t.is_emptied
+    FROM jsonb_to_recordset(tables) t (relation text, edges jsonb, is_emptied boolean) WHERE t.edges <> '[]';
 
     -- We saw the statements run, so their edges are verified.
     PERFORM FROM (

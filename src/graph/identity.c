@@ -252,6 +252,45 @@ incql_edge_id(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(id_of(&key));
 }
 
+int64
+outside_field_id(const char *space, const char *relation, const char *field)
+{
+	return node_id(&(NodeName){.space = space, .name = relation}, "field", field);
+}
+
+int64
+field_edge_id(int64 relation_edge_id, const char *field)
+{
+	StringInfoData key;
+
+	initStringInfo(&key);
+	appendStringInfo(&key, INT64_FORMAT ".", relation_edge_id);
+	append_part(&key, field);
+	return id_of(&key);
+}
+
+/* A run is named JOB#RUN, and a test's result TEST#RUN. An event's name has no such part. */
+PG_FUNCTION_INFO_V1(incql_edge_series);
+Datum
+incql_edge_series(PG_FUNCTION_ARGS)
+{
+	char *kind = required_text(fcinfo, 3, "far_kind");
+	bool is_event = strcmp(kind, "runtime_lineage_event") == 0;
+	bool is_of_run = strcmp(kind, "execution_run") == 0 || strcmp(kind, "quality_observation") == 0;
+	char *name = is_of_run ? required_text(fcinfo, 5, "far_name") : "";
+	const char *run = strrchr(name, '#');
+	StringInfoData key;
+
+	require_argument(PG_ARGISNULL(0), "edge_id");
+	if (!is_event && run == NULL)
+		PG_RETURN_INT64(PG_GETARG_INT64(0));
+	initStringInfo(&key);
+	for (int i = 1; i <= 4; i++)
+		append_part(&key, optional_text(fcinfo, i));
+	append_part(&key, is_event ? NULL : pnstrdup(name, run - name));
+	PG_RETURN_INT64(id_of(&key));
+}
+
 bool hide_restricted = false;
 
 bool

@@ -14,4 +14,9 @@ extern char *local_relation_name(const char *schema, const char *relation);
 extern bool hide_restricted;
 extern bool sees_restricted(void);
 
+extern int64 outside_field_id(const char *space, const char *relation, const char *field);
+
+/* The id of the edge that one between two relations implies between their fields of one name. */
+extern int64 field_edge_id(int64 relation_edge_id, const char *field);
+
 #endif

@@ -31,14 +31,21 @@ struct ImpliedEdges
 {
 	IdMap *owners;
 	IdMap *states; /* of Jsonb *, for covered nodes */
+	IdMap *executions; /* for each owner, a List of the int64 * ids of the latest ones; once needed */
 	bool has_edges;
 };
 
 static const char *const select_anchors =
-	"SELECT DISTINCT unnest(anchors) FROM incql_internal.anchors WHERE anchors && $1";
+	"SELECT DISTINCT unnest(anchors) FROM incql_internal.anchors"
+	" WHERE anchors && $1 AND (NOT is_execution OR $2)"
+	" UNION ALL (SELECT NULL FROM incql_internal.anchors"
+	" WHERE anchors && $1 AND is_execution AND NOT $2 OFFSET 0 LIMIT 1)";
+
+static const char *const select_executions = "SELECT unnest(incql_internal.owner_ids(names)), id"
+											 " FROM incql_internal.latest_executions($1)";
 
 static const char *const select_relation_hops =
-	"SELECT * FROM incql_internal.relation_hops($1, $2, $3, $4, $5, $6, $7)";
+	"SELECT * FROM incql_internal.relation_hops($1, $2, $3, $4, $5, $6, $7, $8)";
 
 static const char *const select_record_hops =
 	"SELECT * FROM incql_internal.record_hops($1, $2, $3, $4, $5, $6, $7, $8)";
@@ -56,7 +63,7 @@ implied_create(void)
 Edge *
 implied_edge(const Rows *hops, int row)
 {
-	Edge *edge = palloc(sizeof(Edge));
+	Edge *edge = palloc0(sizeof(Edge));
 	Datum values[HOP_COLUMNS];
 	bool nulls[HOP_COLUMNS];
 
@@ -126,7 +133,7 @@ arg_ids(ArrayBuildState *ids)
 }
 
 static void
-fetch_hops(Walk *walk, const char *sql, Arg ids, IdMap *asked)
+fetch_hops(Walk *walk, const char *sql, Arg ids, Arg last, IdMap *asked)
 {
 	const Question *question = walk->question;
 
@@ -134,9 +141,59 @@ fetch_hops(Walk *walk, const char *sql, Arg ids, IdMap *asked)
 	Args args =
 		ARGS(question->selection, ids, arg_bool(question->downstream), arg_bool(question->upstream),
 			 arg_words(question->edge_kinds), arg_words(question->layers),
-			 arg_int8((int64) question->max_rows + 1), arg_bool(question->is_general));
+			 arg_int8((int64) question->max_rows + 1), last);
 
 	keep_hops(walk->implied, query_read(sql, args), asked);
+}
+
+static IdMap *
+latest_executions(const Walk *walk)
+{
+	Rows *latest = query_read(select_executions, ARGS(walk->question->selection));
+	IdMap *by_owner = ids_create(latest->count);
+
+	for (int row = 0; row < latest->count; row++)
+	{
+		Datum *ids = ids_enter(by_owner, rows_int8(latest, row, 0));
+		int64 *id = palloc(sizeof(int64));
+
+		*id = rows_int8(latest, row, 1);
+		*ids = PointerGetDatum(lappend((List *) DatumGetPointer(*ids), id));
+	}
+	return by_owner;
+}
+
+/* Most levels meet no record, and the first query is far cheaper to start than the one for hops. */
+static void
+fetch_relation_hops(Walk *walk, ArrayBuildState *owners, IdMap *asked)
+{
+	ImpliedEdges *implied = walk->implied;
+	bool gives_every_run = walk->question->gives_every_run;
+	Rows *anchors = query_read(select_anchors, ARGS(arg_ids(owners), arg_bool(gives_every_run)));
+	ArrayBuildState *anchored = initArrayResult(INT8OID, CurrentMemoryContext, false);
+	ArrayBuildState *executions = initArrayResult(INT8OID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	/* NULL says that some execution names one of them, without reading all that do. */
+	for (int row = 0; row < anchors->count; row++)
+		if (rows_isnull(anchors, row, 0) && implied->executions == NULL)
+			implied->executions = latest_executions(walk);
+		else if (ids_get(asked, rows_int8(anchors, row, 0)))
+			add_id(anchored, rows_int8(anchors, row, 0));
+	for (int i = 0; implied->executions != NULL && i < owners->nelems; i++)
+	{
+		int64 owner = DatumGetInt64(owners->dvalues[i]);
+		List *ids = (List *) DatumGetPointer(ids_get(implied->executions, owner));
+
+		foreach(cell, ids)
+			add_id(executions, *(int64 *) lfirst(cell));
+		if (ids != NIL)
+			add_id(anchored, owner);
+	}
+	if (anchored->nelems > 0)
+		fetch_hops(walk, select_relation_hops, arg_ids(anchored),
+				   gives_every_run ? arg_datum(INT8ARRAYOID, (Datum) 0, true) : arg_ids(executions),
+				   asked);
 }
 
 void
@@ -159,19 +216,9 @@ implied_fetch(Walk *walk)
 		add_id(owner < 0 ? records : named, owner);
 	}
 	if (records->nelems > 0)
-		fetch_hops(walk, select_record_hops, arg_ids(records), asked);
-	if (named->nelems == 0)
-		return;
-
-	/* Most levels meet no record, and this is far cheaper to start than the query for hops. */
-	Rows *anchors = query_read(select_anchors, ARGS(arg_ids(named)));
-	ArrayBuildState *anchored = initArrayResult(INT8OID, CurrentMemoryContext, false);
-
-	for (int row = 0; row < anchors->count; row++)
-		if (ids_get(asked, rows_int8(anchors, row, 0)))
-			add_id(anchored, rows_int8(anchors, row, 0));
-	if (anchored->nelems > 0)
-		fetch_hops(walk, select_relation_hops, arg_ids(anchored), asked);
+		fetch_hops(walk, select_record_hops, arg_ids(records), arg_bool(walk->question->is_general), asked);
+	if (named->nelems > 0)
+		fetch_relation_hops(walk, named, asked);
 }
 
 static bool
@@ -197,7 +244,7 @@ implied_offer(Walk *walk, const Step *step)
 		CHECK_FOR_INTERRUPTS();
 		for (End near = END_SOURCE; near <= END_TARGET; near++)
 			if (walk->ending == WALK_COMPLETE && leaves_from(lfirst(cell), near, step))
-				(void) walk_offer(walk, step, lfirst(cell), near, false);
+				(void) walk_offer(walk, step, lfirst(cell), near);
 	}
 }
 

@@ -12,6 +12,7 @@
 #include "common/arguments.h"
 #include "common/owner.h"
 #include "common/pinned.h"
+#include "graph/caveats.h"
 #include "graph/implied.h"
 #include "graph/walk.h"
 #include "types/diagnostics.h"
@@ -128,16 +129,18 @@ read_question(Asking *asking)
 		.skips_fields = is_set(fcinfo, ARGUMENT_SKIPS_FIELDS),
 		.max_depth = bound(fcinfo, ARGUMENT_MAX_DEPTH, "max_depth", DEPTH_LIMIT),
 		.max_rows = bound(fcinfo, ARGUMENT_MAX_ROWS, "max_rows", ROW_LIMIT)};
+	question->gives_every_run =
+		question->is_general || question->skips_fields || question->during != NULL;
 }
 
 /* A row that is no hop. The node that it is about, if any, is shown as its source. */
 static void
 write_notice(const Asking *asking, const char *result, const Rows *matches, int match,
-			 Jsonb *reason)
+			 const List *reasons)
 {
 	Datum values[ANSWER_COLUMNS] = {[ANSWER_RESULT] = CStringGetTextDatum(result),
 									[ANSWER_DIAGNOSTICS] =
-										JsonbPGetDatum(diagnostics_array(list_make1(reason))),
+										JsonbPGetDatum(diagnostics_array(reasons)),
 									[ANSWER_PROJECTION_RULE] = asking->question.projection_rule};
 	bool nulls[ANSWER_COLUMNS];
 
@@ -150,16 +153,16 @@ write_notice(const Asking *asking, const char *result, const Rows *matches, int 
 }
 
 static void
-write_truncation(const Asking *asking, WalkEnding ending)
+write_truncation(const Asking *asking, WalkEnding ending, List *caveats)
 {
 	const char *limit = ending == WALK_AT_MAX_DEPTH ? "max_depth" : "max_rows";
 	int value =
 		ending == WALK_AT_MAX_DEPTH ? asking->question.max_depth : asking->question.max_rows;
 
 	write_notice(asking, "truncated", NULL, 0,
-				 diagnostic(psprintf("%s_reached", limit),
+				 lcons(diagnostic(psprintf("%s_reached", limit),
 							psprintf("more evidence lies beyond %s %d", limit, value),
-							psprintf("Raise %s, or narrow the question.", limit)));
+							psprintf("Raise %s, or narrow the question.", limit)), caveats));
 }
 
 /* The one node that a name means. Otherwise it writes why not, and returns NULL. */
@@ -175,18 +178,18 @@ resolve(const Asking *asking, const char *name, Arg node_kinds, Arg space)
 		return matches;
 	if (matches->count == 0)
 		write_notice(asking, "no_evidence", NULL, 0,
-					 diagnostic("no_node_matched",
+					 lcons(diagnostic("no_node_matched",
 								psprintf("no selected evidence graph node matched %s %s",
 										 asking->noun, name),
-								"Names match exactly. See incql.graph_nodes."));
+								"Names match exactly. See incql.graph_nodes."), standing_caveats(&asking->question, false)));
 	for (int match = 0; match < Min(matches->count, max_rows); match++)
 		write_notice(asking, "ambiguous", matches, match,
-					 diagnostic("ambiguous_name",
+					 list_make1(diagnostic("ambiguous_name",
 								psprintf("several nodes match %s %s", asking->noun, name),
 								psprintf("Ask for id:" INT64_FORMAT " to mean this one.",
-										 rows_int8(matches, match, MATCH_ID))));
+										 rows_int8(matches, match, MATCH_ID)))));
 	if (matches->count > max_rows)
-		write_truncation(asking, WALK_AT_MAX_ROWS);
+		write_truncation(asking, WALK_AT_MAX_ROWS, NIL);
 	return NULL;
 }
 
@@ -196,19 +199,41 @@ matched_node(const Rows *match)
 	return (NodeKey){rows_int8(match, 0, MATCH_ID), rows_int8(match, 0, MATCH_OWNER_ID)};
 }
 
+/* Whether the question is what rests on some data. */
+static bool
+is_about_impact(const Asking *asking, const Walk *walk, const Rows *start)
+{
+	const char *kind = start != NULL ? rows_text(start, 0, MATCH_KIND) : NULL;
+
+	if (!asking->question.downstream || asking->question.is_general)
+		return false;
+	return kind == NULL ? walk->has_evidence
+						: strcmp(kind, "relation") == 0 || strcmp(kind, "field") == 0;
+}
+
 static void
 finish(const Asking *asking, Walk *walk, const Rows *start, const char *code, const char *message)
 {
 	walk_to_end(walk);
+
+	/* A path that was found is whole, whatever else the search met on its way. */
+	if (asking->question.destination != NULL && walk->has_evidence)
+		return;
+
+	List *caveats = list_concat(
+		caveats_met(walk), standing_caveats(&asking->question, is_about_impact(asking, walk, start)));
+
 	if (walk->ending != WALK_COMPLETE)
-		write_truncation(asking, walk->ending);
+		write_truncation(asking, walk->ending, caveats);
 	else if (!walk->has_evidence)
 	{
 		tuplestore_clear(walk->answer);
 		write_notice(asking, "no_evidence", start, 0,
-					 diagnostic(code, message,
-								"The graph is open-world: this does not show that there is none."));
+					 lcons(diagnostic(code, message,
+								"The graph is open-world: this does not show that there is none."), caveats));
 	}
+	else if (caveats != NIL)
+		write_notice(asking, "incomplete", NULL, 0, caveats);
 }
 
 static void

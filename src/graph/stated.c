@@ -2,8 +2,9 @@
  * The edges that artifacts state.
  *
  * A query per level would have to fetch and sort all of a node's edges before it could stop. The
- * indexes already hold them in a fixed order, with the statements of one edge together and the
- * latest first, so a scan can stop at any row.
+ * indexes already hold them in a fixed order, so a scan can stop at any row. The statements of one
+ * series (see incql_internal.edge_series) are together, with the latest first. Once a scan has found
+ * the one to show it skips the rest, and so costs the same however often a job has run.
  */
 #include "postgres.h"
 
@@ -23,7 +24,7 @@
 #include "common/owner.h"
 #include "graph/stated.h"
 
-/* After so many needless statements of one edge, it is cheaper to descend the index again. */
+/* After so many needless statements of one series, it is cheaper to descend the index again. */
 #define STATEMENTS_BEFORE_SKIP 16
 
 /* The most index entries of one relation that are remembered, to save a descent for each field. */
@@ -108,6 +109,7 @@ typedef struct Cursor
 typedef struct Listed
 {
 	int64 node;
+	int64 series;
 	ItemPointerData row;
 } Listed;
 
@@ -124,19 +126,13 @@ struct StatedEdges
 	Cursor bindings[2];
 	Cursor endings;
 	IdMap *artifacts;
+	IdMap *runs_offered; /* for an edge of a longer series, the last step that was offered it */
+	Datum steps;
 	TypeCacheEntry *range_type;
 	FmgrInfo equal;
 	FmgrInfo at_least;
 	Edge edge;
 };
-
-/* The statement that the walk shows of the edge that it took last. */
-typedef struct Shown
-{
-	Visit *visit;
-	Datum event_time;
-	bool is_restricted;
-} Shown;
 
 static Oid
 internal_relation(const char *name)
@@ -206,6 +202,7 @@ stated_open(void)
 	cursor_open(stated, &stated->bindings[true], "edge_records", "bindings_downstream", 3);
 	cursor_open(stated, &stated->endings, "artifact_endings", "endings_by_artifact", 1);
 	stated->artifacts = ids_create(0);
+	stated->runs_offered = ids_create(0);
 	stated->range_type = lookup_type_cache(TSTZRANGEOID, TYPECACHE_RANGE_INFO);
 	memset(stated->edge.nulls, true, sizeof(stated->edge.nulls));
 	return stated;
@@ -283,31 +280,11 @@ edge_of(StatedEdges *stated, const TupleTableSlot *row)
 	edge->ends[END_TARGET] = (NodeKey){DatumGetInt64(values[RECORD_TARGET_ID]),
 									   DatumGetInt64(values[RECORD_TARGET_OWNER_ID])};
 	edge->is_summary = DatumGetBool(values[RECORD_IS_SUMMARY]);
+	edge->is_restricted = DatumGetBool(values[RECORD_IS_RESTRICTED]);
+	edge->semantic_artifact = text_is(values[RECORD_FAMILY], "semantic_lineage")
+								  ? DatumGetInt64(values[RECORD_ARTIFACT_ID])
+								  : 0;
 	return edge;
-}
-
-static Datum
-event_time_of(const TupleTableSlot *row)
-{
-	return row->tts_isnull[RECORD_EVENT_TIME] ? TimestampTzGetDatum(DT_NOBEGIN)
-											  : row->tts_values[RECORD_EVENT_TIME];
-}
-
-/* Among statements of one time, a public one comes first, and then the first artifact's. */
-static bool
-comes_before(const Walk *walk, const TupleTableSlot *row, const Shown *shown)
-{
-	bool is_restricted = DatumGetBool(row->tts_values[RECORD_IS_RESTRICTED]);
-	bool isnull;
-
-	if (is_restricted != shown->is_restricted)
-		return !is_restricted;
-
-	Datum artifact =
-		heap_getattr(shown->visit->row, ANSWER_SOURCE_ARTIFACT + 1, walk->descriptor, &isnull);
-
-	return text_order(DatumGetTextPP(row->tts_values[RECORD_SOURCE_ARTIFACT]),
-					  DatumGetTextPP(artifact)) < 0;
 }
 
 static End
@@ -319,42 +296,37 @@ near_end(const Walk *walk, const Step *step, const Cursor *cursor)
 	return step->downstream != is_reverse ? END_SOURCE : END_TARGET;
 }
 
-/* Reads the cursor's row. Returns whether a later statement of the same edge could still matter. */
+/* Reads the cursor's row. Returns whether the rest of its series could still matter. */
 static bool
-read_statement(Walk *walk, const Step *step, Cursor *cursor, Shown *shown)
+read_statement(Walk *walk, const Step *step, Cursor *cursor, int64 series)
 {
 	TupleTableSlot *row = cursor->row;
 
 	CHECK_FOR_INTERRUPTS();
-	slot_getsomeattrs(row, RECORD_EDGE_ID + 1);
-	ids_prefetch(walk->edges_taken, DatumGetInt64(row->tts_values[RECORD_EDGE_ID]));
+	ids_prefetch(walk->edges_taken, series);
 	slot_getsomeattrs(row, RECORD_COLUMNS);
-
-	End near = near_end(walk, step, cursor);
-	int64 edge_id = DatumGetInt64(row->tts_values[RECORD_EDGE_ID]);
-	bool is_restricted = DatumGetBool(row->tts_values[RECORD_IS_RESTRICTED]);
-
-	if (shown->visit != NULL && shown->visit->edge_id == edge_id)
-	{
-		if (DatumGetTimestampTz(event_time_of(row)) != DatumGetTimestampTz(shown->event_time))
-			return false;
-		if (is_selected(walk, row) && comes_before(walk, row, shown))
-		{
-			walk_restate(walk, shown->visit, edge_of(walk->stated, row), near, is_restricted);
-			shown->is_restricted = is_restricted;
-		}
-		return true;
-	}
 	if (!is_selected(walk, row))
 		return true;
 
+	int64 edge_id = DatumGetInt64(row->tts_values[RECORD_EDGE_ID]);
 	Edge *edge = edge_of(walk->stated, row);
+	End near = near_end(walk, step, cursor);
 
-	*shown = (Shown){walk_offer(walk, step, edge, near, is_restricted), event_time_of(row),
-					 is_restricted};
+	if (step->look != NULL)
+		step->look(edge, near, step->argument);
+	else if (series == edge_id || !walk->question->gives_every_run)
+		(void) walk_offer(walk, step, edge, near);
+	else
+	{
+		/* Runs overlap, so the statements of one run's edge need not come together. */
+		Datum *offered_in = ids_enter(walk->stated->runs_offered, edge_id);
 
-	/* Another artifact may state the edge without its fields. */
-	return shown->visit != NULL || edge->is_summary;
+		if (*offered_in == walk->stated->steps)
+			return true;
+		*offered_in = walk->stated->steps;
+		return walk_offer(walk, step, edge, near);
+	}
+	return false;
 }
 
 static int64
@@ -366,30 +338,35 @@ current_key(IndexScanDesc scan, int position)
 }
 
 /*
- * Reads the owner's edges from a node id and an edge id on. Returns true when it has moved those
- * two past an edge with many statements, and wants to be called again.
+ * Reads the owner's edges from a node id and a series on. Returns true when it has moved those two
+ * past a series with many statements, and wants to be called again.
  */
 static bool
-scan_from(Walk *walk, const Step *step, Cursor *cursor, bool one_node, int64 *node, int64 *edge)
+scan_from(Walk *walk, const Step *step, Cursor *cursor, bool one_node, int64 *node, int64 *series)
 {
-	Shown shown = {0};
+	bool is_settled = false;
 	int needless = 0;
 
 	set_key(walk->stated, cursor, 0, true, step->from->node.owner);
 	set_key(walk->stated, cursor, 1, one_node, *node);
-	set_key(walk->stated, cursor, 2, false, *edge);
+	set_key(walk->stated, cursor, 2, false, *series);
 	cursor_restart(cursor);
 	while (walk->ending == WALK_COMPLETE &&
-		   index_getnext_slot(cursor->scan, ForwardScanDirection, cursor->row))
+		   index_getnext_tid(cursor->scan, ForwardScanDirection) != NULL)
 	{
-		if (current_key(cursor->scan, 2) != *edge)
-			needless = 0;
-		*edge = current_key(cursor->scan, 2);
-		if (!read_statement(walk, step, cursor, &shown) && ++needless > STATEMENTS_BEFORE_SKIP &&
-			*edge < PG_INT64_MAX)
+		if (current_key(cursor->scan, 1) != *node || current_key(cursor->scan, 2) != *series)
 		{
 			*node = current_key(cursor->scan, 1);
-			++*edge;
+			*series = current_key(cursor->scan, 2);
+			is_settled = false;
+			needless = 0;
+		}
+		if (!is_settled)
+			is_settled = index_fetch_heap(cursor->scan, cursor->row) &&
+						 !read_statement(walk, step, cursor, *series);
+		else if (++needless > STATEMENTS_BEFORE_SKIP && *series < PG_INT64_MAX)
+		{
+			++*series;
 			return true;
 		}
 	}
@@ -397,9 +374,9 @@ scan_from(Walk *walk, const Step *step, Cursor *cursor, bool one_node, int64 *no
 }
 
 static void
-scan_node(Walk *walk, const Step *step, Cursor *cursor, int64 node, int64 edge)
+scan_node(Walk *walk, const Step *step, Cursor *cursor, int64 node, int64 series)
 {
-	while (scan_from(walk, step, cursor, true, &node, &edge))
+	while (scan_from(walk, step, cursor, true, &node, &series))
 		;
 }
 
@@ -407,15 +384,15 @@ static void
 scan_owner(Walk *walk, const Step *step, Cursor *cursor)
 {
 	int64 node = 0;
-	int64 edge = 0;
+	int64 series = 0;
 
-	while (scan_from(walk, step, cursor, false, &node, &edge))
+	while (scan_from(walk, step, cursor, false, &node, &series))
 	{
-		scan_node(walk, step, cursor, node, edge);
+		scan_node(walk, step, cursor, node, series);
 		if (node == PG_INT64_MAX)
 			break;
 		node++;
-		edge = 0;
+		series = 0;
 	}
 }
 
@@ -433,7 +410,7 @@ listing_of(Walk *walk, Cursor *cursor, int64 owner)
 	index_rescan(cursor->owner_scan, cursor->keys, 1, NULL, 0);
 	while ((row = index_getnext_tid(cursor->owner_scan, ForwardScanDirection)) != NULL &&
 		   count < LISTING_CAPACITY)
-		entries[count++] = (Listed){current_key(cursor->owner_scan, 1), *row};
+		entries[count++] = (Listed){current_key(cursor->owner_scan, 1), current_key(cursor->owner_scan, 2), *row};
 
 	Size size = row == NULL ? sizeof(Listed) * count : 0;
 	Listing *listing = palloc(offsetof(Listing, entries) + size);
@@ -448,17 +425,18 @@ listing_of(Walk *walk, Cursor *cursor, int64 owner)
 static void
 read_listed(Walk *walk, const Step *step, Cursor *cursor, const Listing *listing, int64 node)
 {
-	Shown shown = {0};
+	int64 settled = -1;
 
 	for (int i = 0; i < listing->count && walk->ending == WALK_COMPLETE; i++)
 	{
-		ItemPointerData row = listing->entries[i].row;
+		Listed entry = listing->entries[i];
 		bool call_again = false;
 
-		if (listing->entries[i].node == node &&
-			table_index_fetch_tuple(cursor->scan->xs_heapfetch, &row, cursor->scan->xs_snapshot,
-									cursor->row, &call_again, NULL))
-			(void) read_statement(walk, step, cursor, &shown);
+		if (entry.node == node && entry.series != settled &&
+			table_index_fetch_tuple(cursor->scan->xs_heapfetch, &entry.row,
+									cursor->scan->xs_snapshot, cursor->row, &call_again, NULL) &&
+			!read_statement(walk, step, cursor, entry.series))
+			settled = entry.series;
 	}
 }
 
@@ -487,6 +465,7 @@ scan_step(Walk *walk, const Step *step, Cursor *cursor)
 void
 stated_offer(Walk *walk, const Step *step)
 {
+	walk->stated->steps++;
 	scan_step(walk, step, &walk->stated->edges[step->downstream]);
 	scan_step(walk, step, &walk->stated->bindings[step->downstream]);
 }

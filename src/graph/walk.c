@@ -9,6 +9,8 @@
 #include "utils/memutils.h"
 
 #include "common/owner.h"
+#include "graph/caveats.h"
+#include "graph/fields.h"
 #include "graph/hop_row.h"
 #include "graph/identity.h"
 #include "graph/implied.h"
@@ -49,6 +51,8 @@ walk_begin(const Question *question, TupleDesc descriptor, Tuplestorestate *answ
 		.answer = answer,
 		.memory = CurrentMemoryContext,
 		.implied = implied_create(),
+		.caveats = caveats_create(),
+		.relation_facts = ids_create(0),
 		.sees_restricted = sees_restricted(),
 		.restricted_nodes = ids_create(0),
 		.hidden_artifacts = ids_create(0),
@@ -89,13 +93,17 @@ set_column(Edge *edge, AnswerColumn column, Datum value)
 	edge->nulls[column] = false;
 }
 
-void
-walk_restate(Walk *walk, Visit *visit, Edge *edge, End near, bool is_restricted)
+static void
+make_row(Walk *walk, Visit *visit, Edge *edge, End near)
 {
+	if (edge->semantic_artifact != 0)
+		caveats_check_edge(walk, edge);
+
 	MemoryContext memory = MemoryContextSwitchTo(walk->row_memory);
 	End far = OTHER_END(near);
+	bool is_restricted =
+		edge->is_restricted || (walk->sees_restricted && touches_restricted(walk, edge));
 
-	is_restricted = is_restricted || (walk->sees_restricted && touches_restricted(walk, edge));
 	set_column(edge, ANSWER_DEPTH, Int32GetDatum(walk->depth));
 	set_column(edge, ANSWER_RESULT, walk->found_word);
 	set_column(edge, ANSWER_VISIBILITY, walk->visibility_words[is_restricted]);
@@ -105,8 +113,6 @@ walk_restate(Walk *walk, Visit *visit, Edge *edge, End near, bool is_restricted)
 	set_column(edge, ANSWER_REACHED_KIND, edge->values[END_COLUMN(far, ANSWER_SOURCE_KIND)]);
 	set_column(edge, ANSWER_REACHED_NAME, PointerGetDatum(visit->name));
 	set_column(edge, ANSWER_PROJECTION_RULE, walk->question->projection_rule);
-	if (visit->row != NULL)
-		heap_freetuple(visit->row);
 	visit->row = form_hop_row(walk->descriptor, edge->values, edge->nulls);
 	MemoryContextSwitchTo(memory);
 }
@@ -116,15 +122,17 @@ new_visit(Walk *walk, NodeKey node, const text *name)
 {
 	Visit *visit = MemoryContextAlloc(walk->row_memory, sizeof(Visit) + VARSIZE_ANY(name));
 
-	*visit = (Visit){.node = node, .name = (text *) (visit + 1), .is_whole = node.id == node.owner};
+	*visit = (Visit){.node = node,
+					 .name = (text *) (visit + 1),
+					 .reach = node.id == node.owner ? REACH_WHOLE : REACH_FIELD};
 	memcpy(visit->name, name, VARSIZE_ANY(name));
 	return visit;
 }
 
 static bool
-is_expanded_whole(const Walk *walk, int64 owner)
+is_expanded(const Walk *walk, int64 node, Reach reach)
 {
-	return ids_get(walk->nodes_expanded, owner) & (1 << REACH_WHOLE);
+	return ids_get(walk->nodes_expanded, node) & ((1 << reach) | (1 << REACH_WHOLE));
 }
 
 static Visit *
@@ -140,64 +148,64 @@ visit_across(Walk *walk, Visit *from, const Edge *edge, End far)
 	return visit;
 }
 
-static Visit *
-take(Walk *walk, Visit *from, Edge *edge, End near, bool is_restricted, bool reaches_whole)
+/* The reach is for the far end, unless that is a field. Tells whether the answer has gained a row. */
+static bool
+take(Walk *walk, Visit *from, Edge *edge, End near, Reach reach)
 {
 	End far = OTHER_END(near);
 
 	if (!walk->sees_restricted && touches_restricted(walk, edge))
-		return NULL;
+		return false;
 
 	Datum *is_taken = ids_enter(walk->edges_taken, DatumGetInt64(edge->values[ANSWER_EDGE_ID]));
 
-	reaches_whole &= edge->ends[far].id == edge->ends[far].owner;
+	if (edge->ends[far].id != edge->ends[far].owner)
+		reach = REACH_FIELD;
 	if (*is_taken)
 	{
 		/* The answer shows an edge once, but this time it may lead to more of a relation. */
-		if (reaches_whole && !is_expanded_whole(walk, edge->ends[far].owner))
+		if (reach >= REACH_WRITERS && !is_expanded(walk, edge->ends[far].owner, reach))
 		{
 			Visit *again = visit_across(walk, from, edge, far);
 
+			again->reach = reach;
 			if (walk->question->destination != NULL)
-				walk_restate(walk, again, edge, near, is_restricted);
+				make_row(walk, again, edge, near);
 		}
-		return NULL;
+		return false;
 	}
 	if (walk->depth > walk->question->max_depth || walk->rows == walk->question->max_rows)
 	{
 		walk->ending =
 			walk->depth > walk->question->max_depth ? WALK_AT_MAX_DEPTH : WALK_AT_MAX_ROWS;
-		return NULL;
+		return false;
 	}
 	*is_taken = true;
 
 	Visit *visit = visit_across(walk, from, edge, far);
 
-	visit->is_whole = reaches_whole;
-	walk_restate(walk, visit, edge, near, is_restricted);
+	visit->reach = reach;
+	make_row(walk, visit, edge, near);
 	walk->rows++;
-	return visit;
+	return true;
 }
 
-Visit *
-walk_offer(Walk *walk, const Step *step, Edge *edge, End near, bool is_restricted)
+bool
+walk_offer(Walk *walk, const Step *step, Edge *edge, End near)
 {
 	const Question *question = walk->question;
 	bool is_binding = direction_letter(edge->values[ANSWER_DIRECTION]) == 'b';
 	bool is_filtered = question->is_general || !is_binding;
+	Reach reach = REACH_WHOLE;
 
-	if (step->reach == REACH_SHARED && edge->is_summary)
-		return NULL;
 	if (is_filtered && !(walk_admits(question->edge_kinds, edge->values[ANSWER_EDGE_KIND]) &&
 						 walk_admits(question->layers, edge->values[ANSWER_LAYER])))
-		return NULL;
-
-	/* A relation's other name stands for no more of it than was reached. */
-	Visit *visit = take(walk, step->from, edge, near, is_restricted,
-						!(is_binding && step->reach == REACH_SHARED));
-
-	walk->has_evidence |= visit != NULL && is_filtered;
-	return visit;
+		return false;
+	if ((step->reach == REACH_SHARED || step->reach == REACH_WRITERS) &&
+		!field_follows(walk, step, edge, &reach))
+		return true;
+	walk->has_evidence |= take(walk, step->from, edge, near, reach) && is_filtered;
+	return true;
 }
 
 void
@@ -213,7 +221,7 @@ walk_start_along(Walk *walk, Edge *edge)
 		new_visit(walk, edge->ends[END_SOURCE], DatumGetTextPP(edge->values[ANSWER_SOURCE_NAME]));
 
 	walk->depth = 1;
-	walk->has_evidence |= take(walk, start, edge, END_SOURCE, false, true) != NULL;
+	walk->has_evidence |= take(walk, start, edge, END_SOURCE, REACH_WHOLE);
 }
 
 static void
@@ -227,9 +235,10 @@ take_step(Walk *walk, Visit *from, Reach reach)
 	*done |= 1 << reach;
 	for (int downstream = 0; downstream < 2; downstream++)
 	{
-		Step step = {from, reach, downstream};
+		Step step = {.from = from, .reach = reach, .downstream = downstream};
 
-		if (!(downstream ? walk->question->downstream : walk->question->upstream))
+		if (downstream ? !walk->question->downstream || reach == REACH_WRITERS
+					   : !walk->question->upstream)
 			continue;
 		if (from->node.id >= 0)
 			stated_offer(walk, &step);
@@ -254,15 +263,21 @@ expand(Walk *walk, Visit *from)
 {
 	int first = list_length(walk->level);
 
-	if (from->node.id != from->node.owner)
+	if (from->reach == REACH_FIELD)
 	{
 		/* Most visits are to a field that another hop has reached first. */
 		if (ids_get(walk->nodes_expanded, from->node.id) ||
-			is_expanded_whole(walk, from->node.owner))
+			is_expanded(walk, from->node.owner, REACH_WHOLE))
 			return;
 		take_step(walk, from, REACH_FIELD);
+		take_step(walk, from, REACH_SHARED);
+		field_offer_symlinks(walk, from);
+		if (walk->question->upstream && !is_expanded(walk, from->node.owner, REACH_WRITERS) &&
+			field_needs_writers(walk, from))
+			take_step(walk, from, REACH_WRITERS);
 	}
-	take_step(walk, from, from->is_whole ? REACH_WHOLE : REACH_SHARED);
+	else if (from->reach != REACH_NOTHING)
+		take_step(walk, from, from->reach);
 	if (list_length(walk->level) > first + 1)
 		qsort(list_nth_cell(walk->level, first), list_length(walk->level) - first, sizeof(ListCell),
 			  visit_order);
@@ -307,7 +322,7 @@ static bool
 arrives(const Visit *visit, const NodeKey *destination)
 {
 	return visit->parent != NULL && visit->node.owner == destination->owner &&
-		   (visit->node.id == destination->id || visit->is_whole ||
+		   (visit->node.id == destination->id || visit->reach == REACH_WHOLE ||
 			destination->id == destination->owner);
 }
 

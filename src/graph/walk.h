@@ -85,35 +85,43 @@ typedef struct Edge
 {
 	NodeKey ends[2];
 	bool is_summary;
+	bool is_restricted;		  /* the statement is, whatever its ends are */
+	int64 semantic_artifact; /* the one that states it, if it was read from a query tree */
 	Datum values[ANSWER_COLUMNS];
 	bool nulls[ANSWER_COLUMNS];
 } Edge;
+
+/* Which of a node's edges one step reads. */
+typedef enum Reach
+{
+	REACH_NOTHING,
+	REACH_FIELD,  /* a field's own */
+	REACH_SHARED, /* a relation's own, less those that are also stated field by field */
+	REACH_WRITERS, /* the jobs that wrote a relation, for a field that has no lineage of its own */
+	REACH_WHOLE	  /* a node's own, and all its fields' */
+} Reach;
 
 /* A node that the walk has reached, with the row of the answer that reached it. */
 typedef struct Visit
 {
 	NodeKey node;
 	text *name;
-	bool is_whole; /* a relation with all its fields, rather than what they share */
+	Reach reach; /* how far the walk goes on from it */
 	struct Visit *parent;
 	int64 edge_id;
 	NodeKey ends[2];
 	HeapTuple row; /* NULL at a start, and where the answer has shown the edge */
 } Visit;
 
-/* Which of a node's edges one step reads. */
-typedef enum Reach
-{
-	REACH_FIELD,  /* a field's own */
-	REACH_SHARED, /* a relation's own, less those that are also stated field by field */
-	REACH_WHOLE	  /* a node's own, and all its fields' */
-} Reach;
-
 typedef struct Step
 {
 	Visit *from;
 	Reach reach;
 	bool downstream;
+
+	/* If set, the step only looks: it gives the edges to this function, and the walk takes none. */
+	void (*look)(const Edge *edge, End near, void *argument);
+	void *argument;
 } Step;
 
 typedef struct Question
@@ -128,6 +136,7 @@ typedef struct Question
 	bool upstream;
 	bool is_general; /* goes on into runs and observations, and filters bindings too */
 	bool skips_fields;
+	bool gives_every_run; /* rather than each job's latest */
 	int max_depth;
 	int max_rows;
 	const NodeKey *destination; /* to answer with the shortest path there */
@@ -150,6 +159,7 @@ typedef struct Walk
 	MemoryContext row_memory; /* of the level being found */
 	struct StatedEdges *stated;
 	struct ImpliedEdges *implied;
+	struct Caveats *caveats;
 
 	bool sees_restricted;
 	IdMap *restricted_nodes;
@@ -159,6 +169,7 @@ typedef struct Walk
 
 	IdMap *edges_taken;
 	IdMap *nodes_expanded;
+	IdMap *relation_facts; /* of fields.c, for relations that a job wrote or that have another name */
 	List *level; /* of Visit * */
 	int depth;
 	int rows;
@@ -175,12 +186,9 @@ extern void walk_start_along(Walk *walk, Edge *edge);
 /* Writes the rows that it finds to the answer. */
 extern void walk_to_end(Walk *walk);
 
-/* For stated.c and implied.c. An offer gives the visit that took the edge, or NULL. */
+/* For those who find the edges. An offer tells whether the step wants edges such as this one. */
 extern bool walk_admits(const List *words, Datum word);
-extern Visit *walk_offer(Walk *walk, const Step *step, Edge *edge, End near, bool is_restricted);
-
-/* Shows another statement of the edge that a visit took. */
-extern void walk_restate(Walk *walk, Visit *visit, Edge *edge, End near, bool is_restricted);
+extern bool walk_offer(Walk *walk, const Step *step, Edge *edge, End near);
 
 static inline int
 text_order(const text *a, const text *b)
