@@ -18,6 +18,7 @@ extern const char *own_path;
 
 /* Each takes the arguments after its name, as main() would. */
 extern ExitCode compare_main(int argc, char **argv);
+extern ExitCode mcp_main(int argc, char **argv);
 extern ExitCode waive_main(int argc, char **argv);
 
 extern ExitCode show_help(const char *text);

@@ -13,6 +13,7 @@ static const struct
 } commands[] = {
 	{"compare", compare_main, "compare two databases, which need nothing installed"},
 	{"waive", waive_main, "accept a difference that a comparison has found"},
+	{"mcp", mcp_main, "serve a database's evidence to an agent, read-only"},
 };
 
 const char *own_path;

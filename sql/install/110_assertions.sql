@@ -88,6 +88,11 @@ CREATE FUNCTION incql_internal.merely_follows(draft incql.assertions, latest inc
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND CASE
     WHEN (draft).kind = 'contract' THEN true
+    -- Another tool's test follows its bindings. OpenLineage's events are anyone's to send, and they only
+    -- add to a job's set.
+    WHEN (draft).definition ? 'datasets'
+        THEN (draft).definition = (latest).definition AND (draft).severity IS NOT DISTINCT FROM (latest).severity
+    WHEN (draft).kind = 'set' AND starts_with((draft).name, 'openlineage:') THEN (draft).members @> (latest).members
     WHEN (draft).required_checks <> (latest).required_checks
          AND NOT ((draft).definition ? 'in_schema' AND 'rows' = ANY ((draft).required_checks)) THEN false
     WHEN (draft).definition ? 'in_schema' THEN (draft).definition - 'key' = (latest).definition - 'key'

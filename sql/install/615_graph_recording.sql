@@ -80,6 +80,13 @@ RETURN ROW(artifact, source, edge_kind, target, layer, basis, assurance, outcome
 -- status is recorded, unchanged, or outdated: stored, but a revision effective later is live.
 CREATE TYPE incql_internal.recorded_artifact AS (name text, artifact_id bigint, status text);
 
+-- A dbt manifest that comes again unchanged is not stored again, but is as new as its last repeat.
+CREATE FUNCTION incql_internal.last_effective_at(name text, effective_at timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN greatest(effective_at, (
+    SELECT max(r.effective_at) FROM incql_internal.live_artifacts r
+    WHERE r.name = 'repeat:' || last_effective_at.name));
+
 -- Stores each draft as its name's next revision. One that loses a race for that number is left out.
 CREATE FUNCTION incql_internal.store_artifacts(drafts incql_internal.artifact_draft[], stamp timestamptz)
 RETURNS SETOF incql_internal.recorded_artifact LANGUAGE sql
@@ -97,8 +104,11 @@ BEGIN ATOMIC
                        AND (a.effective_at, a.fingerprint) < (live.effective_at, live.fingerprint))
                ) AS same_id
         FROM unnest(drafts) d
-        LEFT JOIN LATERAL (SELECT * FROM incql_internal.live_artifacts a WHERE a.name = d.name
-                           ORDER BY a.revision DESC LIMIT 1) live ON true
+        LEFT JOIN LATERAL (
+            SELECT a.id, a.fingerprint,
+                   CASE WHEN a.format = 'dbt_manifest' THEN incql_internal.last_effective_at(a.name, a.effective_at)
+                        ELSE a.effective_at END AS effective_at
+            FROM incql_internal.live_artifacts a WHERE a.name = d.name ORDER BY a.revision DESC LIMIT 1) live ON true
     ), stored AS (
         INSERT INTO incql_internal.artifact_records AS a
             (recorded_at, name, revision, family, format, fingerprint, effective_at, is_restricted,

@@ -144,6 +144,7 @@ DECLARE
     binding incql_internal.node;
     draft incql_internal.binding_records;
     artifact_id bigint;
+    is_new boolean;
 BEGIN
     PERFORM incql_internal.require_name(namespace, 'namespace');
     IF (name IS NULL) <> (relation IS NULL) OR name IS NOT NULL AND prefix IS NOT NULL THEN
@@ -173,7 +174,9 @@ BEGIN
     INSERT INTO incql_internal.binding_records (artifact_id, namespace, prefix, relation)
     SELECT artifact_id, namespace, prefix, relation
     WHERE NOT EXISTS (SELECT FROM incql_internal.binding_records b WHERE b.artifact_id = artifact_id);
+    is_new := FOUND;
     PERFORM incql_internal.apply_bindings(0, incql_internal.shared_stamp());
+    PERFORM incql_internal.rebind_outside_tests(), incql_internal.rebind_dbt_models() WHERE is_new;
     PERFORM incql_internal.attest_contracts();
     RETURN artifact_id;
 END
@@ -223,6 +226,8 @@ BEGIN
         INSERT INTO incql_internal.artifact_endings (artifact_id, status, reason)
         VALUES (artifact, 'retracted', reason) ON CONFLICT DO NOTHING;
         PERFORM incql_internal.attest_contracts() WHERE live.family = 'contracts' OR live.format = 'binding';
+        PERFORM incql_internal.rebind_outside_tests(), incql_internal.rebind_dbt_models()
+        WHERE live.format IN ('binding', 'dbt_manifest');
     ELSIF NOT EXISTS (SELECT FROM incql_internal.artifact_endings e
                       WHERE e.artifact_id = artifact AND e.status = 'retracted') THEN
         RAISE EXCEPTION 'there is no live artifact %', artifact USING

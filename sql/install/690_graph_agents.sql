@@ -1,4 +1,5 @@
--- The questions as tools for agents. Their definitions are read from the functions themselves.
+-- Tools for agents: the questions, and the functions named tool_*. Their definitions are read from
+-- the functions themselves.
 
 CREATE FUNCTION incql_internal.argument_schema(name text) RETURNS jsonb LANGUAGE sql STABLE
 RETURN (SELECT jsonb_build_object('type', type, 'description', description) || coalesce(more, '{}')
@@ -9,6 +10,14 @@ RETURN (SELECT jsonb_build_object('type', type, 'description', description) || c
     ('start', 'string', 'A node''s exact name, or "id:" and its id.', NULL),
     ('source', 'string', 'The first node''s exact name, or "id:" and its id.', NULL),
     ('target', 'string', 'A node''s exact name, such as schema.relation, or "id:" and its id.', NULL),
+    ('words', 'string', 'Words that the name contains, in any order and any case.', NULL),
+    ('assertion', 'string', 'The name of an assertion, or of a set of them.', NULL),
+    ('accept', 'array', 'The labels that count. Results of dbt and other tools are attested.',
+     '{"minItems": 1, "items": {"enum": ["attested", "proven", "sampled", "verified", "waived"]},
+       "default": ["verified", "proven"]}'),
+    ('max_age', 'string', 'How old the evidence may be, such as "1 day".', NULL),
+    ('ignore_severities', 'array', 'The severities of checks that may fail, such as "warning".',
+     '{"items": {"type": "string"}}'),
     ('namespace', 'string', 'The outside system that the name belongs to; empty for this database.', NULL),
     ('node_kind', 'string', 'The kind of node that the name is of.',
      jsonb_build_object('enum', incql_internal.node_kinds())),
@@ -23,7 +32,7 @@ RETURN (SELECT jsonb_build_object('type', type, 'description', description) || c
     ('outcome', 'string', 'What a check found.',
      '{"enum": ["passed", "failed", "mixed", "errored", "skipped", "unsupported", "undetermined"]}'),
     ('max_depth', 'integer', 'The most hops from the start.', '{"minimum": 1, "maximum": 50, "default": 20}'),
-    ('max_rows', 'integer', 'The most hops in the answer.', '{"minimum": 1, "maximum": 200, "default": 50}'),
+    ('max_rows', 'integer', 'The most hops or entries in the answer.', '{"minimum": 1, "maximum": 200, "default": 50}'),
     ('graph', 'integer', 'The id of a recorded graph to pin the question to.',
      '{"minimum": 1, "maximum": 9007199254740991}'),
     ('as_of', 'string', 'Answer from what had been recorded by this time.', '{"format": "date-time"}'),
@@ -33,29 +42,32 @@ RETURN (SELECT jsonb_build_object('type', type, 'description', description) || c
 
 -- A path's max_rows bounds a search rather than the answer, so an agent does not set it.
 CREATE VIEW incql_internal.tool_arguments AS
-SELECT p.proname::text AS tool, obj_description(p.oid, 'pg_proc') AS description, a.name,
+SELECT regexp_replace(p.proname, '^tool_', '') AS tool, p.proretset AS is_question,
+       obj_description(p.oid, 'pg_proc') AS description, a.name,
        a.type::regtype, a.place <= p.pronargs - p.pronargdefaults AS is_required,
        incql_internal.argument_schema(a.name) AS schema
 FROM pg_proc p, unnest(p.proargnames, p.proargtypes::oid[]) WITH ORDINALITY a (name, type, place)
-WHERE p.pronamespace = to_regnamespace('incql') AND p.prorettype = 'incql.graph_answer'::regtype
-  AND p.proretset AND (p.proname, a.name) <> ('path_between', 'max_rows');
+WHERE (p.pronamespace = to_regnamespace('incql') AND p.prorettype = 'incql.graph_answer'::regtype AND p.proretset
+       OR p.pronamespace = to_regnamespace('incql_internal') AND starts_with(p.proname, 'tool_'))
+  AND (p.proname, a.name) <> ('path_between', 'max_rows');
 
 CREATE FUNCTION incql_internal.agent_tools() RETURNS jsonb LANGUAGE sql STABLE
 RETURN (SELECT jsonb_agg(definition ORDER BY tool COLLATE "C") FROM (
     SELECT tool, jsonb_build_object(
         'name', tool,
-        'description', description || ' Read-only. no_evidence means that nothing recorded says so, '
-                                   || 'never that it is not so.',
+        'description', description || ' Read-only.' || CASE WHEN is_question THEN
+            ' no_evidence means that nothing recorded says so, never that it is not so.'
+            ' The diagnostics say if the answer may be incomplete.' ELSE '' END,
         'inputSchema', jsonb_build_object(
             'type', 'object', 'properties', jsonb_object_agg(name, schema),
             'required', coalesce(jsonb_agg(name ORDER BY name) FILTER (WHERE is_required), '[]'),
             'additionalProperties', false),
         'annotations', jsonb_build_object('readOnlyHint', true, 'openWorldHint', false)) AS definition
-    FROM incql_internal.tool_arguments GROUP BY tool, description) tools);
+    FROM incql_internal.tool_arguments GROUP BY tool, is_question, description) tools);
 
 CREATE FUNCTION incql.agent_tools() RETURNS jsonb
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_as_owner';
-COMMENT ON FUNCTION incql.agent_tools IS 'The graph''s questions, as the tools that an MCP server lists.';
+COMMENT ON FUNCTION incql.agent_tools IS 'The read-only tools for agents, as an MCP server lists them.';
 
 -- What is wrong with the arguments, if anything. The question itself checks the words.
 CREATE FUNCTION incql_internal.argument_fault(wanted_tool text, arguments jsonb) RETURNS text
@@ -90,7 +102,7 @@ BEGIN ATOMIC
     )
     SELECT jsonb_build_object(
         'tool', tool, 'projection_rule', min(projection_rule),
-        'result', coalesce(min(result) FILTER (WHERE result <> 'found'),
+        'result', coalesce(min(result) FILTER (WHERE result NOT IN ('found', 'incomplete')),
                            CASE WHEN bool_and(fits) THEN 'found' ELSE 'truncated' END),
         'matched', coalesce(jsonb_agg(DISTINCT jsonb_build_object(
             'id', coalesce(via_id, source_id)::text, 'name', coalesce(via_name, source_name)))
@@ -99,9 +111,9 @@ BEGIN ATOMIC
         'candidates', coalesce(jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
             'id', source_id::text, 'kind', source_kind, 'namespace', source_namespace, 'name', source_name))
             ORDER BY ordinality) FILTER (WHERE fits AND result = 'ambiguous'), '[]'),
-        'diagnostics', coalesce(jsonb_agg(diagnostics -> 0 ORDER BY ordinality) FILTER (
-                           WHERE result IN ('no_evidence', 'truncated')
-                              OR result = 'ambiguous' AND ordinality = 1), '[]')
+        'diagnostics', jsonb_path_query_array(coalesce(jsonb_agg(diagnostics ORDER BY ordinality) FILTER (
+                           WHERE result IN ('no_evidence', 'truncated', 'incomplete')
+                              OR result = 'ambiguous' AND ordinality = 1), '[]'), '$[*][*]')
             || CASE WHEN bool_and(fits) THEN '[]' ELSE incql_internal.diagnostic(
                    'max_bytes_reached', 'the rest of the answer would exceed 200,000 bytes',
                    'Narrow the question.') END)
@@ -115,6 +127,7 @@ DECLARE
     fault text;
     argument_list text;
     answer incql.graph_answer[];
+    reply jsonb;
 BEGIN
     PERFORM incql_internal.require_choice(tool, 'tool', VARIADIC ARRAY(
         SELECT DISTINCT a.tool FROM incql_internal.tool_arguments a ORDER BY 1));
@@ -134,6 +147,10 @@ BEGIN
     FROM incql_internal.tool_arguments a,
          coalesce(nullif(arguments -> a.name, 'null'), a.schema -> 'default') value
     WHERE a.tool = tool AND value IS NOT NULL;
+    IF NOT EXISTS (SELECT FROM incql_internal.tool_arguments a WHERE a.tool = tool AND a.is_question) THEN
+        EXECUTE format('SELECT incql_internal.%I(%s)', 'tool_' || tool, argument_list) INTO reply;
+        RETURN jsonb_build_object('tool', tool) || reply;
+    END IF;
     EXECUTE format('SELECT array_agg(a) FROM incql.%I(%s) a', tool, argument_list) INTO answer;
     RETURN incql_internal.answer_json(tool, answer);
 END

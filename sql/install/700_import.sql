@@ -59,6 +59,13 @@ BEGIN
                          is_summary => s.is_summary, event_time => s.event_time)
               FROM unnest(statements) s WHERE s.edge_kind IS NOT NULL)) r);
 
+    PERFORM incql_internal.report_openlineage_tests(array_agg(s))
+    FROM unnest(statements) s
+    WHERE s.kind = 'quality_observation' AND s.edge_kind IS NULL AND s.basis = 'openlineage'
+      AND s.artifact IN (SELECT name FROM unnest(results) WHERE status = 'recorded'
+                         EXCEPT SELECT name FROM unnest(artifacts) WHERE is_restricted)
+    HAVING count(*) > 0;
+
     SELECT count(*) FILTER (WHERE r.status = 'recorded'), count(*) FILTER (WHERE r.status = 'outdated'),
            count(*) FILTER (WHERE r.status = 'recorded' AND a.revision > 1), max(a.id)
     INTO recorded, outdated, superseding, last_id

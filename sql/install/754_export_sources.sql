@@ -106,7 +106,7 @@ SELECT e.scope COLLATE "C" AS assertion, e.target_id AS node_id, e.target_name A
            OR a.subjects <@ a.inputs AS is_checked
 FROM incql.graph_edges e, incql_internal.find_assertion(e.scope) a
 WHERE e.edge_kind = 'asserts' AND e.source_kind = 'verification_assertion'
-  AND e.target_kind = 'relation';
+  AND e.target_kind = 'relation' AND e.target_namespace IS NULL;
 
 -- The whole graph, or an assertion's records and every other edge of what it is about.
 CREATE FUNCTION incql_internal.exported_edges(request incql_internal.export_request)

@@ -50,8 +50,13 @@ RETURNS jsonb LANGUAGE sql STABLE AS $$
     WHERE s.depth = 0 OR word <> 'passed' AND (s.is_leaf OR s.own_assurance IS NOT NULL);
 $$;
 
--- A run's start and end. The state of a current revision follows as an OTHER event of its latest
--- run, because waivers and rechecks make it more than any one run's result.
+CREATE FUNCTION incql_internal.openlineage_ending(status text) RETURNS text LANGUAGE sql STABLE
+RETURN CASE WHEN status IS NULL THEN 'OTHER' WHEN status = 'complete' THEN 'COMPLETE'
+            WHEN status = 'errored' THEN 'FAIL' ELSE 'ABORT' END;
+
+-- A run's start and end. Waivers and rechecks make a current revision's state more than any one
+-- run's result, so it goes with the latest run. Consumers stop reading a run at its end, so the state
+-- is in that event, or in an OTHER event while the run is open.
 CREATE FUNCTION incql_internal.openlineage_run_events(request incql_internal.export_request, loss jsonb)
 RETURNS TABLE (moment timestamptz, event jsonb) LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -64,17 +69,21 @@ BEGIN ATOMIC
         SELECT a.id, a AS assertion, subjects.datasets
         FROM incql_internal.with_members(request.assertion) a
         LEFT JOIN subjects ON subjects.assertion = a.name
+    ), latest AS MATERIALIZED (
+        SELECT c.*, r AS run, e.status, e.recorded_at AS ended_at
+        FROM current c, incql_internal.latest_run(c.id) r LEFT JOIN incql.run_endings e ON e.run_id = r.id
     ), moments (run, assertion, event_type, moment, datasets, state) AS (
         SELECT r.run, r.assertion, m.event_type, m.moment, current.datasets, NULL::jsonb
         FROM incql_internal.exported_runs(request) r LEFT JOIN current ON current.id = (r.assertion).id,
              LATERAL (VALUES ('START', (r.run).recorded_at),
-                             (CASE r.status WHEN 'complete' THEN 'COMPLETE' WHEN 'errored' THEN 'FAIL'
-                                            ELSE 'ABORT' END, r.ended_at)) m (event_type, moment)
+                             (incql_internal.openlineage_ending(r.status), r.ended_at)) m (event_type, moment)
         WHERE (r.run).origin <> 'approval' AND m.moment IS NOT NULL
+          AND (m.event_type = 'START' OR (r.run).id NOT IN (SELECT (run).id FROM latest))
         UNION ALL
-        SELECT r, c.assertion, 'OTHER', request.made_at, c.datasets,
-               incql_internal.openlineage_assertions(request, c.assertion)
-        FROM current c, incql_internal.latest_run(c.id) r
+        SELECT l.run, l.assertion, incql_internal.openlineage_ending(l.status),
+               coalesce(l.ended_at, request.made_at), l.datasets,
+               incql_internal.openlineage_assertions(request, l.assertion)
+        FROM latest l
     )
     SELECT moment, incql_internal.openlineage_event('RunEvent', moment, jsonb_build_object(
         'eventType', event_type,
@@ -181,7 +190,8 @@ BEGIN
         loss := loss || incql_internal.loss(
             'namespace_unknown', 'Local datasets are in the store''s namespace, which no other producer uses.');
     END IF;
-    RETURN (SELECT ROW(coalesce(string_agg(event::text || E'\n', '' ORDER BY moment, event -> 'job' -> 'name'), ''),
+    RETURN (SELECT ROW(coalesce(string_agg(event::text || E'\n', '' ORDER BY moment, event -> 'job' -> 'name',
+                                           event ->> 'eventType' <> 'START'), ''),
                        'application/x-ndjson', loss)::incql.exported
             FROM (SELECT * FROM incql_internal.openlineage_run_events(request, loss)
                   UNION ALL SELECT request.made_at, e

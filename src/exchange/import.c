@@ -19,7 +19,7 @@
 #define NOTE_MAX_BYTES 1000
 
 /* In the order in which they are tried. */
-static const ImportFormat *const formats[] = {&dbt_manifest_format,	 &dbt_results_format,
+static const ImportFormat *const formats[] = {&dbt_manifest_format,	 &dbt_results_format, &dbt_freshness_format,
 											  &data_contract_format, &odps_format,
 											  &odcs_format,			 &openlineage_format};
 
@@ -187,6 +187,7 @@ finish_document(Import *import, const Coverage *coverage)
 	json_begin_object(&details, NULL);
 	json_add_text(&details, "format_version", import->format_version);
 	json_add_text(&details, "invocation_id", import->invocation);
+	json_add_text(&details, "project_fingerprint", import->project_fingerprint);
 	json_add_int(&details, "mapped_fields", coverage->mapped);
 	json_add_int(&details, "total_fields", coverage->total);
 	json_add_texts(&details, "unsupported_fields", coverage->unsupported);
@@ -241,7 +242,7 @@ import_document(Document *document, void *argument)
 	if (import.space != NULL && !format->takes_namespace)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the format %s takes no namespace", format->name),
-				errdetail("Only a dbt manifest leaves it open where its relations are."),
+				errdetail("Only dbt's manifest and sources leave it open where their relations are."),
 				errhint("Leave the namespace out."));
 	foreach(cell, document->repairs)
 		import_note(&import, "document_repaired", lfirst(cell), NULL);

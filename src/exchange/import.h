@@ -22,6 +22,8 @@ typedef struct Import
 	Artifact *artifact;
 	const char *format_version;
 	const char *invocation; /* of dbt */
+	const char *project_fingerprint; /* of a dbt manifest, less what each command changes */
+	void *state; /* for its follow_up */
 	JsonBuilder restricted; /* an open object, for auditors, to which the document is added */
 } Import;
 
@@ -43,6 +45,7 @@ extern const ImportFormat data_contract_format;
 extern const ImportFormat odps_format;
 extern const ImportFormat dbt_manifest_format;
 extern const ImportFormat dbt_results_format;
+extern const ImportFormat dbt_freshness_format;
 
 /* Begins the document's own artifact, which is finished for the importer. With no name, it goes by
  * its content. */

@@ -30,7 +30,9 @@ typedef void (*FacetImporter)(Event *event, Artifact *artifact, NodeRef subject,
 static NodeRef
 named_node(Event *event, const char *kind, const Value *object)
 {
-	const char *name = required_name(object, "name");
+	/* The root of a bucket is a dataset whose name is empty. */
+	bool is_root = strcmp(kind, "relation") == 0 && member_is(object, "name", "");
+	const char *name = is_root ? "" : required_name(object, "name");
 	const char *space = import_expected(event->import, object, "namespace");
 
 	/* With no namespace it would be taken for a local relation. */
@@ -149,7 +151,7 @@ lineage_end(Event *event, const Value *item)
 
 	if (is_job && !has_text(item, "name") && event->actor.kind != NULL)
 		return event->actor;
-	if (!facet_item_has(event, item, "name"))
+	if ((is_job || !member_is(item, "name", "")) && !facet_item_has(event, item, "name"))
 		return (NodeRef){0};
 	if (!is_job)
 		return field_of(named_node(event, "relation", item), member_name(item, "field"));
@@ -225,9 +227,26 @@ import_job_lineage(Event *event, Artifact *artifact, NodeRef job, Value *facet)
 	}
 }
 
+/* Assertions need no names, so two may have the same. They are then told apart by their order. */
+static const char *
+numbered(InternTable *names, const char *name)
+{
+	Interned *known = intern_bytes(names, name, (int) strlen(name));
+
+	if (known->payload == NULL)
+		known->payload = palloc0(sizeof(int));
+
+	int number = ++*(int *) known->payload;
+
+	return number == 1 ? name : psprintf("%s (%d)", name, number);
+}
+
+/* incql_internal.report_openlineage_tests() makes assertions of these, from their attributes. */
 static void
 import_assertions(Event *event, Artifact *artifact, NodeRef dataset, Value *facet)
 {
+	InternTable *names = intern_create();
+
 	foreach_value(item, facet_items(event, facet, "assertions", VALUE_ARRAY))
 	{
 		if (!facet_item_has(event, item, "assertion"))
@@ -236,8 +255,8 @@ import_assertions(Event *event, Artifact *artifact, NodeRef dataset, Value *face
 		const char *column = member_name(item, "column");
 		const char *test = member_name(item, "assertion");
 		const char *title = member_name(item, "name");
-		const char *name = psprintf("%s%s%s/%s", dataset.name, column ? "." : "",
-									column ? column : "", title ? title : test);
+		const char *name = numbered(names, psprintf("%s%s%s/%s", dataset.name, column ? "." : "",
+									column ? column : "", title ? title : test));
 		const char *outcome = member_is(item, "success", "true")	? "passed"
 							  : member_is(item, "success", "false") ? "failed"
 																	: "undetermined";
@@ -248,7 +267,9 @@ import_assertions(Event *event, Artifact *artifact, NodeRef dataset, Value *face
 		state_node(artifact, assertion, NULL,
 				   TEXTS("test", test, "severity", member_text(item, "severity")));
 		state_edge(artifact, assertion, "measures", field_of(dataset, column));
-		state_node(artifact, observation, outcome, NULL);
+		state_node(artifact, observation, outcome,
+				   TEXTS("assertion", name, "dataset", dataset.name, "column", column, "severity",
+						 member_text(item, "severity"), "job", event->job.name));
 		state_edge_with(artifact, observation, "observes", assertion,
 						(EdgeFacts){.outcome = outcome});
 		if (event->actor.kind != NULL)
@@ -309,6 +330,18 @@ facets_of(const Value *holder, const char *key)
 	return facets;
 }
 
+/* A field that the facet leaves out may come from any of the job's inputs. */
+static bool
+traces_every_field(const Value *lineage, const Value *schema)
+{
+	const Value *traced = value_get(lineage, "fields");
+
+	foreach_value(field, value_first(value_get(schema, "fields")))
+		if (has_text(field, "name") && value_get(traced, value_get(field, "name")->text) == NULL)
+			return false;
+	return value_first(traced) != NULL;
+}
+
 /* Tells whether the event gives lineage for the dataset's fields. */
 static bool
 import_dataset_facets(Event *event, NodeRef dataset, const Value *object, const char *role)
@@ -336,7 +369,7 @@ import_dataset_facets(Event *event, NodeRef dataset, const Value *object, const 
 		import_facet(event, dataset,
 					 value_get(facets_of(object, holders[i]), "dataQualityAssertions"),
 					 psprintf("%s %s assertions", role, holders[i]), import_assertions);
-	return value_first(value_get(lineage, "fields")) != NULL;
+	return traces_every_field(lineage, value_get(facets, "schema"));
 }
 
 static void

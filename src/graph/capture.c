@@ -133,8 +133,8 @@ locate_error(void *statement)
 	}
 }
 
-static Query *
-analyse(char *statement)
+Query *
+analyse_statement(char *statement, void (*adjust)(Node *, void *), void *argument)
 {
 	ErrorContextCallback callback = {error_context_stack, locate_error, statement};
 	Oid *parameter_types = NULL;
@@ -146,6 +146,8 @@ analyse(char *statement)
 
 	if (list_length(parsed) != 1)
 		refuse_statement(psprintf("The text holds %d statements.", list_length(parsed)));
+	if (adjust != NULL)
+		adjust(linitial_node(RawStmt, parsed)->stmt, argument);
 
 	Query *query =
 		parse_analyze_varparams(linitial(parsed), statement, &parameter_types, &parameters, NULL);
@@ -186,7 +188,7 @@ incql_record_lineage(PG_FUNCTION_ARGS)
 {
 	char *statement = required_text(fcinfo, 0, "statement");
 	bool keeps_sql = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3);
-	Query *query = analyse(statement);
+	Query *query = analyse_statement(statement, NULL, NULL);
 	IntoClause *into = NULL;
 
 	if (query->commandType == CMD_UTILITY && IsA(query->utilityStmt, CreateTableAsStmt))

@@ -102,13 +102,20 @@ waiver_objection(const Gate *gate, const ScopeState *state)
 	return too_old ? "the waived evidence is older than max_age" : NULL;
 }
 
+/* dbt and OpenLineage say "warn" where contracts say "warning". */
+static const char *
+usual_spelling(const char *severity)
+{
+	return pg_strcasecmp(severity, "warn") == 0 ? "warning" : severity;
+}
+
 static bool
 severity_is_ignored(const Gate *gate, const char *severity)
 {
 	ListCell *cell;
 
 	foreach(cell, severity != NULL ? gate->ignored_severities : NIL)
-		if (pg_strcasecmp(severity, lfirst(cell)) == 0)
+		if (pg_strcasecmp(usual_spelling(severity), usual_spelling(lfirst(cell))) == 0)
 			return true;
 	return false;
 }

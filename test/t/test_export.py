@@ -66,7 +66,7 @@ def test_openlineage(store):
         validate({**found[0], "run": {"runId": "7"}}, schemas[0]["$id"])
 
     orders = [event for event in found if event["job"]["name"] == "verify.orders"]
-    assert [event["eventType"] for event in orders] == ["START", "COMPLETE", "OTHER"]
+    assert [event["eventType"] for event in orders] == ["START", "COMPLETE"]
     target, source = orders[-1]["inputs"]
     assert source == {"namespace": "postgres://db:5432", "name": f"{store.dbname}.ops.orders"}
     assert [(a["assertion"], a["success"], a["actual"])
@@ -81,7 +81,7 @@ def test_openlineage(store):
 
     later = store.value("SELECT clock_timestamp()")
     assert [event["eventType"] for event in events(store, "orders", since=later)
-            if "run" in event] == ["OTHER"]
+            if "run" in event] == ["COMPLETE"]
     assert events(store, "orders")[0]["inputs"][0]["namespace"].startswith("incql://")
     call(store, "declare_binding", "postgres://dw:5432")
     assert events(store, "orders")[0]["inputs"][0]["namespace"] == "postgres://dw:5432"
