@@ -68,7 +68,7 @@ import_batch_is_full(const ImportBatch *batch)
 	return batch->bytes >= BATCH_BYTES;
 }
 
-static Arg
+Arg
 arg_time(OptionalTime time)
 {
 	Arg argument = arg_timestamptz(time.value);

@@ -10,12 +10,15 @@
 #include "utils/jsonb.h"
 
 #include "common/intern.h"
+#include "common/query.h"
 
 typedef struct OptionalTime
 {
 	bool present;
 	TimestampTz value;
 } OptionalTime;
+
+extern Arg arg_time(OptionalTime time);
 
 typedef struct Artifact
 {

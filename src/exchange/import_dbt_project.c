@@ -25,7 +25,8 @@ typedef struct Check
 
 static const char *const select_same_project =
 	"SELECT fingerprint, effective_at FROM incql_internal.live_artifacts"
-	" WHERE name = $1 AND details ->> 'project_fingerprint' = $2 AND is_restricted = $3";
+	" WHERE name = $1 AND details ->> 'project_fingerprint' = $2 AND is_restricted = $3"
+	" AND (effective_at <= $4) IS NOT FALSE";
 
 static const char *const adopt_manifest =
 	"SELECT * FROM incql_internal.adopt_dbt_manifest($1, $2, $3, $4, $5, $6, $7)";
@@ -86,7 +87,7 @@ dbt_begin_project(Manifest *manifest)
 
 	Rows *same = query_write(select_same_project,
 							 ARGS(arg_text(name), arg_text(import->project_fingerprint),
-								  arg_bool(import->batch->is_restricted)));
+								  arg_bool(import->batch->is_restricted), arg_time(manifest->written_at)));
 
 	manifest->is_repeat = same->count > 0;
 	if (!manifest->is_repeat)
@@ -280,11 +281,9 @@ void
 dbt_adopt_project(Manifest *manifest)
 {
 	Import *import = manifest->import;
-	Arg written_at = arg_timestamptz(manifest->written_at.value);
 	JsonBuilder checks = {0};
 	ListCell *cell;
 
-	written_at.isnull = !manifest->written_at.present;
 	json_begin_array(&checks, NULL);
 	foreach(cell, manifest->checks)
 		json_add_jsonb(&checks, NULL, lfirst(cell));
@@ -292,7 +291,7 @@ dbt_adopt_project(Manifest *manifest)
 	Rows *untraced = query_write(
 		adopt_manifest,
 		ARGS(arg_text(manifest->artifact->name), arg_text(manifest->artifact->fingerprint),
-			 arg_text(import->invocation), written_at, arg_text(set_name(manifest)),
+			 arg_text(import->invocation), arg_time(manifest->written_at), arg_text(set_name(manifest)),
 			 arg_jsonb(manifest->is_repeat ? NULL : json_finish(&checks)),
 			 arg_jsonb(code_of_models(manifest))));
 

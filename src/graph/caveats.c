@@ -31,6 +31,7 @@ struct Caveats
 	IdMap *nodes;
 	bool is_outdated;
 	bool is_opaque;
+	bool reaches_table;
 };
 
 /* The fingerprint is as incql_internal.lineage_artifact() makes it. */
@@ -195,6 +196,21 @@ caveats_check_edge(Walk *walk, Edge *edge)
 		mark_outdated(edge, diagnostic("not_in_catalog",
 									   "A relation or column at one end does not exist.", NULL));
 	}
+}
+
+void
+caveats_note_node(Walk *walk, const text *name)
+{
+	Caveats *caveats = walk->caveats;
+
+	caveats->reaches_table =
+		caveats->reaches_table || OidIsValid(relation_in_catalog(text_to_cstring(name)));
+}
+
+bool
+caveats_reach_table(const Walk *walk)
+{
+	return walk->caveats->reaches_table;
 }
 
 List *

@@ -199,18 +199,6 @@ matched_node(const Rows *match)
 	return (NodeKey){rows_int8(match, 0, MATCH_ID), rows_int8(match, 0, MATCH_OWNER_ID)};
 }
 
-/* Whether the question is what rests on some data. */
-static bool
-is_about_impact(const Asking *asking, const Walk *walk, const Rows *start)
-{
-	const char *kind = start != NULL ? rows_text(start, 0, MATCH_KIND) : NULL;
-
-	if (!asking->question.downstream || asking->question.is_general)
-		return false;
-	return kind == NULL ? walk->has_evidence
-						: strcmp(kind, "relation") == 0 || strcmp(kind, "field") == 0;
-}
-
 static void
 finish(const Asking *asking, Walk *walk, const Rows *start, const char *code, const char *message)
 {
@@ -220,8 +208,10 @@ finish(const Asking *asking, Walk *walk, const Rows *start, const char *code, co
 	if (asking->question.destination != NULL && walk->has_evidence)
 		return;
 
+	bool is_about_impact =
+		asking->question.downstream && !asking->question.is_general && caveats_reach_table(walk);
 	List *caveats = list_concat(
-		caveats_met(walk), standing_caveats(&asking->question, is_about_impact(asking, walk, start)));
+		caveats_met(walk), standing_caveats(&asking->question, is_about_impact));
 
 	if (walk->ending != WALK_COMPLETE)
 		write_truncation(asking, walk->ending, caveats);

@@ -233,6 +233,8 @@ take_step(Walk *walk, Visit *from, Reach reach)
 	if (*done & ((1 << reach) | (1 << REACH_WHOLE)))
 		return;
 	*done |= 1 << reach;
+	if (reach != REACH_FIELD)
+		caveats_note_node(walk, from->name);
 	for (int downstream = 0; downstream < 2; downstream++)
 	{
 		Step step = {.from = from, .reach = reach, .downstream = downstream};

@@ -15,7 +15,7 @@ SET client_min_messages = warning;
 SELECT incql.import_artifact(document)
 FROM unnest(ARRAY[:'events', :'contract', :'product', :'manifest']) document;
 
-CREATE FUNCTION rate() RETURNS int LANGUAGE sql STABLE RETURN 1;
+CREATE FUNCTION rate() RETURNS int LANGUAGE sql STABLE AS 'SELECT 1';
 SELECT incql.record_lineage('SELECT s.id FROM engine_source s');
 SELECT incql.record_lineage($$
     CREATE TABLE ranked AS

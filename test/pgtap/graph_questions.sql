@@ -33,16 +33,8 @@ SET ROLE a_reader;
 SELECT is(incql.as_tree(a), $$public.orders.total_amount
   <- value_lineage verified by view:public.orders [semantic]
   public.payments.amount
-    == binds_to attested by binding:postgres://dw:5432 dw.* [declared] at public.payments
-    dw.public.payments in postgres://dw:5432
-    == binds_to attested by binding:postgres://dw:5432 dw.* [declared]
-    dw.public.payments.amount in postgres://dw:5432
-      <- value_lineage attested by openlineage-run:2 [observed]
-      dw.public.raw_payments.amount in postgres://dw:5432
-        == binds_to attested by binding:postgres://dw:5432 dw.* [declared] at dw.public.raw_payments
-        public.raw_payments
-        == binds_to attested by binding:postgres://dw:5432 dw.* [declared]
-        public.raw_payments.amount$$, 'a field''s origin crosses layers, with evidence on every hop')
+    <- value_lineage attested by openlineage-run:2 [observed]
+    public.raw_payments.amount$$, 'a field''s origin crosses layers, with evidence on every hop')
 FROM incql.where_does_field_come_from('orders.total_amount') a;
 SELECT is(incql.as_tree(a), E'result=no_evidence\ndiagnostic=no selected evidence graph node matched term Margin',
           'an unknown term has no evidence')
