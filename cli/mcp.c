@@ -10,18 +10,21 @@
 #include "commands.h"
 #include "sql.h"
 
-static const char help[] =
-	"incql mcp serves a database's evidence and lineage to an agent, by the Model Context Protocol\n"
-	"on standard input and output. It changes nothing.\n\n"
-	"Usage:\n"
-	"  incql mcp [DATABASE]\n\n"
-	"DATABASE is a name, a URI or a connection string, as for psql. It must have the extension, and\n"
-	"the role must be a member of incql_reader. The PG... variables and the password file apply.\n\n"
-	"Options:\n"
-	"  -?, --help               show this help, then exit\n";
+static const char help[] = "incql mcp serves a database's evidence and lineage to an agent, by the "
+						   "Model Context Protocol\n"
+						   "on standard input and output. It changes nothing.\n\n"
+						   "Usage:\n"
+						   "  incql mcp [DATABASE]\n\n"
+						   "DATABASE is a name, a URI or a connection string, as for psql. It must "
+						   "have the extension, and\n"
+						   "the role must be a member of incql_reader. The PG... variables and the "
+						   "password file apply.\n\n"
+						   "Options:\n"
+						   "  -?, --help               show this help, then exit\n";
 
-static const char unreadable[] = "{\"jsonrpc\": \"2.0\", \"id\": null, \"error\": "
-								 "{\"code\": -32700, \"message\": \"The message cannot be read.\"}}";
+static const char unreadable[] =
+	"{\"jsonrpc\": \"2.0\", \"id\": null, \"error\": "
+	"{\"code\": -32700, \"message\": \"The message cannot be read.\"}}";
 
 /* Standard input belongs to the protocol, so there is no asking for a password. */
 static PGconn *

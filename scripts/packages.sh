@@ -27,6 +27,7 @@ packages_for() {
 		echo python3-prov python3-pyld python3-markdown-it python3-junitparser
 		echo python3-yaml
 		command -v node >/dev/null || echo nodejs
+		command -v npm >/dev/null || echo npm
 		command -v javac >/dev/null || echo default-jdk-headless
 		;;
 	bench)

@@ -73,6 +73,7 @@ BEGIN
         RETURN;
     END IF;
     revision_id := incql_internal.revise_assertion(draft);
+    PERFORM incql_internal.reinstate(name, 'back in the dbt project') WHERE latest.definition = '{"tool": "dbt"}';
 
     -- A new revision starts without evidence. But this is the same test, and its failure must not vanish.
     PERFORM incql_internal.report_outside_test(a, o.outcome, o.event_time, o.basis, o.evidence, o.details)

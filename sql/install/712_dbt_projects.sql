@@ -100,7 +100,7 @@ BEGIN
 END
 $$;
 
--- A test that has left the project leaves the set, and has no subject and no result from then on.
+-- A test that has left the project leaves the set, loses its subject and its result, and is retired.
 CREATE FUNCTION incql_internal.declare_dbt_tests(set_name text, checks jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -119,7 +119,8 @@ BEGIN
         PERFORM incql_internal.declare_outside_test(c.name, c.intent, c.severity, c.definition);
         members := array_append(members, c.name);
     END LOOP;
-    PERFORM incql_internal.declare_outside_test(gone.name, 'no longer in the dbt project', NULL, '{"tool": "dbt"}')
+    PERFORM incql_internal.declare_outside_test(gone.name, 'no longer in the dbt project', NULL, '{"tool": "dbt"}'),
+            incql_internal.retire(gone.name, 'no longer in the dbt project')
     FROM (SELECT unnest(earlier) EXCEPT SELECT unnest(members)) gone (name), incql_internal.find_assertion(gone.name) a
     WHERE a.definition ->> 'tool' = 'dbt';
     PERFORM incql_internal.declare_assertion_set(set_name, members, 'The dbt project''s tests pass')

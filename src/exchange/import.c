@@ -19,9 +19,9 @@
 #define NOTE_MAX_BYTES 1000
 
 /* In the order in which they are tried. */
-static const ImportFormat *const formats[] = {&dbt_manifest_format,	 &dbt_results_format, &dbt_freshness_format,
-											  &data_contract_format, &odps_format,
-											  &odcs_format,			 &openlineage_format};
+static const ImportFormat *const formats[] = {
+	&dbt_manifest_format, &dbt_results_format, &dbt_freshness_format, &data_contract_format,
+	&odps_format,		  &odcs_format,		   &openlineage_format};
 
 /* One call, which may bring many documents. */
 typedef struct Delivery
@@ -240,10 +240,11 @@ import_document(Document *document, void *argument)
 	ListCell *cell;
 
 	if (import.space != NULL && !format->takes_namespace)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the format %s takes no namespace", format->name),
-				errdetail("Only dbt's manifest and sources leave it open where their relations are."),
-				errhint("Leave the namespace out."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("the format %s takes no namespace", format->name),
+			errdetail("Only dbt's manifest and sources leave it open where their relations are."),
+			errhint("Leave the namespace out."));
 	foreach(cell, document->repairs)
 		import_note(&import, "document_repaired", lfirst(cell), NULL);
 	if (import.root->is_redacted)

@@ -21,9 +21,9 @@ typedef struct Import
 	/* The importer sets these. */
 	Artifact *artifact;
 	const char *format_version;
-	const char *invocation; /* of dbt */
+	const char *invocation;			 /* of dbt */
 	const char *project_fingerprint; /* of a dbt manifest, less what each command changes */
-	void *state; /* for its follow_up */
+	void *state;					 /* for its follow_up */
 	JsonBuilder restricted; /* an open object, for auditors, to which the document is added */
 } Import;
 

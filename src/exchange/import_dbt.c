@@ -268,8 +268,9 @@ import_resource(Manifest *manifest, Resource resource)
 		import_test(manifest, resource);
 	if (resource.relation.name == NULL)
 		return;
-	state_edge_with(manifest->artifact, resource.node, is_type(entry, "source") ? "reads" : "writes",
-			   resource.relation, (EdgeFacts){.is_summary = is_type(entry, "source")});
+	state_edge_with(manifest->artifact, resource.node,
+					is_type(entry, "source") ? "reads" : "writes", resource.relation,
+					(EdgeFacts){.is_summary = is_type(entry, "source")});
 	foreach_value(column, member_entries(entry, "columns"))
 	{
 		(void) member_text(column, "name");
@@ -283,7 +284,8 @@ import_manifest(Import *import)
 {
 	Manifest *manifest = palloc(sizeof(Manifest));
 
-	*manifest = (Manifest){.import = import, .written_at = dbt_read_metadata(import, NEWEST_MANIFEST)};
+	*manifest =
+		(Manifest){.import = import, .written_at = dbt_read_metadata(import, NEWEST_MANIFEST)};
 	import->state = manifest;
 	if (value_get(import->root, "nodes") == NULL)
 		value_refuse(import->root, "has no \"nodes\"", "Pass the file as dbt wrote it.");

@@ -36,10 +36,9 @@ static bool
 is_volatile(const Value *holder, const Value *member)
 {
 	static const char *const keys[] = {
-		"generated_at", "invocation_id", "invocation_started_at", "run_started_at",
-		"user_id",		"created_at",	 "compiled",			  "compiled_code",
-		"compiled_sql", "compiled_path", "build_path",			  "extra_ctes",
-		"extra_ctes_injected", "deferred"};
+		"generated_at", "invocation_id", "invocation_started_at", "run_started_at", "user_id",
+		"created_at",	"compiled",		 "compiled_code",		  "compiled_sql",	"compiled_path",
+		"build_path",	"extra_ctes",	 "extra_ctes_injected",	  "deferred"};
 
 	if (same_text(holder->key, "depends_on"))
 		return same_text(member->key, "macros");
@@ -85,9 +84,10 @@ dbt_begin_project(Manifest *manifest)
 	import->project_fingerprint = psprintf("sha256:%s", text_sha256(digest.data, digest.len));
 	manifest->artifact = import_begin(import, name, "catalog", "imported", manifest->written_at);
 
-	Rows *same = query_write(select_same_project,
-							 ARGS(arg_text(name), arg_text(import->project_fingerprint),
-								  arg_bool(import->batch->is_restricted), arg_time(manifest->written_at)));
+	Rows *same =
+		query_write(select_same_project,
+					ARGS(arg_text(name), arg_text(import->project_fingerprint),
+						 arg_bool(import->batch->is_restricted), arg_time(manifest->written_at)));
 
 	manifest->is_repeat = same->count > 0;
 	if (!manifest->is_repeat)
@@ -119,7 +119,8 @@ add_relations_storing(List *relations, const Manifest *manifest, const char *id,
 	return relations;
 }
 
-/* Another definition is another revision of the assertion, which earlier results do not speak for. */
+/* Another definition is another revision of the assertion, which earlier results do not speak for.
+ */
 static Jsonb *
 definition_of(const Manifest *manifest, Resource resource)
 {
@@ -216,7 +217,7 @@ choose_checks(Resource resource, Check checks[2])
 		/* Unit tests are of the code, and are usually left out in production. */
 		is_optional = !member_is(resource.entry, "resource_type", "test");
 		is_split = strcmp(severity, "error") == 0 &&
-				!same_text(member_text(config, "warn_if"), member_text(config, "error_if"));
+				   !same_text(member_text(config, "warn_if"), member_text(config, "error_if"));
 	}
 	else
 		return 0;
@@ -260,7 +261,8 @@ dbt_add_checks(Manifest *manifest, Resource resource)
 static Jsonb *
 code_of_models(const Manifest *manifest)
 {
-	static const char *const keys[] = {"resource_type", "language", "compiled_code", "compiled_sql"};
+	static const char *const keys[] = {"resource_type", "language", "compiled_code",
+									   "compiled_sql"};
 	JsonBuilder json = {0};
 
 	json_begin_object(&json, NULL);
@@ -288,12 +290,13 @@ dbt_adopt_project(Manifest *manifest)
 	foreach(cell, manifest->checks)
 		json_add_jsonb(&checks, NULL, lfirst(cell));
 
-	Rows *untraced = query_write(
-		adopt_manifest,
-		ARGS(arg_text(manifest->artifact->name), arg_text(manifest->artifact->fingerprint),
-			 arg_text(import->invocation), arg_time(manifest->written_at), arg_text(set_name(manifest)),
-			 arg_jsonb(manifest->is_repeat ? NULL : json_finish(&checks)),
-			 arg_jsonb(code_of_models(manifest))));
+	Rows *untraced =
+		query_write(adopt_manifest,
+					ARGS(arg_text(manifest->artifact->name),
+						 arg_text(manifest->artifact->fingerprint), arg_text(import->invocation),
+						 arg_time(manifest->written_at), arg_text(set_name(manifest)),
+						 arg_jsonb(manifest->is_repeat ? NULL : json_finish(&checks)),
+						 arg_jsonb(code_of_models(manifest))));
 
 	for (int row = 0; row < untraced->count; row++)
 		import_note(import, "model_not_analysed",

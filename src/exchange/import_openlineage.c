@@ -256,7 +256,7 @@ import_assertions(Event *event, Artifact *artifact, NodeRef dataset, Value *face
 		const char *test = member_name(item, "assertion");
 		const char *title = member_name(item, "name");
 		const char *name = numbered(names, psprintf("%s%s%s/%s", dataset.name, column ? "." : "",
-									column ? column : "", title ? title : test));
+													column ? column : "", title ? title : test));
 		const char *outcome = member_is(item, "success", "true")	? "passed"
 							  : member_is(item, "success", "false") ? "failed"
 																	: "undetermined";

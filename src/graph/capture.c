@@ -207,9 +207,10 @@ incql_record_lineage(PG_FUNCTION_ARGS)
 	Jsonb *described = into != NULL ? describe_creation(lineage, query, into)
 									: describe_lineage(lineage, lineage->writes == NIL, NULL, NIL);
 	Rows *stored =
-		query_write(store_statement, ARGS(arg_jsonb(through_temp_tables(described, STATEMENT_CLAIMED)), arg_text(optional_text(fcinfo, 1)),
-										  arg_text(optional_text(fcinfo, 2)),
-										  arg_text(keeps_sql ? statement : NULL)));
+		query_write(store_statement,
+					ARGS(arg_jsonb(through_temp_tables(described, STATEMENT_CLAIMED)),
+						 arg_text(optional_text(fcinfo, 1)), arg_text(optional_text(fcinfo, 2)),
+						 arg_text(keeps_sql ? statement : NULL)));
 
 	PG_RETURN_INT64(rows_int8(stored, 0, 0));
 }

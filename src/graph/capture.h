@@ -11,7 +11,8 @@
 /* As describe_lineage() has it. NULL if the relation is gone, or is no view. */
 extern Jsonb *describe_view(Oid view);
 
-/* Analyses one statement with the current rights. If given, adjust may first change the raw tree. */
+/* Analyses one statement with the current rights. If given, adjust may first change the raw tree.
+ */
 extern Query *analyse_statement(char *statement, void (*adjust)(Node *, void *), void *argument);
 
 /* Raises an error unless the caller may read and write what the query does. */

@@ -97,11 +97,12 @@ artifact_agrees(const Edge *edge)
 	if (name++ == NULL)
 		return true;
 	if (text_is(edge->values[ANSWER_BASIS], "view_definition"))
-		return is_temp_name(name) || view_agrees(edge->semantic_artifact, relation_in_catalog(name));
+		return is_temp_name(name) ||
+			   view_agrees(edge->semantic_artifact, relation_in_catalog(name));
 	return !text_is(edge->values[ANSWER_BASIS], "tracked_statement") ||
-		   !rows_bool(
-			   query_read(select_replaced, ARGS(arg_text(name), arg_oid(relation_in_catalog(name)))),
-			   0, 0);
+		   !rows_bool(query_read(select_replaced,
+								 ARGS(arg_text(name), arg_oid(relation_in_catalog(name)))),
+					  0, 0);
 }
 
 static bool

@@ -11,8 +11,8 @@ typedef struct Caveats Caveats;
 extern Caveats *caveats_create(void);
 
 /*
- * Looks at an edge that was read from a query tree, as the answer takes it. If the catalog no longer
- * agrees with it, its status becomes "outdated", and its diagnostics say why.
+ * Looks at an edge that was read from a query tree, as the answer takes it. If the catalog no
+ * longer agrees with it, its status becomes "outdated", and its diagnostics say why.
  */
 extern void caveats_check_edge(Walk *walk, Edge *edge);
 

@@ -44,9 +44,9 @@ apply_bindings(Node *node, void *model)
 	if (name->catalogname == NULL)
 		return false;
 
-	char *local =
-		json_text(json_get(((Model *) model)->local_names,
-						   psprintf("%s.%s.%s", name->catalogname, name->schemaname, name->relname)));
+	char *local = json_text(
+		json_get(((Model *) model)->local_names,
+				 psprintf("%s.%s.%s", name->catalogname, name->schemaname, name->relname)));
 
 	if (local == NULL || !SplitIdentifierString(local, '.', &parts) || list_length(parts) != 2)
 		return false;

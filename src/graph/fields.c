@@ -129,14 +129,16 @@ static Edge
 between_fields(const Symlink *symlink, const Visit *field)
 {
 	Edge edge = symlink->edge;
-	char *relation = TextDatumGetCString(edge.values[END_COLUMN(symlink->near, ANSWER_SOURCE_NAME)]);
+	char *relation =
+		TextDatumGetCString(edge.values[END_COLUMN(symlink->near, ANSWER_SOURCE_NAME)]);
 	const char *name = text_to_cstring(field->name) + strlen(relation) + 1;
 
 	for (End end = END_SOURCE; end <= END_TARGET; end++)
 	{
 		relation = TextDatumGetCString(edge.values[END_COLUMN(end, ANSWER_SOURCE_NAME)]);
 		edge.ends[end].id = outside_field_id(
-			TextDatumGetCString(edge.values[END_COLUMN(end, ANSWER_SOURCE_NAMESPACE)]), relation, name);
+			TextDatumGetCString(edge.values[END_COLUMN(end, ANSWER_SOURCE_NAMESPACE)]), relation,
+			name);
 		edge.values[END_COLUMN(end, ANSWER_SOURCE_ID)] = Int64GetDatum(edge.ends[end].id);
 		edge.values[END_COLUMN(end, ANSWER_SOURCE_KIND)] = CStringGetTextDatum("field");
 		edge.values[END_COLUMN(end, ANSWER_SOURCE_NAME)] =

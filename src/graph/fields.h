@@ -10,7 +10,8 @@
 
 #include "graph/walk.h"
 
-/* Whether a step from a field takes this edge of its relation. It may lessen the far end's reach. */
+/* Whether a step from a field takes this edge of its relation. It may lessen the far end's reach.
+ */
 extern bool field_follows(Walk *walk, const Step *step, const Edge *edge, Reach *reach);
 
 /* The two below need the step of REACH_SHARED to have been taken from the field's relation. */

@@ -118,8 +118,9 @@ read_call(Scope *scope, Node *call)
 	scope->lineage->calls_followed++;
 	around.arguments = palloc0(sizeof(Uses *) * FUNC_MAX_ARGS);
 	foreach(cell, arguments)
-		around.arguments[IsA(lfirst(cell), NamedArgExpr) ? ((NamedArgExpr *) lfirst(cell))->argnumber
-														 : foreach_current_index(cell)] =
+		around
+			.arguments[IsA(lfirst(cell), NamedArgExpr) ? ((NamedArgExpr *) lfirst(cell))->argnumber
+													   : foreach_current_index(cell)] =
 			uses_of(scope, lfirst(cell));
 	return read_query(scope->lineage, &around, body);
 }

@@ -31,7 +31,8 @@ struct ImpliedEdges
 {
 	IdMap *owners;
 	IdMap *states; /* of Jsonb *, for covered nodes */
-	IdMap *executions; /* for each owner, a List of the int64 * ids of the latest ones; once needed */
+	IdMap
+		*executions; /* for each owner, a List of the int64 * ids of the latest ones; once needed */
 	bool has_edges;
 };
 
@@ -138,10 +139,9 @@ fetch_hops(Walk *walk, const char *sql, Arg ids, Arg last, IdMap *asked)
 	const Question *question = walk->question;
 
 	/* One more than the answer holds, to tell that it was cut short. */
-	Args args =
-		ARGS(question->selection, ids, arg_bool(question->downstream), arg_bool(question->upstream),
-			 arg_words(question->edge_kinds), arg_words(question->layers),
-			 arg_int8((int64) question->max_rows + 1), last);
+	Args args = ARGS(question->selection, ids, arg_bool(question->downstream),
+					 arg_bool(question->upstream), arg_words(question->edge_kinds),
+					 arg_words(question->layers), arg_int8((int64) question->max_rows + 1), last);
 
 	keep_hops(walk->implied, query_read(sql, args), asked);
 }
@@ -216,7 +216,8 @@ implied_fetch(Walk *walk)
 		add_id(owner < 0 ? records : named, owner);
 	}
 	if (records->nelems > 0)
-		fetch_hops(walk, select_record_hops, arg_ids(records), arg_bool(walk->question->is_general), asked);
+		fetch_hops(walk, select_record_hops, arg_ids(records), arg_bool(walk->question->is_general),
+				   asked);
 	if (named->nelems > 0)
 		fetch_relation_hops(walk, named, asked);
 }

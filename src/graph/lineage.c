@@ -170,8 +170,7 @@ read_from(Scope *scope, Node *item)
 		decides_rows(scope, entry_output(scope, entry_number)->rows, LINEAGE_CONTROL);
 	else
 	{
-		decides_rows(scope,
-					 use_of(scope->lineage, (Origin){.relation = relation}, LINEAGE_READ),
+		decides_rows(scope, use_of(scope->lineage, (Origin){.relation = relation}, LINEAGE_READ),
 					 LINEAGE_READ);
 		decides_rows(scope, uses_of(scope, entry->tablesample), LINEAGE_CONTROL);
 	}

@@ -47,12 +47,9 @@ edge_order(const ListCell *a, const ListCell *b)
 {
 	const NamedEdge *x = lfirst(a);
 	const NamedEdge *y = lfirst(b);
-	const char *pairs[][2] = {{x->target_field, y->target_field},
-							  {x->relation, y->relation},
-							  {x->field, y->field},
-							  {x->function, y->function},
-							  {x->kind, y->kind},
-							  {x->coverage, y->coverage}};
+	const char *pairs[][2] = {
+		{x->target_field, y->target_field}, {x->relation, y->relation}, {x->field, y->field},
+		{x->function, y->function},			{x->kind, y->kind},			{x->coverage, y->coverage}};
 	int order = 0;
 
 	/* No name is empty. */

@@ -161,8 +161,9 @@ write_truncation(const Asking *asking, WalkEnding ending, List *caveats)
 
 	write_notice(asking, "truncated", NULL, 0,
 				 lcons(diagnostic(psprintf("%s_reached", limit),
-							psprintf("more evidence lies beyond %s %d", limit, value),
-							psprintf("Raise %s, or narrow the question.", limit)), caveats));
+								  psprintf("more evidence lies beyond %s %d", limit, value),
+								  psprintf("Raise %s, or narrow the question.", limit)),
+					   caveats));
 }
 
 /* The one node that a name means. Otherwise it writes why not, and returns NULL. */
@@ -179,15 +180,17 @@ resolve(const Asking *asking, const char *name, Arg node_kinds, Arg space)
 	if (matches->count == 0)
 		write_notice(asking, "no_evidence", NULL, 0,
 					 lcons(diagnostic("no_node_matched",
-								psprintf("no selected evidence graph node matched %s %s",
-										 asking->noun, name),
-								"Names match exactly. See incql.graph_nodes."), standing_caveats(&asking->question, false)));
+									  psprintf("no selected evidence graph node matched %s %s",
+											   asking->noun, name),
+									  "Names match exactly. See incql.graph_nodes."),
+						   standing_caveats(&asking->question, false)));
 	for (int match = 0; match < Min(matches->count, max_rows); match++)
-		write_notice(asking, "ambiguous", matches, match,
-					 list_make1(diagnostic("ambiguous_name",
-								psprintf("several nodes match %s %s", asking->noun, name),
-								psprintf("Ask for id:" INT64_FORMAT " to mean this one.",
-										 rows_int8(matches, match, MATCH_ID)))));
+		write_notice(
+			asking, "ambiguous", matches, match,
+			list_make1(diagnostic("ambiguous_name",
+								  psprintf("several nodes match %s %s", asking->noun, name),
+								  psprintf("Ask for id:" INT64_FORMAT " to mean this one.",
+										   rows_int8(matches, match, MATCH_ID)))));
 	if (matches->count > max_rows)
 		write_truncation(asking, WALK_AT_MAX_ROWS, NIL);
 	return NULL;
@@ -210,17 +213,19 @@ finish(const Asking *asking, Walk *walk, const Rows *start, const char *code, co
 
 	bool is_about_impact =
 		asking->question.downstream && !asking->question.is_general && caveats_reach_table(walk);
-	List *caveats = list_concat(
-		caveats_met(walk), standing_caveats(&asking->question, is_about_impact));
+	List *caveats =
+		list_concat(caveats_met(walk), standing_caveats(&asking->question, is_about_impact));
 
 	if (walk->ending != WALK_COMPLETE)
 		write_truncation(asking, walk->ending, caveats);
 	else if (!walk->has_evidence)
 	{
 		tuplestore_clear(walk->answer);
-		write_notice(asking, "no_evidence", start, 0,
-					 lcons(diagnostic(code, message,
-								"The graph is open-world: this does not show that there is none."), caveats));
+		write_notice(
+			asking, "no_evidence", start, 0,
+			lcons(diagnostic(code, message,
+							 "The graph is open-world: this does not show that there is none."),
+				  caveats));
 	}
 	else if (caveats != NIL)
 		write_notice(asking, "incomplete", NULL, 0, caveats);

@@ -3,8 +3,8 @@
  *
  * A query per level would have to fetch and sort all of a node's edges before it could stop. The
  * indexes already hold them in a fixed order, so a scan can stop at any row. The statements of one
- * series (see incql_internal.edge_series) are together, with the latest first. Once a scan has found
- * the one to show it skips the rest, and so costs the same however often a job has run.
+ * series (see incql_internal.edge_series) are together, with the latest first. Once a scan has
+ * found the one to show it skips the rest, and so costs the same however often a job has run.
  */
 #include "postgres.h"
 
@@ -410,7 +410,8 @@ listing_of(Walk *walk, Cursor *cursor, int64 owner)
 	index_rescan(cursor->owner_scan, cursor->keys, 1, NULL, 0);
 	while ((row = index_getnext_tid(cursor->owner_scan, ForwardScanDirection)) != NULL &&
 		   count < LISTING_CAPACITY)
-		entries[count++] = (Listed){current_key(cursor->owner_scan, 1), current_key(cursor->owner_scan, 2), *row};
+		entries[count++] =
+			(Listed){current_key(cursor->owner_scan, 1), current_key(cursor->owner_scan, 2), *row};
 
 	Size size = row == NULL ? sizeof(Listed) * count : 0;
 	Listing *listing = palloc(offsetof(Listing, entries) + size);

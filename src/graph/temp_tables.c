@@ -120,9 +120,9 @@ set_edges(const char *name, StatementBasis basis, const List *edges)
 		*table = (TempTable){pstrdup(name), basis, NULL};
 		tables = lappend(tables, table);
 	}
-	*added = (Version){GetCurrentTransactionNestLevel(),
-					   after != NULL ? DatumGetJsonbPCopy(PointerGetDatum(after)) : NULL,
-					   table->latest};
+	*added =
+		(Version){GetCurrentTransactionNestLevel(),
+				  after != NULL ? DatumGetJsonbPCopy(PointerGetDatum(after)) : NULL, table->latest};
 	if (added->older != NULL && added->older->level == added->level)
 		added->older = discard(added->older);
 	table->latest = added;

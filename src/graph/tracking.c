@@ -290,10 +290,9 @@ start_executor(QueryDesc *query, int flags)
 		const PlanInvalItem *item = lfirst(cell);
 
 		if (item->cacheId == PLAN_MARK && tracking_is_on())
-			note_execution(statements.memory == NULL
-							   ? NULL
-							   : (Statement *) DatumGetPointer(
-									 ids_get(statements.by_number, item->hashValue)));
+			note_execution(statements.memory == NULL ? NULL
+													 : (Statement *) DatumGetPointer(ids_get(
+														   statements.by_number, item->hashValue)));
 	}
 }
 
@@ -401,9 +400,9 @@ assign_setting(bool is_on, void *extra)
 void
 tracking_init(void)
 {
-	DefineCustomBoolVariable("incql.track_lineage",
-							 "Records the lineage of statements and views as they are committed.",
-							 NULL, &track_lineage, false, PGC_USERSET, 0, NULL, assign_setting, NULL);
+	DefineCustomBoolVariable(
+		"incql.track_lineage", "Records the lineage of statements and views as they are committed.",
+		NULL, &track_lineage, false, PGC_USERSET, 0, NULL, assign_setting, NULL);
 	next_planner = planner_hook;
 	planner_hook = plan_statement;
 	next_executor_start = ExecutorStart_hook;

@@ -155,7 +155,8 @@ apply_drop(Batch *batch, Table *table)
 		edges_through(edges_through(table->edges, table->name, table->edges), table->name, NIL);
 
 	foreach(cell, readers_of(batch, table->name))
-		set_edges(lfirst(cell), edges_through(((Table *) lfirst(cell))->edges, table->name, sources));
+		set_edges(lfirst(cell),
+				  edges_through(((Table *) lfirst(cell))->edges, table->name, sources));
 	table->edges = NIL;
 }
 
@@ -309,7 +310,8 @@ tracking_flush(void)
 	int64 total = 0;
 	int count;
 
-	/* A batch that is not full was the last. Under a stream of commits there would be no other end. */
+	/* A batch that is not full was the last. Under a stream of commits there would be no other end.
+	 */
 	do
 	{
 		total += count = flush_batch();

@@ -120,10 +120,10 @@ generation_inputs(Oid relation, int column)
 	HeapTuple tuple = systable_getnext(scan);
 
 	if (HeapTupleIsValid(tuple))
-		inputs = pull_var_clause(
-			stringToNode(TextDatumGetCString(
-				heap_getattr(tuple, Anum_pg_attrdef_adbin, RelationGetDescr(catalog), &isnull))),
-			0);
+		inputs =
+			pull_var_clause(stringToNode(TextDatumGetCString(heap_getattr(
+								tuple, Anum_pg_attrdef_adbin, RelationGetDescr(catalog), &isnull))),
+							0);
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return inputs;
@@ -139,8 +139,8 @@ relation_uses(Lineage *lineage, Oid relation, int column)
 	{
 		foreach(cell, column_names(relation))
 			if (lfirst(cell) != NULL)
-				inputs = bms_join(inputs,
-								  relation_uses(lineage, relation, foreach_current_index(cell) + 1));
+				inputs = bms_join(
+					inputs, relation_uses(lineage, relation, foreach_current_index(cell) + 1));
 		return add_as(NULL, inputs, LINEAGE_VALUE, true);
 	}
 
@@ -149,7 +149,7 @@ relation_uses(Lineage *lineage, Oid relation, int column)
 	/* A virtual column is computed as it is read, from columns that are not generated. */
 	if (get_attgenerated(relation, (AttrNumber) column) == VIRTUAL_COLUMN)
 		foreach(cell, generation_inputs(relation, column))
-			inputs =
-				bms_join(inputs, relation_uses(lineage, relation, ((Var *) lfirst(cell))->varattno));
+			inputs = bms_join(inputs,
+							  relation_uses(lineage, relation, ((Var *) lfirst(cell))->varattno));
 	return add_as(uses, inputs, LINEAGE_VALUE, true);
 }

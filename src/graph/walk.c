@@ -148,7 +148,8 @@ visit_across(Walk *walk, Visit *from, const Edge *edge, End far)
 	return visit;
 }
 
-/* The reach is for the far end, unless that is a field. Tells whether the answer has gained a row. */
+/* The reach is for the far end, unless that is a field. Tells whether the answer has gained a row.
+ */
 static bool
 take(Walk *walk, Visit *from, Edge *edge, End near, Reach reach)
 {

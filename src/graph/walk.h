@@ -85,7 +85,7 @@ typedef struct Edge
 {
 	NodeKey ends[2];
 	bool is_summary;
-	bool is_restricted;		  /* the statement is, whatever its ends are */
+	bool is_restricted;		 /* the statement is, whatever its ends are */
 	int64 semantic_artifact; /* the one that states it, if it was read from a query tree */
 	Datum values[ANSWER_COLUMNS];
 	bool nulls[ANSWER_COLUMNS];
@@ -95,10 +95,10 @@ typedef struct Edge
 typedef enum Reach
 {
 	REACH_NOTHING,
-	REACH_FIELD,  /* a field's own */
-	REACH_SHARED, /* a relation's own, less those that are also stated field by field */
+	REACH_FIELD,   /* a field's own */
+	REACH_SHARED,  /* a relation's own, less those that are also stated field by field */
 	REACH_WRITERS, /* the jobs that wrote a relation, for a field that has no lineage of its own */
-	REACH_WHOLE	  /* a node's own, and all its fields' */
+	REACH_WHOLE	   /* a node's own, and all its fields' */
 } Reach;
 
 /* A node that the walk has reached, with the row of the answer that reached it. */
@@ -169,8 +169,9 @@ typedef struct Walk
 
 	IdMap *edges_taken;
 	IdMap *nodes_expanded;
-	IdMap *relation_facts; /* of fields.c, for relations that a job wrote or that have another name */
-	List *level; /* of Visit * */
+	IdMap
+		*relation_facts; /* of fields.c, for relations that a job wrote or that have another name */
+	List *level;		 /* of Visit * */
 	int depth;
 	int rows;
 	bool has_evidence; /* more than bindings */

@@ -31,6 +31,7 @@ SELECT incql.prove_range(:'commitment', '{3}', '{5}') AS proof \gset
 SELECT incql.declare_assertion('fuzzed');
 SELECT incql.seal() AS checkpoint \gset
 \set contract `cat test/fixtures/orders.odcs.yaml`
+\set manifest `cat test/fixtures/manifest.json`
 \set events `head -n 1 test/fixtures/events.jsonl`
 \set shape '{"args": [{"partition": "part"}, {"key": true}, {"value": true}], "sketch_cells": 12}'
 
@@ -62,7 +63,10 @@ INSERT INTO fuzz.targets VALUES
               FROM incql.verify_proof('proved', 'lacking', fuzz.text($1), %L)
               WHERE fuzz.text($1)::jsonb -> 'statement' = %L$$, :'commitment', :'proof'::jsonb -> 'statement'),
      fuzz.bytes(:'proof')),
-    ('import', $$SELECT incql.import_artifact(fuzz.text($1))$$, fuzz.bytes(:'contract', :'events')),
+    ('import', $$SELECT incql.import_artifact(fuzz.text($1))$$, fuzz.bytes(:'contract', :'events', :'manifest')),
+    ('mcp', $$SELECT incql.mcp_reply(fuzz.text($1))$$,
+     fuzz.bytes('{"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+                  "params": {"name": "search_names", "arguments": {"words": "fuzzed"}}}')),
     ('definition', $$SELECT incql_internal.canonical_sql(fuzz.text($1), 'a', 'b')$$,
      fuzz.bytes($$SELECT t."X" AS y, TRIM(BOTH 'x' FROM t.v), (t.d AT TIME ZONE 'UTC'), POSITION((1) IN (2))
                   FROM a.t WHERE (((t.x) AND t.y) AND (t.v = ANY ((ARRAY['a.s'::regclass])::text[])))$$,

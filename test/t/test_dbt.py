@@ -124,6 +124,9 @@ def test_tests_are_gated_and_waived(shop):
     load(shop, without)
     assert passes() and resting_on_failures(shop) == set()
     assert load(shop, manifest("prod", 7)).status == "outdated"
+    assert states(shop).keys() == {"", ".test.unique_days_day.2b"}
+    night(9, {})
+    assert len(states(shop)) == 3 and passes()
 
 
 def test_freshness(shop):
