@@ -57,7 +57,7 @@ def test_with_the_official_client(db, reader):
     assert [entry["name"] for entry in names["names"]] == ["public.report", "public.report.size"]
     assert origin["hops"][0]["reached_name"] == 'public.copy."Größe"'
     assert (closed["result"], waived["result"], waived["reasons"]) == ("closed", "open", [])
-    assert closed["reasons"][0].startswith("all/pay") and "failed" in closed["reasons"][0]
+    assert closed["reasons"][0].startswith("pay") and "failed" in closed["reasons"][0]
     assert [(f["assertion"], f["is_waived"]) for f in failures["failures"]] == [("pay", False)]
     assert (first["result"], len(first["failures"])) == ("truncated", 1)
     assert [(w["scope"], w["reason"]) for w in waivers["waivers"]] == [("old", "known")]
