@@ -18,6 +18,21 @@ CREATE TABLE incql_internal.tracked_tables (
     is_emptied  boolean NOT NULL
 );
 
+-- A publication FOR ALL TABLES would bring these two along. A subscriber must not apply the
+-- publisher's events, since the records that come of them arrive as well.
+CREATE FUNCTION incql_internal.skip_row() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN NULL;
+END
+$$;
+CREATE TRIGGER not_replicated BEFORE INSERT ON incql_internal.lineage_queue
+    FOR EACH ROW EXECUTE FUNCTION incql_internal.skip_row();
+CREATE TRIGGER not_replicated BEFORE INSERT ON incql_internal.tracked_tables
+    FOR EACH ROW EXECUTE FUNCTION incql_internal.skip_row();
+ALTER TABLE incql_internal.lineage_queue ENABLE REPLICA TRIGGER not_replicated;
+ALTER TABLE incql_internal.tracked_tables ENABLE REPLICA TRIGGER not_replicated;
+
 CREATE FUNCTION incql_internal.take_queued_lineage(most bigint) RETURNS SETOF jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

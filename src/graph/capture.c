@@ -23,6 +23,7 @@
 #include "graph/describe.h"
 #include "graph/identity.h"
 #include "graph/temp_tables.h"
+#include "graph/tracking.h"
 
 static const char *const store_statement =
 	"SELECT incql_internal.store_statement_lineage($1, $2, $3, $4)";
@@ -203,6 +204,9 @@ incql_record_lineage(PG_FUNCTION_ARGS)
 	Lineage *lineage = lineage_of(query);
 
 	require_privileges(lineage);
+
+	/* What is remembered of a temporary table must go when the table does. */
+	tracking_watch_ddl();
 
 	Jsonb *described = into != NULL ? describe_creation(lineage, query, into)
 									: describe_lineage(lineage, lineage->writes == NIL, NULL, NIL);

@@ -391,10 +391,13 @@ limit_statements(XactEvent event, void *argument)
 static void
 assign_setting(bool is_on, void *extra)
 {
+	if (!is_on || marks_plans)
+		return;
+	marks_plans = true;
+	tracking_watch_ddl();
+
 	/* The plans that the session has kept until now bear no mark. */
-	if (is_on && !marks_plans)
-		ResetPlanCache();
-	marks_plans |= is_on;
+	ResetPlanCache();
 }
 
 void
@@ -411,6 +414,5 @@ tracking_init(void)
 	ProcessUtility_hook = process_utility;
 	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
 	RegisterXactCallback(limit_statements, NULL);
-	tracking_ddl_init();
 	tracking_queue_init();
 }

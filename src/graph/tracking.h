@@ -29,8 +29,11 @@ extern bool tracking_is_on(void);
 /* False for the server's own schemas, and for ours. */
 extern bool schema_is_tracked(Oid schema);
 
-/* tracking_ddl.c */
-extern void tracking_ddl_init(void);
+/*
+ * tracking_ddl.c. The server looks names up more slowly while there is any hook for objects, so
+ * this one is installed only in a process that comes to need it.
+ */
+extern void tracking_watch_ddl(void);
 
 /* tracking_queue.c */
 extern void tracking_queue_init(void);

@@ -63,7 +63,8 @@ current_row(Oid catalog, Oid index, Oid object)
 static const char *
 tracked_name(char kind, Oid schema, const char *name)
 {
-	if (name == NULL || !relkind_has_rows(kind) || !schema_is_tracked(schema))
+	if (name == NULL || !relkind_has_rows(kind) || !schema_is_tracked(schema) ||
+		isOtherTempNamespace(schema))
 		return NULL;
 	return local_relation_name(get_namespace_name_or_temp(schema), name);
 }
@@ -200,8 +201,13 @@ object_accessed(ObjectAccessType access, Oid catalog, Oid object, int column, vo
 }
 
 void
-tracking_ddl_init(void)
+tracking_watch_ddl(void)
 {
+	static bool is_watching;
+
+	if (is_watching)
+		return;
+	is_watching = true;
 	next_hook = object_access_hook;
 	object_access_hook = object_accessed;
 }

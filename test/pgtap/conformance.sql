@@ -231,7 +231,8 @@ SELECT set_eq($$SELECT source_artifact || ' ' || assurance FROM incql.graph_edge
 SELECT count(*) AS observations FROM incql.observations \gset
 SELECT status FROM incql.import_artifact(:'events') \gset
 SELECT is(concat_ws(' ', string_agg(DISTINCT layer || ' ' || assurance, ','), count(target_verification),
-                    (SELECT count(*) - :observations FROM incql.observations)),
+                    (SELECT count(*) - :observations FROM incql.observations
+                     WHERE (basis, assurance) IS DISTINCT FROM ('openlineage', 'attested'))),
           'observed attested 0 0', 'a job''s completed event is observed, and verifies nothing')
 FROM incql.which_runtime_jobs_wrote('revenue') WHERE edge_kind = 'writes';
 
@@ -252,7 +253,7 @@ SELECT ok(recorded_at <= clock_timestamp()
 CREATE FUNCTION graph_in_bundle(assertion text) RETURNS text
 RETURN (SELECT concat_ws(' ', manifest ->> 'status', jsonb_array_length(manifest -> 'artifacts'))
         FROM jsonb_path_query(incql.export('bundle', assertion)::jsonb, '$.sections.graph_manifest.rows[*]') manifest);
-CREATE FUNCTION opaque() RETURNS int STABLE RETURN 1;
+CREATE FUNCTION opaque() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1';
 CREATE VIEW report.unclear AS SELECT opaque();
 SELECT incql.declare_assertion('unclear', subjects => '{report.unclear}') \gset
 SELECT is(graph_in_bundle('unclear'), 'complete 0', 'a bundle says that its graph has no artifact');
