@@ -89,7 +89,8 @@ def ageing():
             for question in questions:
                 query = f"SELECT count(*) FROM incql.{question}"
                 assert young.value(query) == old.value(query)
-                early, late = best_times(lambda: young.run(query), lambda: old.run(query), rounds=30)
+                early, late = best_times(lambda: young.run(query), lambda: old.run(query),
+                                         rounds=30)
                 ratio(question, late / early, at_most=1.5)
                 figure(f"  {young.value(query)} hops, after {NIGHTS} nights", early * 1000, "ms")
 

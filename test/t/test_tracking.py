@@ -41,7 +41,7 @@ def lineage(db):
     return set(db.column("""
         SELECT replace(concat_ws(' ', source_name, nullif(edge_kind, 'value_lineage'), target_name),
                        'public.', '')
-        FROM incql_internal.edge_records e JOIN incql_internal.live_artifacts a ON a.id = artifact_id
+        FROM incql_internal.edge_records JOIN incql_internal.live_artifacts a ON a.id = artifact_id
         WHERE edge_kind <> 'derives_from'"""))
 
 
