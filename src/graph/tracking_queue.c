@@ -171,10 +171,7 @@ write_pending(void *argument)
 		return;
 	}
 	if (!ConditionalLockRelationOid(queue_id, RowExclusiveLock))
-	{
-		lose_pending();
-		return;
-	}
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the queue is locked"));
 
 	Relation queue = table_open(queue_id, NoLock);
 

@@ -192,6 +192,7 @@ def test_a_full_or_locked_queue_loses_lineage_and_says_so(tracked, locked):
         tracked.run("SET incql.max_lineage_queue = 1; SET statement_timeout = '20s'")
         tracked.run("INSERT INTO t TABLE a")
         tracked.run("INSERT INTO u TABLE b")
+        other.run("COMMIT")
     tracked.run("INSERT INTO a VALUES (1)")
     assert "b.x u.p" not in lineage(tracked)
     assert "lineage_lost" in codes(tracked, "what_depends_on('public.b')")
