@@ -8,6 +8,7 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "common/arguments.h"
