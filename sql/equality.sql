@@ -11,5 +11,11 @@ SELECT outcome, profile <> 'exact' AS is_loose FROM incql.verify('customers', 'l
 SELECT incql.declare_profile('oracle', '{"fold_names": true, "empty_string_as_null": true}');
 SELECT count(*) FROM incql.diff('legacy', 'legacy', profile => 'oracle');
 
-DROP TABLE legacy, customers;
+CREATE TABLE old_orders AS SELECT 1 AS "orderId", 1::smallint AS paid;
+CREATE TABLE new_orders AS SELECT 1 AS order_id, true AS paid;
+SELECT outcome FROM incql.verify('orders', 'old_orders', 'new_orders');
+SELECT incql.suggest_options('orders');
+SELECT outcome FROM incql.verify('orders', options => incql.suggest_options('orders'));
+
+DROP TABLE legacy, customers, old_orders, new_orders;
 DROP EXTENSION pg_incql_evidence;

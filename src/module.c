@@ -13,8 +13,8 @@
 #include "common/user_tables.h"
 #include "digest/sha256.h"
 #include "graph/identity.h"
-#include "mysql/scan.h"
 #include "graph/tracking.h"
+#include "mysql/database.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
 #include "remote/connection.h"
@@ -50,7 +50,7 @@ _PG_init(void)
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
 	check_kinds_init();
 	sandbox_init();
-	wrappers_init(&mysql_bypass);
+	mysql_init_readers();
 	remote_init();
 	intake_init();
 	tracking_init();

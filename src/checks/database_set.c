@@ -10,6 +10,7 @@
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
 #include "compare/options.h"
+#include "objects/pairing.h"
 #include "types/diagnostics.h"
 
 typedef struct DatabaseSet
@@ -65,15 +66,24 @@ ancestors_of(const JsonbValue *schema_map, SideIndex side, const DatabaseTable *
 	return names;
 }
 
-static void
-require_mapped_schemas(const DatabaseSet *set, const JsonbValue *schema_map)
+static List *
+schemas_of(const List *tables)
 {
 	List *schemas = NIL;
 	ListCell *cell;
 
-	foreach(cell, schema_map != NULL ? set->listed[SOURCE] : NIL)
+	foreach(cell, tables)
 		if (strings_position(schemas, ((DatabaseTable *) lfirst(cell))->schema) < 0)
 			schemas = lappend(schemas, ((DatabaseTable *) lfirst(cell))->schema);
+	return schemas;
+}
+
+static void
+require_mapped_schemas(const DatabaseSet *set, const JsonbValue *schema_map)
+{
+	List *schemas = schemas_of(set->listed[SOURCE]);
+	ListCell *cell;
+
 	foreach(cell, json_members(schema_map))
 	{
 		const char *name = ((JsonMember *) lfirst(cell))->key;
@@ -85,6 +95,55 @@ require_mapped_schemas(const DatabaseSet *set, const JsonbValue *schema_map)
 					errhint("%s", suggestion(name, schemas,
 											 "Give the name as it is stored, without quotes.")));
 	}
+}
+
+/* NULL unless exactly one of them is the name in some case. */
+static const char *
+only_in_any_case(const List *names, const char *name)
+{
+	const char *found = NULL;
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, names)
+		if (strcmp(name_key_folded(lfirst(cell)), name_key_folded(name)) == 0)
+			found = lfirst(cell), count++;
+	return count == 1 ? found : NULL;
+}
+
+/* Under fold_names, this run maps the schemas that differ only in case, as schema_map would. */
+static void
+map_folded_schemas(DatabaseSet *set)
+{
+	TableSet *tables = &set->tables;
+	const JsonbValue *given = json_get(json_root(tables->options), "schema_map");
+	List *schemas[SIDES] = {schemas_of(set->listed[SOURCE]), schemas_of(set->listed[TARGET])};
+	JsonBuilder map = {0};
+	bool maps_any = false;
+	ListCell *cell;
+
+	json_begin_object(&map, NULL);
+	json_begin_object(&map, "schema_map");
+	foreach(cell, json_members(given))
+		json_add_value(&map, ((JsonMember *) lfirst(cell))->key,
+					   &((JsonMember *) lfirst(cell))->value);
+	foreach(cell, schemas[SOURCE])
+	{
+		const char *other = only_in_any_case(schemas[TARGET], lfirst(cell));
+
+		if (other == NULL || strcmp(other, lfirst(cell)) == 0 || json_get(given, lfirst(cell)) ||
+			!only_in_any_case(schemas[SOURCE], other) ||
+			!same_text(counterpart(given, TARGET, other), other))
+			continue;
+		json_add_text(&map, lfirst(cell), other);
+		maps_any = true;
+	}
+	if (maps_any &&
+		rows_bool(query_write("SELECT incql_internal.folds_names($1, $2)",
+							  ARGS(arg_jsonb(tables->options), arg_text(tables->request->profile))),
+				  0, 0))
+		tables->options = json_concat(tables->options != NULL ? tables->options : json_parse("{}"),
+									  json_finish(&map));
 }
 
 static void
@@ -195,6 +254,7 @@ draft_databases(TableSet tables, const char *source, const char *target)
 
 	if (error != NULL)
 		return draft_of_failure(&set.tables, error);
+	map_folded_schemas(&set);
 	draft_tables(&set);
 	draft_other_members(&set);
 	return draft_of_members(tables.request->assertion, declare(&set.tables), set.tables.drafts);

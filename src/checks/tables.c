@@ -107,10 +107,11 @@ lasting_options(const JsonbValue *options)
 TableSet
 table_set_begin(const Request *request, const StoredSet *stored)
 {
-	TableSet set = {.request = request, .options = request->options, .stored = stored};
+	TableSet set = {
+		.request = request, .options = options_expanded(request->options), .stored = stored};
 
 	if (stored == NULL)
-		set.declared = lasting_options(json_root(request->options));
+		set.declared = lasting_options(json_root(set.options));
 	else
 	{
 		JsonbValue *options = json_get(stored->definition, "options");

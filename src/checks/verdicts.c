@@ -37,7 +37,8 @@ how_side_was_read(const Reader *reader, SideIndex side)
 				"rows_fetched",
 				psprintf("The %s rows that the user mapping may see were fetched, and hashed here.",
 						 side_names[side]),
-				(reader->capabilities & READER_TAKES_CONDITIONS) && !reader->point.has_snapshot
+				(reader->capabilities & READER_TAKES_CONDITIONS) && !reader->point.has_snapshot &&
+						reader->notes == NIL
 					? "Install pg_incql_evidence there, name it in the foreign server's option "
 					  "\"extensions\", and use only types and expressions that postgres_fdw "
 					  "sends."

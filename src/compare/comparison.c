@@ -341,7 +341,7 @@ describe_outputs(Comparison *comparison, bool as_aggregates)
 }
 
 static const char *
-settling_option(const char *families[SIDES])
+settling_option(const char *const *families)
 {
 	const char *both = psprintf("|%s|%s|", families[SOURCE], families[TARGET]);
 
@@ -367,7 +367,7 @@ check_families(Comparison *comparison)
 		JsonbValue *options = json_root(output->options);
 		Rules rules = rules_from_json(options);
 		const ValueType *types[SIDES];
-		const char *families[SIDES];
+		const char **families = output->families;
 		bool is_by_text = false;
 
 		for_each_side(side)

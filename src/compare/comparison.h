@@ -57,6 +57,7 @@ typedef struct Output
 	char *sql;	 /* over the inputs' names */
 	char *alias; /* in the query */
 	Oid types[SIDES];
+	const char *families[SIDES]; /* under its options. Only equal ones can be compared */
 	const struct ValueType *value_types[SIDES]; /* set by a reader whose types may not be ours */
 	Jsonb *options;
 	bool is_key;

@@ -17,6 +17,7 @@
 #include "compare/deparse.h"
 #include "compare/inputs.h"
 #include "compare/user_sql.h"
+#include "compare/value_type.h"
 #include "digest/encode.h"
 #include "types/diagnostics.h"
 
@@ -40,29 +41,34 @@ static const Conversion conversions[] = {
 	 {"CASE WHEN abs(?) BETWEEN 1e-45::float8 AND 3.4028235e38::float8"
 	  " THEN CAST(CAST(? AS real) AS double precision) ELSE ? END"}},
 	{"geometry_as_native",
-	 {"bytes", "point"},
+	 {"bytes", "pg_catalog.point"},
 	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"}},
 	{"geometry_as_native",
-	 {"bytes", "path"},
+	 {"bytes", "pg_catalog.path"},
 	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"}},
 };
 
+/* The type's family, but for the floats, which are one family. */
 static const char *
-kind_of(Oid type)
+kind_of(const Output *output, SideIndex side)
 {
-	return type == FLOAT4OID || type == FLOAT8OID || type == BITOID
-			   ? format_type_be(type)
+	Oid type = output->types[side];
+
+	if (type == FLOAT4OID || type == FLOAT8OID)
+		return format_type_be(type);
+	return output->value_types[side] != NULL
+			   ? value_type_family(output->value_types[side], &exact_rules, &(bool){false})
 			   : type_family(type, &exact_rules, &(bool){false});
 }
 
 /* Sets *first to the side that is of the conversion's first kind. */
 static const Conversion *
-conversion_for(const Oid types[SIDES], SideIndex *first)
+conversion_for(const Output *output, SideIndex *first)
 {
-	if (types[SOURCE] == types[TARGET])
+	if (output->types[SOURCE] == output->types[TARGET])
 		return NULL;
 
-	const char *kinds[SIDES] = {kind_of(types[SOURCE]), kind_of(types[TARGET])};
+	const char *kinds[SIDES] = {kind_of(output, SOURCE), kind_of(output, TARGET)};
 
 	for (size_t i = 0; i < lengthof(conversions); i++)
 		for_each_side(side)
@@ -76,15 +82,15 @@ conversion_for(const Oid types[SIDES], SideIndex *first)
 }
 
 const char *
-conversion_option_for(const Oid types[SIDES])
+conversion_option_for(const Output *output)
 {
-	const Conversion *conversion = conversion_for(types, &(SideIndex){SOURCE});
+	const Conversion *conversion = conversion_for(output, &(SideIndex){SOURCE});
 
 	return conversion != NULL ? conversion->option : NULL;
 }
 
-static char *
-with_column(const char *pattern, const char *column)
+char *
+sql_with_column(const char *pattern, const char *column)
 {
 	StringInfoData sql;
 
@@ -126,7 +132,7 @@ conversions_apply(Comparison *comparison)
 	{
 		const Output *output = lfirst(cell);
 		SideIndex first = SOURCE;
-		const Conversion *conversion = conversion_for(output->types, &first);
+		const Conversion *conversion = conversion_for(output, &first);
 		Input *input = conversion != NULL ? input_find(comparison, output->name) : NULL;
 
 		if (input == NULL || !is_asked_for(comparison, input, conversion->option))
@@ -138,7 +144,7 @@ conversions_apply(Comparison *comparison)
 			if (pattern == NULL)
 				continue;
 			input->unconverted[side] = input->sql[side];
-			input->sql[side] = with_column(pattern, input->sql[side]);
+			input->sql[side] = sql_with_column(pattern, input->sql[side]);
 		}
 		converted[conversion - conversions] =
 			lappend(converted[conversion - conversions], input->name);

@@ -14,7 +14,10 @@ extern char *conversion_cast(const Comparison *comparison, SideIndex side, const
 /* Changes the inputs that such an option fits. Returns whether there were any. */
 extern bool conversions_apply(Comparison *comparison);
 
-/* The option that fits a column of these types, or NULL. */
-extern const char *conversion_option_for(const Oid types[SIDES]);
+/* The option that fits the column's two types, or NULL. */
+extern const char *conversion_option_for(const Output *output);
+
+/* The SQL, with the column in place of each question mark. */
+extern char *sql_with_column(const char *pattern, const char *column);
 
 #endif

@@ -36,7 +36,8 @@ database_open(const char *name)
 			errmsg("cannot read the catalog of server \"%s\"", name),
 			errdetail("Its foreign data wrapper is \"%s\".",
 					  GetForeignDataWrapper(server->fdwid)->fdwname),
-			errhint("For PostgreSQL, create the server with postgres_fdw. Otherwise import its "
+			errhint("Create the server with postgres_fdw, or for MySQL with incql_mysql. Otherwise "
+					"import its "
 					"tables, and call incql.verify_schema()."));
 }
 

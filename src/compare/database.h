@@ -50,6 +50,9 @@ typedef struct DatabaseMethods
 
 	/* NULL if there is no such table. The reader's name is the table's name_on_server(). */
 	Reader *(*open_reader)(Database *database, const char *schema, const char *table);
+
+	/* For a server that is not PostgreSQL: as objects/catalog.h describes it. */
+	List *(*sequences)(Database *database);
 } DatabaseMethods;
 
 /* A kind of foreign server. */

@@ -190,7 +190,7 @@ static char *
 inputs_sql(const Writer *writer)
 {
 	const Side *side = &writer->comparison->sides[writer->side];
-	const char *from = side->reader->name;
+	const char *from = side->reader->from != NULL ? side->reader->from : side->reader->name;
 	List *columns = NIL;
 	ListCell *cell;
 

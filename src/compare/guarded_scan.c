@@ -44,7 +44,7 @@ typedef struct GuardedScan
 	IterateForeignScan_function iterate;
 	Oid table;
 	bool is_file;
-	Source *source; /* NULL until the first row is asked for */
+	Source *source;
 	int64 rows;
 	int64 counted; /* or -1 */
 } GuardedScan;
@@ -191,10 +191,6 @@ static TupleTableSlot *
 next_row(ScanState *node)
 {
 	GuardedScan *scan = (GuardedScan *) node;
-
-	if (scan->source == NULL)
-		start_reading(scan);
-
 	TupleTableSlot *row = ExecProcNode(linitial(scan->node.custom_ps));
 
 	if (!TupIsNull(row))
@@ -225,13 +221,19 @@ static void
 begin_scan(CustomScanState *node, EState *estate, int flags)
 {
 	GuardedScan *scan = (GuardedScan *) node;
+
+	scan->table = ((RangeTblEntry *) private_item(scan, PRIVATE_ENTRY))->relid;
+	scan->is_file = wrapper_kind(GetForeignTable(scan->table)->serverid) == WRAPPER_FILE;
+	scan->counted = -1;
+
+	/* First, so that a file which is replaced before file_fdw has opened it counts as changed. */
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		start_reading(scan);
+
 	PlanState *child =
 		ExecInitNode(linitial(((CustomScan *) node->ss.ps.plan)->custom_plans), estate, flags);
 
 	node->custom_ps = list_make1(child);
-	scan->table = ((RangeTblEntry *) private_item(scan, PRIVATE_ENTRY))->relid;
-	scan->is_file = wrapper_kind(GetForeignTable(scan->table)->serverid) == WRAPPER_FILE;
-	scan->counted = -1;
 
 	/* A condition that is the same for all rows is tested in a node above the scan. */
 	while (child != NULL && !IsA(child, ForeignScanState))

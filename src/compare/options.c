@@ -284,13 +284,11 @@ check_column_options(const JsonbValue *columns)
 const Jsonb *
 options_expanded(const Jsonb *given)
 {
-	JsonBuilder without = {0};
-
 	if (!same_text(json_text(json_get(json_root(given), "preset")), "mysql"))
 		return given;
-	json_begin_object(&without, NULL);
-	json_add_text(&without, "preset", "none");
-	return json_concat(json_concat(json_parse(MYSQL_PRESET), given), json_finish(&without));
+	return DatumGetJsonbP(DirectFunctionCall2(
+		jsonb_delete, PointerGetDatum(json_concat(json_parse(MYSQL_PRESET), given)),
+		CStringGetTextDatum("preset")));
 }
 
 Options

@@ -55,6 +55,7 @@ typedef struct Reader
 {
 	const struct ReaderMethods *methods;
 	char *name;	  /* qualified and quoted */
+	char *from;	  /* its item in a FROM clause, if that is not its name */
 	Oid relation; /* what stands for it in this database; InvalidOid if nothing does */
 
 	/* Where its rows are: the database, as a Database has it, and the relation's OID there. */

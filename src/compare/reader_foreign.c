@@ -21,6 +21,7 @@
 #include "compare/local_mark.h"
 #include "compare/reader_foreign.h"
 #include "compare/reader_local.h"
+#include "compare/wrappers.h"
 
 typedef struct ForeignReader
 {
@@ -179,7 +180,7 @@ foreign_fetch_keys(Reader *reader, const RowSet *rows, RowCallback callback, voi
 static TimestampTz
 foreign_moment(Reader *reader, TimestampTz local_moment)
 {
-	return GetCurrentTransactionStartTimestamp();
+	return wrappers_earliest_snapshot();
 }
 
 static void
@@ -285,7 +286,7 @@ foreign_reader_open(Oid relation, const List *foreign_tables)
 		 */
 		if (is_postgres_fdw_server(server))
 			foreign->connections = lappend(foreign->connections, qualified_name(lfirst_oid(cell)));
-		else
+		else if (wrapper_kind(server) != WRAPPER_BYPASSED)
 			reader->capabilities &= ~READER_TAKES_CONDITIONS;
 	}
 	if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE)

@@ -14,6 +14,7 @@
 #include "common/json.h"
 #include "common/subtransaction.h"
 #include "compare/shown.h"
+#include "compare/sources.h"
 #include "digest/spell.h"
 
 /* A jsonb holds 256 MB. This leaves room for the columns' names and for stand-ins. */
@@ -115,6 +116,19 @@ value_in_form(Value value, Form form, int64 room)
 																		   : NULL;
 }
 
+/* A value that PostgreSQL cannot hold is shown as its own engine has it. */
+static JsonbValue *
+side_in_form(const Difference *difference, SideIndex side, int place, Form form, int64 room)
+{
+	Value value = difference_value(difference, side, place);
+	char *original =
+		value.isnull || get_typlen(value.type) < 0
+			? NULL
+			: source_original(difference->comparison->sides[side].reader, value.type, value.datum);
+
+	return original != NULL ? string_value(original) : value_in_form(value, form, room);
+}
+
 /* From the encoding that was compared, which is different wherever the values are. */
 static JsonbValue *
 stand_in(const Record *row, int place)
@@ -152,9 +166,7 @@ show_column(const Difference *difference, int place, Form form, const bool wante
 			const int64 room[SIDES], JsonbValue *shown[SIDES])
 {
 	for_each_side(side)
-		shown[side] = wanted[side] ? value_in_form(difference_value(difference, side, place), form,
-												   room[side])
-								   : NULL;
+		shown[side] = wanted[side] ? side_in_form(difference, side, place, form, room[side]) : NULL;
 
 	bool are_alike = bms_is_member(place, difference->changed) && look_alike(shown);
 

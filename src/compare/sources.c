@@ -260,13 +260,41 @@ summed_up(const List *notes)
 	return codes;
 }
 
+/* Only if it is known of all the sources do they make a snapshot. */
+static void
+describe_origins(Reader *reader, const List *sources)
+{
+	List *origins = NIL;
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		const Source *source = lfirst(cell);
+		const Origin *last = origins != NIL ? llast(origins) : NULL;
+
+		if (source->origin == NULL || !source->keeps_snapshot || list_length(origins) == MOST_NOTES)
+			return;
+		if (last == NULL || strcmp(last->system, source->origin->system) != 0)
+			origins = lappend(origins, source->origin);
+	}
+	if (origins == NIL)
+		return;
+	reader->point.origins = origins;
+	reader->point.has_snapshot = reader->point.rows_fetched = true;
+	reader->point.read_here = false;
+	foreach(cell, OidIsValid(reader->relation) ? relations_beneath(reader->relation, NoLock) : NIL)
+		reader->point.read_here |= RELKIND_HAS_STORAGE(get_rel_relkind(lfirst_oid(cell)));
+}
+
 void
 sources_describe(Reader *reader)
 {
+	List *sources = sources_of(reader);
 	List *notes = NIL;
 	ListCell *cell;
 
-	foreach(cell, sources_of(reader))
+	describe_origins(reader, sources);
+	foreach(cell, sources)
 		notes = list_concat(notes, notes_of(lfirst(cell)));
 	if (list_length(notes) > MOST_NOTES)
 	{
@@ -277,7 +305,7 @@ sources_describe(Reader *reader)
 	reader->notes = notes;
 }
 
-bool
+static bool
 reader_gave_stand_ins(const Reader *reader)
 {
 	ListCell *cell;
@@ -288,12 +316,20 @@ reader_gave_stand_ins(const Reader *reader)
 	return false;
 }
 
-typedef struct Search
+char *
+source_original(const Reader *reader, Oid type, Datum value)
+{
+	char *original = stand_in_original(type, value);
+
+	return original != NULL && reader_gave_stand_ins(reader) ? original : NULL;
+}
+
+typedef struct StandInSearch
 {
 	List *outputs;
 	SideIndex side;
 	MemoryContext row_memory;
-} Search;
+} StandInSearch;
 
 /* The option assume_time_zone moves a stand-in by less than a day. */
 static bool
@@ -308,7 +344,7 @@ could_equal_stand_in(Oid type, Datum value)
 static void
 refuse_stand_ins(TupleTableSlot *row, void *argument)
 {
-	Search *search = argument;
+	StandInSearch *search = argument;
 	MemoryContext outer = MemoryContextSwitchTo(search->row_memory);
 	ListCell *cell;
 
@@ -344,7 +380,7 @@ require_no_copied_stand_ins(const PairScan *scan)
 			reader_gave_stand_ins(reader))
 			continue;
 
-		Search search = {
+		StandInSearch search = {
 			list_concat_copy(comparison->partitions, comparison->values), side,
 			AllocSetContextCreate(CurrentMemoryContext, "incql row", ALLOCSET_DEFAULT_SIZES)};
 

@@ -64,8 +64,8 @@ extern void require_settings_apply(const Comparison *comparison);
 /* Once the rows have been read, copies into the reader what the evidence should say of them. */
 extern void sources_describe(Reader *reader);
 
-/* Whether a stand-in has been among the reader's values so far. */
-extern bool reader_gave_stand_ins(const Reader *reader);
+/* What a value that the reader has given stands for, as text; NULL if it is what it seems. */
+extern char *source_original(const Reader *reader, Oid type, Datum value);
 
 /*
  * If one side gave stand-ins, this reads the other again. It raises if that holds one too, as a

@@ -130,10 +130,10 @@ stand_in_original(Oid type, Datum value)
 		case VARCHAROID:
 		case BPCHAROID:
 		{
-			text *string = DatumGetTextPP(value);
+			text *start = DatumGetTextPSlice(value, 0, strlen(TEXT_MARK));
 
-			return are_like_stand_in(VARDATA_ANY(string), (int) VARSIZE_ANY_EXHDR(string))
-					   ? text_to_cstring(string)
+			return are_like_stand_in(VARDATA_ANY(start), (int) VARSIZE_ANY_EXHDR(start))
+					   ? TextDatumGetCString(value)
 					   : NULL;
 		}
 		default:

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
@@ -163,6 +164,12 @@ wrappers_plan_freely(Query *query)
 	}
 	PG_END_TRY();
 	return plan;
+}
+
+TimestampTz
+wrappers_earliest_snapshot(void)
+{
+	return Min(GetCurrentTransactionStartTimestamp(), bypass->earliest_snapshot());
 }
 
 void

@@ -8,6 +8,7 @@
 #ifndef INCQL_WRAPPERS_H
 #define INCQL_WRAPPERS_H
 
+#include "datatype/timestamp.h"
 #include "nodes/extensible.h"
 #include "nodes/pathnodes.h"
 
@@ -30,10 +31,14 @@ typedef struct Bypass
 	bool (*reads_function)(Oid function);
 
 	const CustomPathMethods *methods;
+	TimestampTz (*earliest_snapshot)(void);
 } Bypass;
 
 /* Its path has a list of the attribute numbers that are needed, as its custom_private. */
 extern void wrappers_init(const Bypass *bypass);
+
+/* A scan of our own keeps its snapshot for the whole scope, which may outlast a transaction. */
+extern TimestampTz wrappers_earliest_snapshot(void);
 
 /* Plans a query that a wrapper may do as it likes with. */
 extern PlannedStmt *wrappers_plan_freely(Query *query);

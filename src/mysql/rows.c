@@ -130,6 +130,17 @@ mysql_rows_begin(MysqlSession *session, const MysqlTable *table, Source *source,
 	return rows;
 }
 
+/* The slot frees a row that was read from the file, so that must not be in a row's own memory. */
+static bool
+take_row_put_aside(MysqlRows *rows)
+{
+	MemoryContext outer = MemoryContextSwitchTo(rows->memory);
+	bool found = tuplestore_gettupleslot(rows->put_aside, true, false, rows->taken);
+
+	MemoryContextSwitchTo(outer);
+	return found;
+}
+
 bool
 mysql_rows_next(MysqlRows *rows, TupleTableSlot *slot)
 {
@@ -139,8 +150,7 @@ mysql_rows_next(MysqlRows *rows, TupleTableSlot *slot)
 		ereport(ERROR, errcode(ERRCODE_FDW_ERROR),
 				errmsg("an earlier error has ended a scan of MySQL"));
 	ExecClearTuple(slot);
-	if (rows->put_aside != NULL &&
-		tuplestore_gettupleslot(rows->put_aside, true, false, rows->taken))
+	if (rows->put_aside != NULL && take_row_put_aside(rows))
 	{
 		slot_getallattrs(rows->taken);
 		memcpy(slot->tts_values, rows->taken->tts_values, sizeof(Datum) * count);

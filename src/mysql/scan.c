@@ -26,6 +26,7 @@
 #include "mysql/address.h"
 #include "mysql/rows.h"
 #include "mysql/scan.h"
+#include "types/diagnostics.h"
 
 /* The places in custom_private. */
 enum
@@ -115,6 +116,24 @@ wanted_by_function(const MysqlScan *scan)
 					array_to_strings(argument(scan, ARGUMENT_COLUMNS), "the columns")};
 }
 
+static void
+note_undeclared_columns(const Wanted *wanted, const MysqlTable *table)
+{
+	List *undeclared = list_copy(table->columns);
+	ListCell *cell;
+
+	foreach(cell, wanted->columns)
+		undeclared = list_delete_ptr(undeclared, mysql_table_column(table, lfirst(cell)));
+	foreach(cell, undeclared)
+		lfirst(cell) = ((MysqlColumn *) lfirst(cell))->name;
+	if (undeclared != NIL)
+		source_note(wanted->source,
+					diagnostic_of_columns("columns_not_declared",
+										  psprintf("In MySQL but not in %s, and so not checked",
+												   wanted->source->name),
+										  undeclared, "Add them to the foreign table."));
+}
+
 static MysqlRows *
 start_reading(const MysqlScan *scan)
 {
@@ -144,6 +163,7 @@ start_reading(const MysqlScan *scan)
 					errdetail("MySQL shows the mapped user no column \"%s\" for %s.", name,
 							  wanted.source->name));
 	}
+	note_undeclared_columns(&wanted, table);
 	return mysql_rows_begin(wanted.session, table, wanted.source, descriptor, fields,
 							scan->node.ss.ps.plan->qual);
 }
@@ -262,7 +282,8 @@ is_rows_function(Oid function)
 static const CustomPathMethods path_methods = {.CustomName = "incql mysql",
 											   .PlanCustomPath = create_plan};
 
-const Bypass mysql_bypass = {is_mysql_fdw_server, is_rows_function, &path_methods};
+const Bypass mysql_bypass = {is_mysql_fdw_server, is_rows_function, &path_methods,
+							 mysql_earliest_snapshot};
 
 PG_FUNCTION_INFO_V1(incql_mysql_rows);
 Datum

@@ -256,6 +256,24 @@ mysql_session_try(MysqlSession *session, const char *sql)
 }
 
 void
+mysql_session_release_locks(MysqlSession *session)
+{
+	run_command(session, "ROLLBACK TO SAVEPOINT incql");
+}
+
+TimestampTz
+mysql_earliest_snapshot(void)
+{
+	TimestampTz earliest = DT_NOEND;
+	ListCell *cell;
+
+	foreach(cell, shared_sessions)
+		if (((MysqlSession *) lfirst(cell))->is_ready)
+			earliest = Min(earliest, ((MysqlSession *) lfirst(cell))->state.moment);
+	return earliest;
+}
+
+void
 mysql_result_abandon(MysqlResult *result)
 {
 	if (result->session != NULL)
@@ -299,10 +317,7 @@ mysql_result_next(MysqlResult *result)
 	{
 		result->is_complete = true;
 		detach_result(session);
-
-		/* This lets go of the table's metadata lock, which would keep its owner from altering it.
-		 */
-		run_command(session, "ROLLBACK TO SAVEPOINT incql");
+		mysql_session_release_locks(session);
 	}
 	return row;
 }

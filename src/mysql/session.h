@@ -40,6 +40,12 @@ extern const MysqlState *mysql_session_state(const MysqlSession *session);
 /* Each row is a list of char *, in which NULL is SQL NULL. SQL is in this database's encoding. */
 extern List *mysql_session_rows(MysqlSession *session, const char *sql);
 
+/* Lets go of the metadata locks, which keep others from altering the tables. The snapshot stays. */
+extern void mysql_session_release_locks(MysqlSession *session);
+
+/* No session of this scope has an older snapshot. */
+extern TimestampTz mysql_earliest_snapshot(void);
+
 /* The number of the error that a query meets, or 0. */
 extern int mysql_session_try(MysqlSession *session, const char *sql);
 

@@ -97,6 +97,22 @@ describe_column(const List *row)
 	return column;
 }
 
+bool
+mysql_table_exists(MysqlSession *session, const char *database, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell,
+			mysql_session_rows(
+				session, psprintf("SELECT table_schema, table_name FROM information_schema.tables"
+								  " WHERE table_schema = %s AND table_name = %s",
+								  mysql_literal(database), mysql_literal(name))))
+		if (strcmp(field(lfirst(cell), 0), database) == 0 &&
+			strcmp(field(lfirst(cell), 1), name) == 0)
+			return true;
+	return false;
+}
+
 MysqlTable *
 mysql_table_describe(MysqlSession *session, const char *database, const char *name)
 {

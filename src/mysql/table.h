@@ -50,6 +50,9 @@ typedef struct MysqlTable
 	int64 bytes;
 } MysqlTable;
 
+/* By its exact name, among those that the user may see. */
+extern bool mysql_table_exists(MysqlSession *session, const char *database, const char *name);
+
 /* It raises if there is no such table. It lists only the columns that the user may see. */
 extern MysqlTable *mysql_table_describe(MysqlSession *session, const char *database,
 										const char *name);

@@ -8,6 +8,7 @@
 
 #include "common/query.h"
 #include "common/subtransaction.h"
+#include "compare/database.h"
 #include "objects/catalog.h"
 
 typedef struct LocalQuery
@@ -64,10 +65,39 @@ query_there(Catalog *catalog, const char *sql, const char *argument)
 	return values;
 }
 
+typedef struct OtherCatalog
+{
+	Catalog catalog;
+	Database *database;
+} OtherCatalog;
+
+static List *
+other_sequences(Catalog *catalog)
+{
+	Database *database = ((OtherCatalog *) catalog)->database;
+
+	return database->methods->sequences(database);
+}
+
+static Catalog *
+catalog_of_other_engine(Database *database)
+{
+	static const CatalogMethods methods = {.sequences = other_sequences};
+	OtherCatalog *other = palloc(sizeof(OtherCatalog));
+
+	*other = (OtherCatalog){{.methods = &methods}, database};
+	return &other->catalog;
+}
+
 Catalog *
 catalog_of_server(const char *server)
 {
 	static const CatalogMethods methods = {.query = query_there};
+	Database *database = database_open(server);
+
+	if (!database->is_postgres)
+		return catalog_of_other_engine(database);
+
 	Catalog *catalog = palloc(sizeof(Catalog));
 	Remote *remote = remote_open(server);
 

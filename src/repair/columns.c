@@ -10,6 +10,7 @@
 #include "common/bytes.h"
 #include "common/json.h"
 #include "common/subtransaction.h"
+#include "compare/sources.h"
 #include "compare/tolerance.h"
 #include "compare/user_sql.h"
 #include "digest/encode.h"
@@ -92,6 +93,14 @@ match_compared(const Comparison *comparison, const Input *input, TargetColumn *c
 	{
 		column->compared = list_nth(comparison->values, place);
 		column->places[SOURCE] = column->places[TARGET] = place;
+		match->written[place] = column;
+		return;
+	}
+
+	/* An option has converted it to the source's form, whose text the column's own type reads. */
+	if (column != NULL && same_text(input->unconverted[TARGET], quote_identifier(column->name)))
+	{
+		column->places[SOURCE] = place;
 		match->written[place] = column;
 		return;
 	}
@@ -235,6 +244,9 @@ cell_of_source(const Difference *difference, const TargetColumn *column)
 					   column->compared};
 
 	if (source.isnull && column->is_not_null && !column->is_generated)
+		return (Cell){0};
+	if (!source.isnull &&
+		source_original(difference->comparison->sides[SOURCE].reader, source.type, source.datum))
 		return (Cell){0};
 	if (source.isnull || (type == source.type && fitting.typmod < 0))
 		return cell_of(source);
