@@ -161,14 +161,18 @@ BEGIN
         SELECT o.run_id, o.source_snapshot, o.target_snapshot, o.event_time, o.is_verdict,
                CASE WHEN s.leaves = 1 AND o.place = 1 THEN o.counts END AS counts
         FROM unnest(scopes) s, LATERAL (
-            SELECT o.run_id, o.source_snapshot, o.target_snapshot, least(o.event_time, o.recorded_at) AS event_time,
+            -- That a table is absent cites this database's snapshot, wherever the table should have been.
+            SELECT o.run_id, CASE WHEN NOT is_absence THEN o.source_snapshot END AS source_snapshot,
+                   CASE WHEN NOT is_absence THEN o.target_snapshot END AS target_snapshot,
+                   least(o.event_time, o.recorded_at) AS event_time,
                    o.origin <> 'approval' AND o.check_name <> 'population' AND o.lifecycle = 'complete' AS is_verdict,
                    ARRAY[o.details -> 'source_rows', o.details -> 'target_rows', o.details -> 'missing',
                          o.details -> 'extra', o.details -> 'changed'] AS counts,
                    CASE WHEN o.origin = 'engine' AND o.check_name IN ('rows', 'counts') THEN
                        row_number() OVER (ORDER BY o.origin = 'engine' AND o.check_name IN ('rows', 'counts') DESC,
                                                    o.outcome = 'failed' DESC, o.id DESC) END AS place
-            FROM incql_internal.observations_among(s.observation_ids) o) o
+            FROM incql_internal.observations_among(s.observation_ids) o,
+                 LATERAL (VALUES ((o.fingerprint IN ('table_missing', 'table_extra')) IS TRUE)) v (is_absence)) o
     ), reads AS (
         SELECT side, s.authority, coalesce(s.captured_at, first_event) AS first_read,
                coalesce(s.captured_at, last_event) AS last_read

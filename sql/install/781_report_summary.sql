@@ -100,7 +100,6 @@ LANGUAGE sql STABLE AS $$
                CASE side WHEN 1 THEN p.source_system ELSE p.target_system END AS system
         FROM unnest(basis.parts) p WHERE p.kind = 'comparison'
     ), places AS (
-        -- A table that one side lacks was looked for in this database's catalog, or not read at all.
         SELECT incql_internal.first_and_others(min(relation COLLATE "C"), count(*)) AS relations,
                incql_internal.readable_place(server, string_agg(DISTINCT system, ' ')) AS place
         FROM tables GROUP BY server
@@ -175,6 +174,7 @@ RETURNS TABLE (place bigint, message text, scopes text, code text) LANGUAGE sql 
            message, scopes, code
     FROM (SELECT row_number() OVER (PARTITION BY code ORDER BY message COLLATE "C") AS turn, code,
                  coalesce(message, code) AS message,
-                 string_agg(incql_internal.first_and_others(n.place, n.places), ', ' ORDER BY n.place) AS scopes
+                 array_to_string((array_agg(incql_internal.first_and_others(n.place, n.places) ORDER BY n.place))[:10], ', ')
+                 || CASE WHEN count(*) > 10 THEN format(' and %s more', count(*) - 10) ELSE '' END AS scopes
           FROM unnest(basis.notes) n WHERE incql_internal.note_class(n) = class GROUP BY code, message) notes;
 $$;

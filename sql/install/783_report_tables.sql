@@ -32,7 +32,7 @@ SELECT concat_ws('; ',
                           ORDER BY key LIKE '%\_rows', key COLLATE "C")
         FROM jsonb_each(o.details)
         WHERE key NOT LIKE '%digest' AND key NOT IN ('claim', 'discrepancy') AND value NOT IN ('0', '{}', 'null')) END,
-    (SELECT string_agg(coalesce(d ->> 'message', d ->> 'code'), ' ')
+    (SELECT string_agg(concat_ws(' ', coalesce(d ->> 'message', d ->> 'code'), d ->> 'hint'), ' ')
      FROM jsonb_array_elements(o.diagnostics) d
      WHERE o.origin <> 'engine' OR (o.details ? 'source_rows') IS NOT TRUE));
 $$;

@@ -7,7 +7,7 @@ CREATE FUNCTION incql_internal.method_table(basis incql_internal.report_content)
 RETURNS incql_internal.report_table LANGUAGE sql STABLE AS $$
 SELECT incql_internal.report_table(
     'Notes on the method', NULL, '{Note,Where,Code}',
-    ARRAY(SELECT jsonb_build_array(message, CASE WHEN length(scopes) > 200 THEN left(scopes, 200) || '...' ELSE scopes END, code)
+    ARRAY(SELECT jsonb_build_array(message, scopes, code)
           FROM incql_internal.report_notes(basis, 'method') ORDER BY place));
 $$;
 

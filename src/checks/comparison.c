@@ -297,6 +297,12 @@ static void
 report_absent_table(Findings *findings, const Definition *definition, SideIndex side)
 {
 	const char *code = side == TARGET ? "table_missing" : "table_extra";
+	const char *namesake = json_text(json_get(json_root(findings->job->binding), "in_other_case"));
+	const char *hint =
+		namesake != NULL
+			? psprintf("%s differs only in case. Pair the two with the option fold_names.",
+					   namesake)
+			: NULL;
 
 	findings_cite_snapshot(findings);
 	(void) findings_add_whole(
@@ -307,7 +313,7 @@ report_absent_table(Findings *findings, const Definition *definition, SideIndex 
 			.basis = "catalog",
 			.fingerprint = code,
 			.diagnostics = diagnostics_array(list_make1(diagnostic(
-				code, psprintf("%s does not exist.", definition->relations[side]), NULL)))});
+				code, psprintf("%s does not exist.", definition->relations[side]), hint)))});
 }
 
 static void

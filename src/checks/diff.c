@@ -136,6 +136,7 @@ diff_relations(void *argument)
 	Comparison *comparison =
 		comparison_resolve(&diff->definition, diff->readers, diff->options.watermark.column);
 
+	comparison_inspect(comparison);
 	refuse_obstacles(comparison);
 
 	PairScan *scan = scan_survey(comparison, selection_for_options(comparison, &diff->options));
@@ -231,16 +232,13 @@ diff_recorded(Comparison *comparison, void *argument)
 static void
 diff_member(RecordedDiff *diff)
 {
-	if (diff->recorded->absent != SIDES)
-	{
-		add_whole_table(diff, diff->recorded->absent == TARGET ? "table_missing" : "table_extra",
-						NIL);
-		return;
-	}
 	recorded_load_state(diff->recorded);
 
 	ErrorData *error = recorded_read(diff->recorded, diff_recorded, diff);
 
+	if (diff->recorded->absent != SIDES)
+		add_whole_table(diff, diff->recorded->absent == TARGET ? "table_missing" : "table_extra",
+						NIL);
 	if (error == NULL)
 		return;
 	if (!recorded_is_unreadable(diff->recorded, error))
@@ -282,5 +280,5 @@ PG_FUNCTION_INFO_V1(incql_differences);
 Datum
 incql_differences(PG_FUNCTION_ARGS)
 {
-	return remote_scope_call(differences, fcinfo);
+	return recorded_call(differences, fcinfo);
 }

@@ -15,7 +15,7 @@
 
 typedef struct Reading
 {
-	const Recorded *recorded;
+	Recorded *recorded;
 	void (*work)(Comparison *, void *);
 	void *argument;
 	List *readers;
@@ -31,9 +31,6 @@ load_comparison(Recorded *recorded, const Jsonb *stored)
 	require_trusted_revision(recorded->assertion);
 	*definition = definition_from_json(stored);
 	definition->equality = equality_to_use(json_parse("{}"), rows_text(rows, 0, 0));
-	recorded->absent = SOURCE;
-	while (recorded->absent < SIDES && !definition_lacks_here(definition, recorded->absent))
-		recorded->absent++;
 }
 
 List *
@@ -56,7 +53,30 @@ recorded_checks(const char *assertion, const char *function)
 			load_comparison(recorded, rows_jsonb(rows, i, 2));
 		checks = lappend(checks, recorded);
 	}
+
+	/* Rows that refer to each other must be of one moment, or their repair would break a key. */
+	if (list_length(checks) > 1 && held_log_position() == NULL)
+		sandbox_hold_snapshot();
 	return checks;
+}
+
+Datum
+recorded_call(PGFunction work, FunctionCallInfo fcinfo)
+{
+	bool was_held = held_log_position() != NULL;
+	volatile Datum result = 0;
+
+	PG_TRY();
+	{
+		result = remote_scope_call(work, fcinfo);
+	}
+	PG_FINALLY();
+	{
+		if (!was_held)
+			sandbox_release_snapshot();
+	}
+	PG_END_TRY();
+	return result;
 }
 
 void
@@ -73,17 +93,37 @@ static void
 resolve_and_work(void *argument)
 {
 	Reading *reading = argument;
+	Comparison *comparison =
+		comparison_resolve(&reading->recorded->definition, reading->readers, NULL);
 
-	reading->work(comparison_resolve(&reading->recorded->definition, reading->readers, NULL),
-				  reading->argument);
+	comparison_inspect(comparison);
+	reading->work(comparison, reading->argument);
 }
 
 static void
 lock_and_read(void *argument)
 {
 	Reading *reading = argument;
+	const Definition *definition = &reading->recorded->definition;
 
-	reading->readers = definition_open_readers(&reading->recorded->definition);
+	for_each_side(side)
+		if (definition_lacks_here(definition, side))
+		{
+			reading->recorded->absent = side;
+			return;
+		}
+	for_each_side(side)
+	{
+		const char *name = definition->relations[side];
+		Reader *reader = definition->in_schema ? reader_open_if_there(name) : reader_open(name);
+
+		if (reader == NULL)
+		{
+			reading->recorded->absent = side;
+			return;
+		}
+		reading->readers = lappend(reading->readers, reader);
+	}
 	sandbox_run(readers_relations(reading->readers), resolve_and_work, reading);
 }
 
@@ -100,7 +140,7 @@ read_and_unlock(void *reading)
 }
 
 ErrorData *
-recorded_read(const Recorded *recorded, void (*work)(Comparison *, void *), void *argument)
+recorded_read(Recorded *recorded, void (*work)(Comparison *, void *), void *argument)
 {
 	ErrorData *error = run_in_subtransaction(read_and_unlock, &(Reading){recorded, work, argument});
 

@@ -14,12 +14,15 @@ typedef struct Recorded
 
 	/* If it compares rows. */
 	Definition definition;
-	SideIndex absent; /* the side that lacks a table of a schema's; SIDES if neither does */
+	SideIndex absent; /* from recorded_read(): the side that lacks a set's table, or SIDES */
 
 	/* From recorded_load_state(). */
 	bool is_one_scope; /* its evidence has no partitions or buckets */
 	List *waived;	   /* scopes below the root */
 } Recorded;
+
+/* The rest is for use inside this call, in which a set's members share their snapshots. */
+extern Datum recorded_call(PGFunction work, FunctionCallInfo fcinfo);
 
 /*
  * A list of Recorded: the assertion, or each member if it is a set. It raises if the caller may not
@@ -30,10 +33,11 @@ extern List *recorded_checks(const char *assertion, const char *function);
 extern void recorded_load_state(Recorded *recorded);
 
 /*
- * Calls work in the sandbox, with the resolved comparison. Whatever it allocates is freed
- * afterwards, and the relations are unlocked. Returns the error, if there was one.
+ * Calls work in the sandbox, with the resolved comparison, unless a table is absent. Whatever it
+ * allocates is freed afterwards, and the relations are unlocked. Returns the error, if there was
+ * one.
  */
-extern ErrorData *recorded_read(const Recorded *recorded, void (*work)(Comparison *, void *),
+extern ErrorData *recorded_read(Recorded *recorded, void (*work)(Comparison *, void *),
 								void *argument);
 
 /* Whether an error of a set's member says only that the caller cannot read this one table. */

@@ -223,6 +223,48 @@ name_table(void *name)
 	errcontext("while preparing to compare %s", (char *) name);
 }
 
+static bool
+is_on_one_side(const Rows *pairs, int row)
+{
+	return is_compared(pairs, row) && list_length(rows_texts(pairs, row, PAIR_SHOWN)) == 1;
+}
+
+/* Tells each table that lacks a partner of one that would be its partner under fold_names. */
+static void
+note_names_in_other_case(const TableSet *set, const Rows *pairs)
+{
+	InternTable *unpaired[SIDES] = {intern_create(), intern_create()};
+	ListCell *draft = list_head(set->drafts);
+
+	for (int i = 0; i < pairs->count; i++)
+		if (is_on_one_side(pairs, i))
+			keyed_put(unpaired[rows_isnull(pairs, i, PAIR_COLUMNS + SOURCE) ? TARGET : SOURCE],
+					  name_key_folded(rows_text(pairs, i, PAIR_ASSERTION)),
+					  linitial(rows_texts(pairs, i, PAIR_SHOWN)));
+	for (int i = 0; i < pairs->count; i++)
+	{
+		if (!is_compared(pairs, i))
+			continue;
+
+		RunDraft *member = lfirst(draft);
+		JsonBuilder noted = {0};
+		const char *namesake =
+			!is_on_one_side(pairs, i)
+				? NULL
+				: keyed_get(
+					  unpaired[rows_isnull(pairs, i, PAIR_COLUMNS + SOURCE) ? SOURCE : TARGET],
+					  name_key_folded(member->assertion));
+
+		draft = lnext(set->drafts, draft);
+		if (namesake == NULL)
+			continue;
+		/* A table that is absent has no columns to bind. */
+		json_begin_object(&noted, NULL);
+		json_add_text(&noted, "in_other_case", namesake);
+		member->binding = json_finish(&noted);
+	}
+}
+
 static void
 draft_pair(TableSet *set, const Rows *pairs, int row)
 {
@@ -270,6 +312,7 @@ table_set_draft(TableSet *set)
 	for (int i = 0; i < pairs->count; i++)
 		if (is_compared(pairs, i))
 			draft_pair(set, pairs, i);
+	note_names_in_other_case(set, pairs);
 
 	/* A column that has gone since must not keep a rerun from leaving evidence. */
 	if (set->stored == NULL)

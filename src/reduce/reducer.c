@@ -227,9 +227,44 @@ reduce_parent(ScopeState *state)
 	state->outcome = tally_outcome(counts, state->lifecycle == LIFECYCLE_COMPLETE);
 }
 
+static bool
+is_said_below(const ScopeState *state, const char *code)
+{
+	ListCell *cell;
+
+	foreach(cell, state->children->tally.codes)
+		if (strcmp(((CodeCount *) lfirst(cell))->code, code) == 0)
+			return true;
+	return false;
+}
+
+/*
+ * The engine says how it read on each leaf, and again on its declaration, which stands while later
+ * runs replace the leaves. Only an incremental run reads all the rows that were past a watermark,
+ * since some may be in scopes that the declaration does not have.
+ */
+bool
+diagnostic_is_outdated(const Evidence *evidence, const ScopeState *state, const Fact *fact,
+					   const char *code)
+{
+	static const char *const of_one_run[] = {"plan_approved",	  "precondition_failed",
+											 "remote_digest",	  "rows_fetched",
+											 "rows_not_compared", "rows_sampled"};
+	bool is_of_one_run = false;
+
+	if (!fact->declares || fact->origin != FROM_ENGINE || state->is_leaf ||
+		state->lifecycle != LIFECYCLE_COMPLETE || evidence->rule_version < 2)
+		return false;
+	for (size_t i = 0; i < lengthof(of_one_run); i++)
+		is_of_one_run |= strcmp(code, of_one_run[i]) == 0;
+	if (strcmp(code, "past_watermark") == 0)
+		is_of_one_run = is_said_below(state, "incremental");
+	return is_of_one_run && !is_said_below(state, code);
+}
+
 /* Lists the facts that the row draws on, and adds their contexts and codes to the tally. */
 static void
-collect_shown(ScopeState *state, const Standing *standing)
+collect_shown(const Evidence *evidence, ScopeState *state, const Standing *standing)
 {
 	const Fact *others[] = {state->population.progress, state->population.count, state->waiver};
 	List *codes = list_copy(state->own_codes);
@@ -244,8 +279,14 @@ collect_shown(ScopeState *state, const Standing *standing)
 	foreach(cell, state->standing)
 		context_sum_add_one(&state->tally.contexts, ((Fact *) lfirst(cell))->context);
 	foreach(cell, state->shown)
-		if (((Fact *) lfirst(cell))->diagnostics != NULL)
-			codes = list_concat(codes, ((Fact *) lfirst(cell))->diagnostics->codes);
+	{
+		const Fact *fact = lfirst(cell);
+		ListCell *code;
+
+		foreach(code, fact->diagnostics != NULL ? fact->diagnostics->codes : NIL)
+			if (!diagnostic_is_outdated(evidence, state, fact, lfirst(code)))
+				codes = lappend(codes, lfirst(code));
+	}
 	foreach(cell, codes)
 		if (strings_position(codes, lfirst(cell)) == foreach_current_index(cell))
 			tally_add_code(&state->tally, lfirst(cell), 1);
@@ -285,7 +326,7 @@ reduce_existing(const Evidence *evidence, ScopeState *state, const Standing *sta
 		say(state, "profile_not_exact");
 	if (node->parent == NULL && evidence->side_profiles_differ)
 		say(state, "profiles_differ");
-	collect_shown(state, standing);
+	collect_shown(evidence, state, standing);
 	if (evidence->filter != NULL)
 		mark_if_replaced(evidence, state,
 						 Max(node->outside_cover, node->history->latest_outside_run));

@@ -39,6 +39,10 @@ typedef struct ScopeState
  */
 typedef void (*ScopeVisitor)(const Evidence *evidence, const ScopeState *state, void *argument);
 
+/* Whether a diagnostic of one of the shown facts is of verdicts that have all been replaced. */
+extern bool diagnostic_is_outdated(const Evidence *evidence, const ScopeState *state,
+								   const Fact *fact, const char *code);
+
 extern void reduce(const Evidence *evidence, ScopeVisitor visit, void *argument);
 
 /* The same for one scope, those below it and those above it. The latter lack their other children.

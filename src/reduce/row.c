@@ -168,7 +168,9 @@ row_diagnostics(const Evidence *evidence, const ScopeState *state, bool spans_co
 			continue;
 		added = lappend(added, (void *) own);
 		foreach(element, json_elements(json_root(own->json)))
-			json_add_value(&builder, NULL, lfirst(element));
+			if (!diagnostic_is_outdated(evidence, state, lfirst(cell),
+										json_text(json_get(lfirst(element), "code"))))
+				json_add_value(&builder, NULL, lfirst(element));
 	}
 	foreach(cell, state->children->tally.codes)
 	{

@@ -13,7 +13,7 @@
 #include "compare/sources.h"
 #include "compare/tolerance.h"
 #include "compare/user_sql.h"
-#include "digest/encode.h"
+#include "digest/encoded.h"
 #include "digest/spell.h"
 #include "repair/columns.h"
 
@@ -64,6 +64,20 @@ is_in_unique_key(const TargetTable *table, const TargetColumn *column)
 		if (list_member_ptr(((UniqueKey *) lfirst(cell))->depends_on, column))
 			return true;
 	return false;
+}
+
+/*
+ * The target numbers its own surrogate keys, and the source's could be taken there. And a column of
+ * another kind of server may be ignored because it cannot be read, so it is tried only at need.
+ */
+static bool
+is_copied_though_ignored(const Comparison *comparison, const TargetTable *table,
+						 const TargetColumn *column)
+{
+	if (column->is_generated || (column->has_default && is_in_unique_key(table, column)))
+		return false;
+	return (comparison->sides[SOURCE].reader->capabilities & READER_TAKES_CONDITIONS) ||
+		   (column->is_not_null && !column->has_default);
 }
 
 static int
@@ -132,9 +146,7 @@ columns_match(const Comparison *comparison, TargetTable *table)
 
 		if (!input->is_ignored)
 			match_compared(comparison, input, column, &match);
-		/* The target numbers its own surrogate keys, and the source's could be taken there. */
-		else if (column != NULL && !column->is_generated &&
-				 !(column->has_default && is_in_unique_key(table, column)))
+		else if (column != NULL && is_copied_though_ignored(comparison, table, column))
 			column->places[SOURCE] = carry(comparison, &match, SOURCE, input->columns[SOURCE]);
 	}
 	foreach(cell, table->columns)
@@ -229,6 +241,18 @@ try_spelling(void *argument)
 		fitting->result = cell_of(stored);
 }
 
+/* A type that only the target's server has must be left to read the source's text there. */
+static Oid
+type_to_fit(const Difference *difference, const TargetColumn *column, Value source)
+{
+	if (column->places[TARGET] == NO_PLACE)
+		return source.type;
+
+	Oid type = kept_type(difference->kept[TARGET], column->places[TARGET]);
+
+	return type != source.type && type == encoded_value_type() ? source.type : type;
+}
+
 /* A column that would round the value, or read another from its text, must not get it quietly. */
 Cell
 cell_of_source(const Difference *difference, const TargetColumn *column)
@@ -237,9 +261,7 @@ cell_of_source(const Difference *difference, const TargetColumn *column)
 		return (Cell){0};
 
 	Value source = difference_value(difference, SOURCE, column->places[SOURCE]);
-	Oid type = column->places[TARGET] != NO_PLACE
-				   ? kept_type(difference->kept[TARGET], column->places[TARGET])
-				   : source.type;
+	Oid type = type_to_fit(difference, column, source);
 	Fitting fitting = {source, type, type == column->builtin_type ? column->typmod : -1,
 					   column->compared};
 

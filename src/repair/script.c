@@ -107,14 +107,6 @@ plan_table(RepairPlan *plan, Recorded *recorded)
 
 	if (table->is_waived)
 		return;
-	if (recorded->absent != SIDES)
-	{
-		repair_note(plan, table,
-					psprintf("not repaired, since %s does not exist",
-							 definition->relations[recorded->absent]),
-					0);
-		return;
-	}
 
 	/*
 	 * Scopes matter only for waivers. Without them, a row whose partition column has changed is
@@ -127,6 +119,11 @@ plan_table(RepairPlan *plan, Recorded *recorded)
 	}
 	note_error(plan, table, recorded,
 			   recorded_read(recorded, plan_rows, &(Member){plan, table, recorded}));
+	if (recorded->absent != SIDES)
+		repair_note(plan, table,
+					psprintf("not repaired, since %s does not exist",
+							 definition->relations[recorded->absent]),
+					0);
 }
 
 static void
@@ -396,5 +393,5 @@ PG_FUNCTION_INFO_V1(incql_repair_sql);
 Datum
 incql_repair_sql(PG_FUNCTION_ARGS)
 {
-	return remote_scope_call(repair_sql, fcinfo);
+	return recorded_call(repair_sql, fcinfo);
 }

@@ -8,8 +8,12 @@
 #include "catalog/pg_class.h"
 #include "utils/builtins.h"
 
+#include "common/relations.h"
+#include "compare/database.h"
 #include "objects/catalog.h"
 #include "repair/target.h"
+
+#define NOT_POSTGRESQL "the target is not a PostgreSQL table"
 
 #define WITH_TREE                                                                                  \
 	"WITH RECURSIVE tree (id) AS (SELECT $1::regclass::oid"                                        \
@@ -119,12 +123,6 @@ static const char *const triggers_query = WITH_TREE
 	" ) hooks (id, kind, name, enabled) USING (id)"
 	" WHERE enabled <> 'D' ORDER BY 1";
 
-static List *
-ask(Reader *reader, const char *sql)
-{
-	return catalog_rows(catalog_local(), sql, reader->name);
-}
-
 TargetColumn *
 target_column(const TargetTable *table, const char *name)
 {
@@ -214,34 +212,49 @@ obstacle_of(char kind, const List *wrappers)
 		return "the target is a materialized view, so refresh it once its tables are right";
 	foreach(cell, wrappers)
 		if (strcmp(lfirst(cell), "postgres_fdw_handler") != 0)
-			return "the target is not a PostgreSQL table";
+			return NOT_POSTGRESQL;
 	return NULL;
+}
+
+static void
+read_catalog(TargetTable *table, Catalog *catalog, const char *name)
+{
+	const JsonbValue *row = linitial(catalog_rows(catalog, table_query, name));
+	List *wrappers = json_texts(json_get(row, "wrappers"));
+	ListCell *cell;
+
+	table->name = row_text(row, "name");
+	table->tree = json_texts(json_get(row, "tree"));
+	table->obstacle = obstacle_of(row_text(row, "relkind")[0], wrappers);
+	table->is_foreign = wrappers != NIL;
+	if (table->obstacle != NULL)
+		return;
+	foreach(cell, catalog_rows(catalog, columns_query, name))
+		add_column(table, lfirst(cell));
+	foreach(cell, catalog_rows(catalog, unique_keys_query, name))
+		add_unique_key(table, lfirst(cell));
+	foreach(cell, catalog_rows(catalog, foreign_keys_query, name))
+		add_foreign_key(table, lfirst(cell));
+	foreach(cell, catalog_rows(catalog, triggers_query, name))
+	{
+		table->disable = lappend(table->disable, row_text(lfirst(cell), "disable"));
+		table->enable = lappend(table->enable, row_text(lfirst(cell), "enable"));
+	}
 }
 
 TargetTable *
 target_describe(Reader *reader)
 {
-	TargetTable *table = palloc(sizeof(TargetTable));
-	const JsonbValue *row = linitial(ask(reader, table_query));
-	List *wrappers = json_texts(json_get(row, "wrappers"));
-	ListCell *cell;
+	TargetTable *table = palloc0(sizeof(TargetTable));
+	char *schema;
+	char *name;
+	char *server;
 
-	*table = (TargetTable){.name = row_text(row, "name"),
-						   .tree = json_texts(json_get(row, "tree")),
-						   .obstacle = obstacle_of(row_text(row, "relkind")[0], wrappers),
-						   .is_foreign = wrappers != NIL};
-	if (table->obstacle != NULL)
-		return table;
-	foreach(cell, ask(reader, columns_query))
-		add_column(table, lfirst(cell));
-	foreach(cell, ask(reader, unique_keys_query))
-		add_unique_key(table, lfirst(cell));
-	foreach(cell, ask(reader, foreign_keys_query))
-		add_foreign_key(table, lfirst(cell));
-	foreach(cell, ask(reader, triggers_query))
-	{
-		table->disable = lappend(table->disable, row_text(lfirst(cell), "disable"));
-		table->enable = lappend(table->enable, row_text(lfirst(cell), "enable"));
-	}
+	if (!split_name_on_server(reader->name, &schema, &name, &server))
+		read_catalog(table, catalog_local(), reader->name);
+	else if (database_open(server)->is_postgres)
+		read_catalog(table, catalog_of_server(server), quote_qualified_identifier(schema, name));
+	else
+		table->obstacle = NOT_POSTGRESQL;
 	return table;
 }

@@ -34,3 +34,13 @@ def repair(db, name="t", target=None, **options):
     assert db.value("SELECT outcome FROM incql.verify(%s)", name) == "passed"
     assert statements(db, name, **options) == []
     return "\n".join(script)
+
+
+def link(db, server, other):
+    """Makes a foreign server for another session's database."""
+    info = other.connection.info
+    db.run(f"""CREATE EXTENSION IF NOT EXISTS postgres_fdw;
+               CREATE SERVER {server} FOREIGN DATA WRAPPER postgres_fdw
+                   OPTIONS (host %s, port %s, dbname %s);
+               CREATE USER MAPPING FOR CURRENT_USER SERVER {server} OPTIONS (user %s)""",
+           info.host, str(info.port), info.dbname, info.user)

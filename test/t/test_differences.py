@@ -6,7 +6,7 @@ import random
 import psycopg2
 import pytest
 
-from comparing import diff, verify
+from comparing import codes, diff, verify
 from export_support import become
 
 
@@ -169,3 +169,17 @@ def test_an_option_must_apply_to_the_column_that_it_names(db):
         "tags": {"unicode_nfc": True}, "p": {"timestamp_precision": 0}, "id": {"numeric_scale": 0},
         "price": {"case_insensitive": False, "source_cast": "numeric", "target_cast": "numeric",
                   "tolerance": 2}}}).outcome == "passed"
+
+
+def test_a_diagnostic_goes_once_its_cause_has_gone(db):
+    db.run("""CREATE TABLE src AS SELECT n AS id, n % 2 AS part FROM generate_series(1, 40) n;
+              CREATE TABLE tgt AS SELECT * FROM src WHERE id > 38""")
+    mark = {"watermark_column": "id", "watermark": 30}
+    assert "rows_sampled" in codes(verify(db, ["id"], {"sample": 0.5}, ["part"]))
+    db.run("INSERT INTO tgt SELECT * FROM src WHERE id <= 38")
+    assert "rows_sampled" not in codes(verify(db, ["id"], {"recheck_failed": True}, ["part"]))
+    assert "past_watermark" in codes(verify(db, ["id"], mark, ["part"]))
+    later = verify(db, ["id"], mark | {"watermark": 35, "incremental": True}, ["part"])
+    assert "past_watermark" in codes(later)
+    later = verify(db, ["id"], mark | {"watermark": 40, "incremental": True}, ["part"])
+    assert "past_watermark" not in codes(later)

@@ -5,7 +5,7 @@ import pytest
 
 from comparing import verify
 from export_support import become
-from repairing import ODD_SETTINGS, repair, run_script, statements
+from repairing import ODD_SETTINGS, link, repair, run_script, statements
 
 
 def refusal(db, script):
@@ -190,3 +190,40 @@ def test_sequences_and_definitions_follow_the_rows(db):
     assert db.value("SELECT incql.passes('new', '{verified,waived}')")
     assert statements(db, "new") == []
     assert db.row("INSERT INTO new.t DEFAULT VALUES RETURNING id, path") == (3, "c:\\")
+
+
+@pytest.mark.parametrize("remote", ["source", "target"])
+def test_a_database_with_one_side_on_another_server(db, new_database, remote):
+    other = new_database(extension=False)
+    source, target = (other, db) if remote == "source" else (db, other)
+    for session in source, target:
+        session.run("""CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE TYPE pair AS (n int, m mood);
+                       CREATE TABLE t (id int PRIMARY KEY, m mood, p pair, seen text);
+                       CREATE TABLE log (ms mood[], seen text)""")
+    source.run("""INSERT INTO t VALUES (1, 'ok', '(1,ok)', 'theirs'), (2, 'sad', '(,)', 'theirs');
+                  INSERT INTO log VALUES ('{ok}', 'theirs'), ('{ok}', 'theirs');
+                  CREATE TABLE "Late" ()""")
+    target.run("""INSERT INTO t VALUES (1, 'ok', '(1,sad)', 'ours');
+                  INSERT INTO log VALUES ('{ok}', 'ours'), ('{sad}', 'ours');
+                  CREATE TABLE late ()""")
+    link(db, "other", other)
+    db.run("SELECT incql.verify_database('d', %s, %s, %s)",
+           *(["other", None] if remote == "source" else [None, "other"]),
+           '{"ignore_columns": ["seen"], "objects": false}')
+
+    assert db.run("""SELECT substr(assertion, 10) AS name, kind, source_values - 'id' AS source
+                     FROM incql.differences('d') ORDER BY assertion COLLATE "C", 2""") == [
+        ("Late", "table_missing", None), ("late", "table_extra", None), ("log", "extra", None),
+        ("log", "missing", {"ms": "{ok}"}), ("t", "changed", {"p": "(1,ok)"}),
+        ("t", "missing", {"m": "sad", "p": "(,)"})]
+    text = db.value("SELECT incql.report('d', 'markdown')").replace("\\", "")
+    assert f'{remote.title()}: database "{other.dbname}" on server "other"' in text
+    assert f'database "{db.dbname}" on this server' in text
+    assert "4 tables: 4 failed." in text and text.count("with the option fold_names") == 2
+
+    assert len(run_script(target, statements(db, "d"))) == 2
+    source.run('DROP TABLE "Late"')
+    target.run("DROP TABLE late")
+    db.run("SELECT incql.verify('d')")
+    assert repair(db, "d", target) == ""
+    assert target.column("SELECT seen FROM t ORDER BY id") == ["ours", "theirs"]

@@ -4,7 +4,7 @@ import collections
 import random
 
 from histories import seeds
-from repairing import ODD_SETTINGS, run_script, statements
+from repairing import ODD_SETTINGS, link, run_script, statements
 
 TYPES = """CREATE EXTENSION citext; CREATE EXTENSION hstore;
     CREATE TYPE mood AS ENUM ('sad', 'it''s "ok"'); CREATE TYPE pair AS (n int, s text);
@@ -146,14 +146,14 @@ def damaged_tables(db, target, rng, types):
     return tables
 
 
-def check_repairs(db, target, count, check):
+def check_repairs(db, source, target, count, check):
     """check(name) compares the schemas, and returns the outcome."""
     types, met = [], collections.Counter()
     for seed in seeds(count):
         rng = random.Random(seed)
         if len(types) < 9:
             types = rng.sample(sorted(VALUES), len(VALUES)) + types
-        tables = damaged_tables(db, target, rng, types)
+        tables = damaged_tables(source, target, rng, types)
         name, definitions = f"seed{seed}", target.column(DEFINITIONS)
         check(name)
 
@@ -165,7 +165,7 @@ def check_repairs(db, target, count, check):
             session.run("RESET ALL")
 
         for table in tables:
-            assert table.contents(target, "new") == table.contents(db, "old"), seed
+            assert table.contents(target, "new") == table.contents(source, "old"), seed
         assert target.column(DEFINITIONS) == definitions, seed
         assert check(name) == "passed", seed
         assert statements(db, name) == [], seed
@@ -179,5 +179,20 @@ def test_a_repair_makes_the_next_check_pass(db):
         return db.value("SELECT outcome FROM incql.verify_schema('old', 'new', %s)", name)
 
     db.run(TYPES)
-    met = check_repairs(db, db, 21, check)
+    met = check_repairs(db, db, db, 21, check)
     assert len(met) == 7, met
+
+
+def test_so_it_does_between_other_servers(db, new_database):
+    source, target = new_database(extension=False), new_database(extension=False)
+    for session in source, target:
+        session.run(TYPES)
+    link(db, "source", source)
+    link(db, "target", target)
+
+    def check(name):
+        return db.value("SELECT outcome FROM incql.verify_database(%s, 'source', 'target', %s)",
+                        name, '{"schema_map": {"old": "new"}, "objects": false}')
+
+    assert {"INSERT", "UPDATE", "DELETE", "DISABLE"} <= set(
+        check_repairs(db, source, target, 8, check))
