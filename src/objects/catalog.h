@@ -12,10 +12,20 @@
 #define IS_USERS_SCHEMA(name)                                                                      \
 	"(" name " !~ '^pg_' AND " name " NOT IN ('information_schema', 'incql', 'incql_internal'))"
 
+/*
+ * The rows of pg_depend that say what an object depends on, and what depends on it. A database that
+ * was just restored has no true statistics, and the planner would then pick the wrong index, or
+ * none, for a lookup that is made once for each object. OFFSET 0 leaves it only the right one.
+ */
+#define DEPENDENCIES_OF(catalog, id)                                                               \
+	"(SELECT * FROM pg_depend WHERE classid = " catalog " AND objid = " id " OFFSET 0)"
+#define DEPENDENTS_OF(catalog, id)                                                                 \
+	"(SELECT * FROM pg_depend WHERE refclassid = " catalog " AND refobjid = " id " OFFSET 0)"
+
 /* A condition on an object: it was not made by an extension's script. */
 #define IS_IN_NO_EXTENSION(catalog, id)                                                            \
-	"NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass"                \
-	" AND e.objid = " id " AND e.deptype = 'e')"
+	"NOT EXISTS (SELECT FROM " DEPENDENCIES_OF("'" catalog "'::regclass",                          \
+											   id) " e WHERE e.deptype = 'e')"
 
 typedef struct Catalog
 {

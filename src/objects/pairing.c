@@ -26,15 +26,17 @@ pairing_chooses(const Pairing *pairing, SideIndex side, const char *schema, cons
 const char *
 pairing_target_schema(const Pairing *pairing, SideIndex side, const char *schema)
 {
-	return side == SOURCE && schema && same_text(schema, pairing->schemas[SOURCE]) ? pairing->schemas[TARGET]
-																		 : schema;
+	return side == SOURCE && schema && same_text(schema, pairing->schemas[SOURCE])
+			   ? pairing->schemas[TARGET]
+			   : schema;
 }
 
 const char *
 pairing_source_schema(const Pairing *pairing, SideIndex side, const char *schema)
 {
-	return side == TARGET && schema && same_text(schema, pairing->schemas[TARGET]) ? pairing->schemas[SOURCE]
-																		 : schema;
+	return side == TARGET && schema && same_text(schema, pairing->schemas[TARGET])
+			   ? pairing->schemas[SOURCE]
+			   : schema;
 }
 
 const char *

@@ -44,24 +44,20 @@
 
 /* Such as the constructors and casts that come with a range type. */
 #define IS_NO_BYPRODUCT(catalog) \
-	"NOT EXISTS (SELECT FROM pg_depend i WHERE i.classid = '" catalog "'::regclass" \
-	" AND i.objid = o.oid AND i.deptype = 'i')"
+	"NOT EXISTS (SELECT FROM " DEPENDENCIES_OF("'" catalog "'::regclass", "o.oid") " i WHERE i.deptype = 'i')"
 
-#define SEQUENCE_OWNER \
-	"pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid" \
-	" AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')"
-
-/* A partition is chosen with its table, and a sequence with the table that owns it. */
+/* A partition is part of the tables above it, and a sequence of the table that owns it. */
 static const char list_relations[] =
-	"SELECT c.oid AS id, n.nspname AS schema, coalesce(("
-	"    SELECT top.relname FROM pg_class top"
-	"    WHERE top.relnamespace = c.relnamespace AND top.oid = CASE"
-	"        WHEN c.relispartition THEN ("
-	"            WITH RECURSIVE up (id) AS ("
-	"                SELECT c.oid UNION SELECT i.inhparent FROM up JOIN pg_inherits i ON i.inhrelid = up.id)"
-	"            SELECT id FROM up WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = id) LIMIT 1)"
-	"        WHEN c.relkind = 'S' THEN (SELECT d.refobjid FROM " SEQUENCE_OWNER " LIMIT 1) END),"
-	"    c.relname) AS name"
+	"SELECT c.oid AS id, n.nspname AS schema, c.relname AS name,"
+	"    CASE WHEN c.relispartition OR c.relkind = 'S' THEN ("
+	"        WITH RECURSIVE up (id) AS ("
+	"            SELECT c.oid UNION SELECT d.refobjid"
+	"            FROM up, LATERAL " DEPENDENCIES_OF("'pg_class'::regclass", "up.id") " d"
+	"            WHERE d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i'))"
+	"        SELECT jsonb_agg(jsonb_build_object('schema', whole.schema, 'name', whole.name))"
+	"        FROM up, LATERAL (SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname"
+	"                          FROM pg_class WHERE oid = up.id OFFSET 0) whole (schema, name)"
+	"        WHERE up.id <> c.oid) END AS wholes"
 	OF_RELATIONS
 	" WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm', 'S') AND " IS_USERS_SCHEMA("n.nspname")
 	"   AND " IS_IN_NO_EXTENSION("pg_class", "c.oid");
@@ -109,8 +105,10 @@ static const char sequences[] =
 	"SELECT 'sequence' AS kind, n.nspname AS schema, c.relname AS name, jsonb_build_object("
 	"    'type', format_type(s.seqtypid, NULL),"
 	"    'owned by', (SELECT format('%s(%I)', a.attrelid::regclass, a.attname)"
-	"                 FROM pg_attribute a, " SEQUENCE_OWNER
-	"                 AND (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid) LIMIT 1)) AS sql,"
+	"                 FROM " DEPENDENCIES_OF("'pg_class'::regclass", "c.oid") " d,"
+	"                      LATERAL (SELECT * FROM pg_attribute"
+	"                               WHERE attrelid = d.refobjid AND attnum = d.refobjsubid OFFSET 0) a"
+	"                 WHERE d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i') LIMIT 1)) AS sql,"
 	"    jsonb_build_object('increment', s.seqincrement, 'minimum', s.seqmin, 'maximum', s.seqmax,"
 	"                       'cycle', nullif(s.seqcycle, false)) AS plain,"
 	OWNER_AND_GRANTS("c.relowner", "c.relacl", "'s'")
@@ -152,11 +150,12 @@ static const char constraints[] =
 	"    'valid', k.convalidated AND (k.contype = 'f' OR i.indisvalid IS NOT FALSE),"
 	"    'fires', CASE WHEN k.contype = 'f' OR k.condeferrable THEN ("
 	"        WITH RECURSIVE family (id) AS ("
-	"            SELECT k.oid UNION SELECT d.objid FROM family JOIN pg_depend d"
-	"            ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = family.id"
-	"               AND d.classid = 'pg_constraint'::regclass)"
+	"            SELECT k.oid UNION SELECT d.objid"
+	"            FROM family, LATERAL " DEPENDENTS_OF("'pg_constraint'::regclass", "family.id") " d"
+	"            WHERE d.classid = 'pg_constraint'::regclass)"
 	"        SELECT string_agg(DISTINCT " FIRING("t.tgenabled") ", ', ')"
-	"        FROM pg_trigger t WHERE t.tgconstraint = ANY (ARRAY(TABLE family))) END) AS plain,"
+	"        FROM family, LATERAL (SELECT * FROM pg_trigger WHERE tgconstraint = family.id OFFSET 0) t)"
+	"    END) AS plain,"
 	"    NOT k.conislocal OR k.conparentid <> 0 AS is_inherited"
 	OF_RELATIONS
 	" JOIN pg_constraint k ON k.conrelid = c.oid LEFT JOIN pg_index i ON i.indexrelid = k.conindid"

@@ -20,7 +20,7 @@
 /* Objects that are many, or whose printing takes locks, are described a batch at a time. */
 typedef struct BatchedQueries
 {
-	const char *listing;		/* gives id, and the schema and name by which it is chosen */
+	const char *listing;		/* gives id, schema, name, and the wholes that it is part of */
 	const char *describing[10]; /* take an array of those ids; the last is NULL */
 } BatchedQueries;
 

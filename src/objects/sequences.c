@@ -14,66 +14,64 @@
 
 /* clang-format off */
 
+static const char list_sequences[] =
+	"SELECT c.oid AS id, n.nspname AS schema, c.relname AS name, s.seqincrement AS step,"
+	"       CASE WHEN s.seqcycle THEN NULL WHEN s.seqincrement > 0 THEN s.seqmax ELSE s.seqmin END AS bound,"
+	"       has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_readable"
+	" FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
+	"      LATERAL (SELECT * FROM pg_sequence WHERE seqrelid = c.oid OFFSET 0) s"
+	" WHERE c.relkind = 'S' AND " IS_USERS_SCHEMA("n.nspname") " AND " IS_IN_NO_EXTENSION("pg_class", "c.oid")
+	" ORDER BY 2, 3";
+
+#define DEFAULT_OF(column) \
+	"(SELECT * FROM pg_attrdef WHERE adrelid = " column ".attrelid AND adnum = " column ".attnum OFFSET 0)"
+
+#define SIMPLE_NAME "(?:[a-zA-Z_][a-zA-Z0-9_]*|\"[a-zA-Z0-9_]+\")"
+
 /*
  * A column is tied to a sequence by ownership or identity, by its default, or by its domain's. A
  * default that names the sequence as text, as those of very old databases do, records no dependency.
- * A table's partitions and children have its default, and add nothing.
+ * A table's partitions and children have its default, and add nothing. As in DEPENDENCIES_OF(),
+ * OFFSET 0 makes each step a lookup.
  */
-static const char list_sequences[] =
-	"WITH defaults AS ("
-	"    SELECT a.attrelid, a.attnum, pg_get_expr(coalesce(d.adbin, t.typdefaultbin), 0) AS expression,"
-	"           coalesce(d.tableoid, t.tableoid) AS catalog, coalesce(d.oid, t.oid) AS id"
-	"    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid"
-	"    LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)"
-	"    WHERE a.attgenerated = '' AND (a.atthasdef OR t.typdefaultbin IS NOT NULL)"
-	"), ties (sequence, relation, attnum, is_filled, is_owner, expression) AS ("
-	"    SELECT objid, refobjid, refobjsubid, deptype = 'i', true, NULL FROM pg_depend"
-	"    WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass"
-	"      AND deptype IN ('a', 'i') AND objid IN (SELECT seqrelid FROM pg_sequence)"
-	"    UNION ALL"
-	"    SELECT d.refobjid, f.attrelid, f.attnum, true, false, f.expression FROM defaults f"
-	"    JOIN pg_depend d ON (d.classid, d.objid) = (f.catalog, f.id)"
-	"    WHERE d.refclassid = 'pg_class'::regclass AND d.deptype = 'n' AND f.expression LIKE '%nextval(%'"
-	"    UNION ALL"
-	"    SELECT s.oid, f.attrelid, f.attnum, true, false, f.expression FROM defaults f"
-	"    JOIN pg_class c ON c.oid = f.attrelid"
-	"    CROSS JOIN parse_ident(substring(f.expression FROM 'nextval[(][(]''((?:[a-zA-Z_]\\w*[.]|\"\\w+\"[.])?"
-	"(?:[a-zA-Z_]\\w*|\"\\w+\"))''::text[)]::regclass')) AS parts"
-	"    JOIN pg_class s ON s.relname = parts[cardinality(parts)]::name AND s.relkind = 'S'"
-	"    JOIN pg_namespace n ON n.oid = s.relnamespace"
-	"    WHERE CASE cardinality(parts) WHEN 1 THEN n.oid = c.relnamespace ELSE n.nspname = parts[1] END"
-	"), uses AS ("
-	"    SELECT t.sequence, t.relation, c.relnamespace, c.relname, a.attname, a.attnum, a.atttypid,"
-	"           bool_or(t.is_filled) AS is_filled, bool_or(t.is_owner) AS is_owner,"
-	"           every(t.expression IS NULL OR t.expression ~ '^[(]*nextval[(]+''([^'']|'''')*''[a-z0-9:()]*$')"
-	"               AS is_plain"
-	"    FROM ties t JOIN pg_class c ON c.oid = t.relation AND c.relkind IN ('r', 'p', 'f')"
-	"    JOIN pg_attribute a ON (a.attrelid, a.attnum) = (t.relation, t.attnum)"
-	"    GROUP BY 1, 2, 3, 4, 5, 6, 7"
-	"), own_uses AS ("
-	"    SELECT sequence, relation, attname FROM uses"
-	"    EXCEPT"
-	"    SELECT u.sequence, c.oid, u.attname FROM uses u JOIN pg_inherits i ON i.inhparent = u.relation"
-	"    JOIN pg_class c ON c.oid = i.inhrelid AND c.relnamespace = u.relnamespace WHERE u.is_filled"
-	"), by_sequence AS ("
-	"    SELECT u.sequence, bool_or(u.is_owner) AS is_owned, jsonb_agg(jsonb_build_object("
-	"        'schema', n.nspname, 'table', u.relname, 'name', u.attname, 'is_filled', u.is_filled,"
-	"        'holds_values', u.is_plain AND coalesce(nullif(t.typbasetype, 0), t.oid)"
-	"                                       = ANY ('{int2,int4,int8,numeric}'::regtype[]),"
-	"        'is_readable', has_schema_privilege(n.oid, 'USAGE')"
-	"                       AND has_column_privilege(u.relation, u.attnum, 'SELECT'))"
-	"        ORDER BY n.nspname, u.relname, u.attname) AS columns"
-	"    FROM uses u JOIN own_uses USING (sequence, relation, attname)"
-	"    JOIN pg_namespace n ON n.oid = u.relnamespace JOIN pg_type t ON t.oid = u.atttypid"
-	"    WHERE " IS_USERS_SCHEMA("n.nspname") " GROUP BY 1"
-	") "
-	"SELECT n.nspname AS schema, c.relname AS name, s.seqincrement AS step, u.is_owned, u.columns,"
-	"       CASE WHEN s.seqcycle THEN NULL WHEN s.seqincrement > 0 THEN s.seqmax ELSE s.seqmin END AS bound,"
-	"       has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_readable"
-	" FROM pg_sequence s JOIN pg_class c ON c.oid = s.seqrelid JOIN pg_namespace n ON n.oid = c.relnamespace"
-	" LEFT JOIN by_sequence u ON u.sequence = c.oid"
-	" WHERE " IS_USERS_SCHEMA("n.nspname") " AND " IS_IN_NO_EXTENSION("pg_class", "c.oid")
-	" ORDER BY 1, 2";
+static const char list_uses[] =
+	"SELECT tie.*, n.nspname AS schema, c.relname AS table, a.attname AS name,"
+	"       tie.is_plain AND coalesce(nullif(t.typbasetype, 0), t.oid)"
+	"                        = ANY ('{int2,int4,int8,numeric}'::regtype[]) AS holds_values,"
+	"       has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable"
+	" FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+	" CROSS JOIN LATERAL (SELECT * FROM pg_attribute"
+	"                     WHERE attrelid = c.oid AND attnum > 0 AND attgenerated = '' OFFSET 0) a"
+	" CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE oid = a.atttypid OFFSET 0) t"
+	" LEFT JOIN LATERAL " DEFAULT_OF("a") " d ON true"
+	" CROSS JOIN pg_get_expr(coalesce(d.adbin, t.typdefaultbin), 0) AS expression"
+	" CROSS JOIN LATERAL ("
+	"    SELECT sequence, bool_or(deptype <> 'a') AS is_filled, bool_or(deptype <> 'n') AS is_owner,"
+	"           every(deptype <> 'n' OR expression ~ '^[(]*nextval[(]+''([^'']|'''')*''[a-z0-9:()]*$') AS is_plain"
+	"    FROM (SELECT objid, deptype FROM (SELECT * FROM pg_depend WHERE refclassid = 'pg_class'::regclass"
+	"                                      AND refobjid = c.oid AND refobjsubid = a.attnum OFFSET 0) owned"
+	"          WHERE classid = 'pg_class'::regclass AND deptype IN ('a', 'i')"
+	"          UNION ALL"
+	"          SELECT refobjid, deptype FROM "
+	DEPENDENCIES_OF("CASE WHEN d.oid IS NULL THEN 'pg_type'::regclass ELSE 'pg_attrdef' END",
+					"coalesce(d.oid, t.oid)") " named"
+	"          WHERE expression LIKE '%nextval(%' AND refclassid = 'pg_class'::regclass AND deptype = 'n'"
+	"          UNION ALL"
+	"          SELECT (SELECT oid FROM pg_class WHERE relname = parts[cardinality(parts)]::name"
+	"                  AND relnamespace = CASE cardinality(parts) WHEN 1 THEN n.oid"
+	"                      ELSE (SELECT oid FROM pg_namespace WHERE nspname = parts[1]::name) END), 'n'"
+	"          FROM parse_ident(substring(expression FROM"
+	"               'nextval[(][(]''((?:" SIMPLE_NAME "[.])?" SIMPLE_NAME ")''::text[)]::regclass')) AS parts"
+	"          WHERE expression LIKE '%::text)::regclass%') ties (sequence, deptype)"
+	"    WHERE (SELECT relkind FROM pg_class WHERE oid = sequence) = 'S' GROUP BY 1) tie"
+	" WHERE c.relkind IN ('r', 'p', 'f') AND " IS_USERS_SCHEMA("n.nspname") " AND (tie.is_owner OR NOT EXISTS ("
+	"    SELECT FROM pg_inherits i,"
+	"         LATERAL (SELECT * FROM pg_attribute WHERE attrelid = i.inhparent AND attname = a.attname"
+	"                  AND attgenerated = '' OFFSET 0) p,"
+	"         LATERAL " DEFAULT_OF("p") " inherited"
+	"    WHERE i.inhrelid = c.oid AND pg_get_expr(inherited.adbin, 0) = expression"
+	"      AND (SELECT relnamespace FROM pg_class WHERE oid = i.inhparent) = n.oid OFFSET 0))"
+	" ORDER BY n.nspname, c.relname, a.attname";
 
 /* clang-format on */
 
@@ -96,17 +94,13 @@ sequence_from_row(const JsonbValue *row)
 {
 	Sequence *sequence = palloc(sizeof(Sequence));
 	int64 limit = json_int(json_get(row, "bound"), 0);
-	ListCell *cell;
 
 	*sequence = (Sequence){.schema = row_text(row, "schema"),
 						   .name = row_text(row, "name"),
 						   .step = json_int(json_get(row, "step"), 1),
 						   .limit = limit,
 						   .has_limit = limit == json_int(json_get(row, "bound"), 1),
-						   .is_unreadable = !row_is(row, "is_readable"),
-						   .is_owned = row_is(row, "is_owned")};
-	foreach(cell, json_elements(json_get(row, "columns")))
-		sequence->columns = lappend(sequence->columns, column_from_row(lfirst(cell)));
+						   .is_unreadable = !row_is(row, "is_readable")};
 	return sequence;
 }
 
@@ -116,11 +110,24 @@ sequences_of(Catalog *catalog)
 	if (catalog->methods->sequences != NULL)
 		return catalog->methods->sequences(catalog);
 
-	List *sequences = catalog_rows(catalog, list_sequences, NULL);
+	InternTable *by_id = intern_create();
+	List *sequences = NIL;
 	ListCell *cell;
 
-	foreach(cell, sequences)
-		lfirst(cell) = sequence_from_row(lfirst(cell));
+	foreach(cell, catalog_rows(catalog, list_sequences, NULL))
+	{
+		sequences = lappend(sequences, sequence_from_row(lfirst(cell)));
+		keyed_put(by_id, row_text(lfirst(cell), "id"), llast(sequences));
+	}
+	foreach(cell, sequences != NIL ? catalog_rows(catalog, list_uses, NULL) : NIL)
+	{
+		Sequence *sequence = keyed_get(by_id, row_text(lfirst(cell), "sequence"));
+
+		if (sequence == NULL)
+			continue;
+		sequence->columns = lappend(sequence->columns, column_from_row(lfirst(cell)));
+		sequence->is_owned |= row_is(lfirst(cell), "is_owner");
+	}
 	return sequences;
 }
 
