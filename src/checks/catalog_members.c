@@ -7,11 +7,15 @@
  */
 #include "postgres.h"
 
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "checks/catalog_members.h"
 #include "common/arguments.h"
 #include "common/bytes.h"
+#include "compare/database.h"
 #include "objects/large_objects.h"
 #include "objects/sequences.h"
 #include "run/read_points.h"
@@ -19,15 +23,19 @@
 #include "types/diagnostics.h"
 #include "types/scope.h"
 
-static const char *const own_options[] = {"objects", "owners", "grants"};
+static const char *const own_options[] = {"objects", "owners", "grants", "large_objects"};
 
 /* What a look at the catalogs has found, before anything is declared. */
 typedef struct Prospect
 {
-	Pairing *pairing;
+	const Jsonb *definition;
+	const Jsonb *binding;
+	bool wants_objects;
+
 	Sequences sequences;
+	bool has_objects;
+	bool has_large_objects;
 	List *large_object_tables;
-	bool has_objects; /* they are asked for, and there are some */
 } Prospect;
 
 typedef struct MendRequest
@@ -38,22 +46,31 @@ typedef struct MendRequest
 	List *mends;
 } MendRequest;
 
+static const char *
+server_of(const JsonbValue *definition, SideIndex side)
+{
+	return row_text(json_get(definition, "servers"), side_names[side]);
+}
+
 static Pairing *
 open_pairing(const Jsonb *definition, const Jsonb *binding)
 {
 	const JsonbValue *root = json_root(definition);
+	bool is_of_databases = json_get(root, "servers") != NULL;
 	Pairing *pairing = palloc(sizeof(Pairing));
 
 	*pairing = (Pairing){.choice = root,
 						 .columns = json_get(json_root(binding), "columns"),
 						 .fold_names = row_is(root, "fold_names")};
+	if (is_of_databases)
+		require_two_databases(database_open(server_of(root, SOURCE))->instance,
+							  database_open(server_of(root, TARGET))->instance);
 	for_each_side(side)
 	{
-		const JsonbValue *servers = json_get(root, "servers");
-		const char *server = row_text(servers, side_names[side]);
+		const char *server = server_of(root, side);
 
 		pairing->catalogs[side] = server != NULL ? catalog_of_server(server) : catalog_local();
-		pairing->schemas[side] = servers == NULL ? row_text(root, side_names[side]) : NULL;
+		pairing->schemas[side] = is_of_databases ? NULL : row_text(root, side_names[side]);
 	}
 	return pairing;
 }
@@ -144,11 +161,18 @@ static void
 look_at_catalogs(void *argument)
 {
 	Prospect *prospect = argument;
+	Pairing *pairing = open_pairing(prospect->definition, prospect->binding);
 
-	prospect->has_objects = prospect->has_objects && inventory_has_anything(prospect->pairing);
-	prospect->sequences = sequences_pair(prospect->pairing);
-	prospect->large_object_tables =
-		tables_with_large_objects(prospect->pairing, pairing_is_of_schemas(prospect->pairing));
+	prospect->sequences = sequences_pair(pairing);
+	if (pairing->catalogs[SOURCE]->version == 0 || pairing->catalogs[TARGET]->version == 0)
+		return;
+	prospect->has_objects = prospect->wants_objects && inventory_has_anything(pairing);
+	prospect->has_large_objects = !pairing_is_of_schemas(pairing) && large_objects_exist(pairing);
+
+	/* Two schemas share their large objects, unless a table is really another server's. */
+	if (prospect->has_large_objects || pairing_is_of_schemas(pairing))
+		prospect->large_object_tables =
+			tables_with_large_objects(pairing, pairing_is_of_schemas(pairing));
 }
 
 static List *
@@ -174,40 +198,126 @@ with_privileges(const Jsonb *definition, DefinitionsWanted wanted)
 	return json_concat(definition, json_finish(&builder));
 }
 
-CatalogMembers
-catalog_members_of_schemas(const char *set, const char *source, const char *target,
-						   const Jsonb *options, const char *profile)
+/* "sides" is an open object. Options that are not given add nothing, as in 0.1.0's definitions. */
+static Jsonb *
+finish_definition(JsonBuilder *sides, const JsonbValue *options, const JsonbValue *equality)
+{
+	static const char *const choosing[] = {"include", "exclude", "schema_map"};
+
+	json_add_bool(sides, "fold_names", row_is(equality, "fold_names"));
+	for (size_t i = 0; i < lengthof(choosing); i++)
+		json_add_value(sides, choosing[i], json_get(options, choosing[i]));
+	return json_finish(sides);
+}
+
+/* Large objects are in no schema, so include leaves them in only if a table may refer to them. */
+static void
+add_large_objects(CatalogMembers *members, const char *set, const Prospect *prospect,
+				  const Jsonb *options, DefinitionsWanted wanted)
+{
+	bool by_default = !json_is_array(json_get(json_root(options), "include")) ||
+					  prospect->large_object_tables != NIL;
+	const char *hint = prospect->has_large_objects
+						   ? "The option large_objects compares them."
+						   : "incql.verify_database() compares large objects.";
+
+	if (option_is_on(options, "large_objects", by_default) && prospect->has_large_objects)
+		add_member(members, set, "large_objects", with_privileges(prospect->definition, wanted),
+				   NULL);
+	else if (prospect->large_object_tables != NIL)
+		add_omission(members, "large_objects_not_compared",
+					 "Not compared: the large objects that these may refer to",
+					 prospect->large_object_tables, hint);
+	else if (prospect->has_large_objects)
+		members->omissions =
+			lappend(members->omissions,
+					diagnostic("large_objects_not_compared", "Not compared: large objects.", hint));
+}
+
+/* What cannot be compared must not seem to have been, so asking for it is an error. */
+static void
+refuse_options(const Jsonb *options, const char *const *names, const char *detail)
+{
+	for (; *names != NULL; names++)
+		require_valid(!option_is_on(options, *names, false),
+					  psprintf("option \"%s\" does not apply here", *names), detail,
+					  "Leave it out.");
+}
+
+static CatalogMembers
+declare_members(const char *set, JsonBuilder *sides, const Jsonb *options, const char *profile,
+				bool objects_by_default)
 {
 	const JsonbValue *equality =
 		json_root(profile != NULL ? equality_to_use(NULL, profile) : options);
 	DefinitionsWanted wanted = {option_is_on(options, "owners", false),
 								option_is_on(options, "grants", false)};
-	bool has_objects = option_is_on(options, "objects", wanted.owners || wanted.grants);
-	Jsonb *binding = binding_for(equality, json_get(json_root(options), "tables"));
-	JsonBuilder builder = {0};
+	bool wants_privileges = wanted.owners || wanted.grants;
+	Prospect prospect = {finish_definition(sides, json_root(options), equality),
+						 binding_for(equality, json_get(json_root(options), "tables")),
+						 option_is_on(options, "objects", objects_by_default || wants_privileges)};
 	CatalogMembers members = {0};
 
-	require_valid(has_objects || !(wanted.owners || wanted.grants),
-				  "the options do not fit together",
+	require_valid(prospect.wants_objects || !wants_privileges, "the options do not fit together",
 				  "Owners and grants are compared with the definitions.", "Leave objects out.");
-	json_begin_object(&builder, NULL);
-	json_add_text(&builder, "source", source);
-	json_add_text(&builder, "target", target);
-	json_add_bool(&builder, "fold_names", row_is(equality, "fold_names"));
-
-	Jsonb *definition = json_finish(&builder);
-	Prospect prospect = {open_pairing(definition, binding), .has_objects = has_objects};
-
 	sandbox_run(NIL, look_at_catalogs, &prospect);
 	if (prospect.sequences.checks != NIL)
-		add_member(&members, set, "sequences", definition, binding);
+		add_member(&members, set, "sequences", prospect.definition, prospect.binding);
 	if (prospect.has_objects)
-		add_member(&members, set, "objects", with_privileges(definition, wanted), binding);
+		add_member(&members, set, "objects", with_privileges(prospect.definition, wanted),
+				   prospect.binding);
 	add_omission(&members, "sequences_not_compared", "Only in the target, and filling no column",
 				 sequence_names(prospect.sequences.unchecked), NULL);
-	add_omission(&members, "large_objects_not_compared",
-				 "Not compared: the large objects that these may refer to",
-				 prospect.large_object_tables, "incql.verify_database() compares large objects.");
+	add_large_objects(&members, set, &prospect, options, wanted);
+	return members;
+}
+
+CatalogMembers
+catalog_members_of_schemas(const char *set, const char *source, const char *target,
+						   const Jsonb *options, const char *profile)
+{
+	JsonBuilder sides = {0};
+
+	refuse_options(
+		options, (const char *[]){"large_objects", NULL},
+		"Large objects belong to a database, and incql.verify_database() compares them.");
+	json_begin_object(&sides, NULL);
+	json_add_text(&sides, "source", source);
+	json_add_text(&sides, "target", target);
+	return declare_members(set, &sides, options, profile, false);
+}
+
+CatalogMembers
+catalog_members_of_databases(const char *set, const char *const servers[SIDES],
+							 const Jsonb *options, const char *profile)
+{
+	bool are_postgres =
+		database_open(servers[SOURCE])->is_postgres && database_open(servers[TARGET])->is_postgres;
+	JsonBuilder sides = {0};
+
+	if (!are_postgres)
+		refuse_options(options,
+					   (const char *[]){"objects", "owners", "grants", "large_objects", NULL},
+					   "It needs PostgreSQL on both sides.");
+	json_begin_object(&sides, NULL);
+	json_begin_object(&sides, "servers");
+	for_each_side(side)
+		json_add_text(&sides, side_names[side], servers[side]);
+	json_end(&sides);
+
+	/* These are the assertion's subjects. */
+	for_each_side(side)
+		json_add_text(&sides, side_names[side],
+					  servers[side] != NULL ? psprintf("@%s", quote_identifier(servers[side]))
+											: quote_identifier(get_database_name(MyDatabaseId)));
+
+	CatalogMembers members = declare_members(set, &sides, options, profile, are_postgres);
+
+	if (!are_postgres || !option_is_on(options, "objects", true))
+		members.omissions =
+			lappend(members.omissions,
+					diagnostic("objects_not_compared",
+							   "Not compared: indexes, constraints and other definitions.", NULL));
 	return members;
 }
 
@@ -275,7 +385,17 @@ catalog_member_load(Job *job, const char *check)
 Pairing *
 catalog_member_pairing(Read *read, Job *job)
 {
-	return open_pairing(job->definition, job->binding);
+	Pairing *pairing = open_pairing(job->definition, job->binding);
+
+	for_each_side(side)
+		if (pairing->catalogs[side]->remote != NULL)
+			job->servers =
+				lappend(job->servers, (void *) remote_state(pairing->catalogs[side]->remote));
+
+	/* Their snapshots may be older than ours, and what has failed since is then out of reach. */
+	if (job->servers != NIL)
+		failures_load(job, read_moment(read, job));
+	return pairing;
 }
 
 DefinitionsWanted
@@ -288,7 +408,18 @@ catalog_member_wants(const Jsonb *definition)
 void
 catalog_member_declare(Findings *findings, const Pairing *pairing, Declaration declaration)
 {
-	findings_cite_snapshot(findings);
+	const char **snapshots[SIDES] = {&findings->source_snapshot, &findings->target_snapshot};
+
+	for_each_side(side)
+	{
+		const char *server = server_of(pairing->choice, side);
+		const Remote *remote = pairing->catalogs[side]->remote;
+
+		*snapshots[side] = server == NULL
+							   ? snapshot_of_reader(findings->read, NULL)
+							   : snapshot_of_server(findings->read, server,
+													remote != NULL ? remote_state(remote) : NULL);
+	}
 	findings_declare(findings, declaration);
 }
 

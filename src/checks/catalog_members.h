@@ -20,6 +20,11 @@ extern CatalogMembers catalog_members_of_schemas(const char *set, const char *so
 												 const char *target, const Jsonb *options,
 												 const char *profile);
 
+/* The same for foreign servers, where NULL is this database. */
+extern CatalogMembers catalog_members_of_databases(const char *set,
+												   const char *const servers[SIDES],
+												   const Jsonb *options, const char *profile);
+
 /* A set's options without those that only these members take. NULL stays NULL. */
 extern const Jsonb *catalog_options_removed(const Jsonb *options);
 

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "checks/catalog_members.h"
 #include "checks/database_set.h"
 #include "common/arguments.h"
 #include "common/arrays.h"
@@ -32,21 +33,6 @@ list_tables(void *argument)
 		set->listed[side] = set->databases[side]->methods->tables(set->databases[side], NULL);
 }
 
-/* The other side's name for a schema; NULL if schema_map gives its name another meaning. */
-static const char *
-counterpart(const JsonbValue *schema_map, SideIndex side, const char *schema)
-{
-	const char *mapped = json_text(json_get(schema_map, schema));
-	ListCell *cell;
-
-	if (side == SOURCE)
-		return mapped != NULL ? mapped : schema;
-	foreach(cell, json_members(schema_map))
-		if (strcmp(json_text(&((JsonMember *) lfirst(cell))->value), schema) == 0)
-			return ((JsonMember *) lfirst(cell))->key;
-	return mapped != NULL ? NULL : schema;
-}
-
 /* As the patterns of include and exclude see them, which is by the source's schemas. */
 static List *
 ancestors_of(const JsonbValue *schema_map, SideIndex side, const DatabaseTable *table)
@@ -58,7 +44,7 @@ ancestors_of(const JsonbValue *schema_map, SideIndex side, const DatabaseTable *
 	forboth(schema, table->ancestor_schemas, name, table->ancestor_names)
 	{
 		const char *in_source =
-			side == SOURCE ? lfirst(schema) : counterpart(schema_map, side, lfirst(schema));
+			side == SOURCE ? lfirst(schema) : schema_counterpart(schema_map, side, lfirst(schema));
 
 		if (in_source != NULL)
 			names = lappend(names, psprintf("%s.%s", in_source, (char *) lfirst(name)));
@@ -160,7 +146,7 @@ draft_tables(DatabaseSet *set)
 		foreach(cell, set->listed[side])
 		{
 			const DatabaseTable *table = lfirst(cell);
-			const char *other = counterpart(schema_map, side, table->schema);
+			const char *other = schema_counterpart(schema_map, side, table->schema);
 			const char *schemas[SIDES] = {other, other};
 
 			schemas[side] = table->schema;
@@ -184,10 +170,16 @@ draft_tables(DatabaseSet *set)
 										"schemas", unmapped, NULL));
 }
 
-/* The members that are not tables. Each adds to tables.drafts and tables.members. */
 static void
-draft_other_members(DatabaseSet *set)
+draft_other_members(void *argument)
 {
+	TableSet *tables = &((DatabaseSet *) argument)->tables;
+	CatalogMembers others = catalog_members_of_databases(
+		tables->request->assertion, tables->servers, tables->options, tables->request->profile);
+
+	tables->drafts = list_concat(tables->drafts, others.drafts);
+	tables->members = list_concat(tables->members, others.names);
+	tables->omissions = list_concat(tables->omissions, others.omissions);
 }
 
 static int64
@@ -256,7 +248,9 @@ draft_databases(TableSet tables, const char *source, const char *target)
 		return draft_of_failure(&set.tables, error);
 	map_folded_schemas(&set);
 	draft_tables(&set);
-	draft_other_members(&set);
+	error = run_in_subtransaction(draft_other_members, &set);
+	if (error != NULL)
+		return draft_of_failure(&set.tables, error);
 	return draft_of_members(tables.request->assertion, declare(&set.tables), set.tables.drafts);
 }
 

@@ -47,7 +47,7 @@ draft_schemas(TableSet set, const char *source, const char *target)
 			DatabaseTable *table = lfirst(cell);
 
 			/* Whatever has rows is compared: it is what the schema was named for. */
-			if (table->kind != TABLE_VIEW)
+			if (table->kind != TABLE_VIEW && table->kind != TABLE_UNPOPULATED)
 				table->kind = TABLE_PLAIN;
 			table_set_add(&set, side, table, schemas, ancestors_within(table, source));
 		}

@@ -49,14 +49,15 @@ can_have_parts(const CatalogObject *object)
 }
 
 static bool
-is_chosen(Reading *reading, const char *schema, const char *name)
+is_chosen(Reading *reading, const char *schema, const char *name, const List *wholes)
 {
 	Inventory *inventory = reading->inventory;
 	const Pairing *pairing = inventory->pairing;
 
-	if (pairing_chooses(pairing, reading->side, schema, name))
+	if (pairing_chooses_part(pairing, reading->side, schema, name, wholes))
 		return true;
-	if (!pairing_is_of_schemas(pairing) && reading->side == SOURCE && name[0] != '\0')
+	if (reading->side == SOURCE && name[0] != '\0' &&
+		pairing_covers_schema(pairing, SOURCE, schema))
 		inventory->left_out =
 			lappend(inventory->left_out, pairing_label(pairing, SOURCE, schema, label_part(name)));
 	return false;
@@ -97,7 +98,8 @@ read_in_batches(Reading *reading, const BatchedQueries *queries)
 	ListCell *cell;
 
 	foreach(cell, catalog_rows(catalog, queries->listing, NULL))
-		if (is_chosen(reading, row_text(lfirst(cell), "schema"), row_text(lfirst(cell), "name")))
+		if (is_chosen(reading, row_text(lfirst(cell), "schema"), row_text(lfirst(cell), "name"),
+					  json_elements(json_get(lfirst(cell), "wholes"))))
 			ids = lappend(ids, row_text(lfirst(cell), "id"));
 	for (int first = 0; first < list_length(ids); first += BATCH_SIZE)
 	{
@@ -111,20 +113,30 @@ read_in_batches(Reading *reading, const BatchedQueries *queries)
 	}
 }
 
-/* An extension is chosen by the schema that it is in, which need not be the same on the target. */
 static bool
 is_row_chosen(Reading *reading, const JsonbValue *row)
 {
+	const Pairing *pairing = reading->inventory->pairing;
 	const char *kind = row_text(row, "kind");
+	const char *schema = row_text(row, "schema");
 	const char *name = row_text(row, "name");
-	bool is_of_schemas = pairing_is_of_schemas(reading->inventory->pairing);
 
 	if (row_text(row, "parent") != NULL)
 		return true;
-	if (strcmp(kind, "extension") != 0)
-		return is_chosen(reading, row_text(row, "schema"), name);
-	return !is_of_schemas && (reading->side == TARGET ||
-							  is_chosen(reading, row_text(json_get(row, "plain"), "schema"), name));
+
+	/* An extension is chosen by the schema that it is in, which may be another on the target. */
+	if (strcmp(kind, "extension") == 0)
+		return !pairing_is_of_schemas(pairing) &&
+			   (reading->side == TARGET ||
+				is_chosen(reading, row_text(json_get(row, "plain"), "schema"), name, NIL));
+
+	/* Where schema_map puts two schemas into one, that stands for the one that it names. */
+	if (strcmp(kind, "schema") == 0 && reading->side == SOURCE &&
+		strcmp(
+			pairing_source_schema(pairing, TARGET, pairing_target_schema(pairing, SOURCE, schema)),
+			schema) != 0)
+		return false;
+	return is_chosen(reading, schema, name, NIL);
 }
 
 static void

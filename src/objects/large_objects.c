@@ -77,6 +77,7 @@ large_objects_exist(const Pairing *pairing)
 List *
 tables_with_large_objects(const Pairing *pairing, bool only_foreign)
 {
+	InternTable *seen = intern_create();
 	List *tables = NIL;
 	ListCell *cell;
 
@@ -85,10 +86,14 @@ tables_with_large_objects(const Pairing *pairing, bool only_foreign)
 		{
 			const char *schema = row_text(lfirst(cell), "schema");
 			const char *name = row_text(lfirst(cell), "name");
+			char *table = quote_qualified_identifier(schema, name);
 
-			if (pairing_chooses(pairing, side, schema, name) &&
+			if (keyed_get(seen, table) == NULL && pairing_chooses(pairing, side, schema, name) &&
 				(!only_foreign || row_is(lfirst(cell), "is_foreign")))
-				tables = lappend(tables, quote_qualified_identifier(schema, name));
+			{
+				keyed_put(seen, table, table);
+				tables = lappend(tables, table);
+			}
 		}
 	return tables;
 }

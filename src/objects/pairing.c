@@ -17,26 +17,100 @@ typedef struct Candidates
 	int counts[SIDES];
 } Candidates;
 
-bool
-pairing_chooses(const Pairing *pairing, SideIndex side, const char *schema, const char *name)
+const char *
+schema_counterpart(const JsonbValue *schema_map, SideIndex side, const char *schema)
 {
-	return !pairing_is_of_schemas(pairing) || same_text(schema, pairing->schemas[side]);
+	const char *mapped = json_text(json_get(schema_map, schema));
+	ListCell *cell;
+
+	if (side == SOURCE)
+		return mapped != NULL ? mapped : schema;
+	foreach(cell, json_members(schema_map))
+		if (strcmp(json_text(&((JsonMember *) lfirst(cell))->value), schema) == 0)
+			return ((JsonMember *) lfirst(cell))->key;
+	return mapped != NULL ? NULL : schema;
+}
+
+/* The other side's name for a side's schema, or else the same name. */
+static const char *
+schema_across(const Pairing *pairing, SideIndex side, const char *schema)
+{
+	const char *other = NULL;
+
+	if (schema == NULL)
+		return NULL;
+	if (!pairing_is_of_schemas(pairing))
+		other = schema_counterpart(json_get(pairing->choice, "schema_map"), side, schema);
+	else if (strcmp(schema, pairing->schemas[side]) == 0)
+		other = pairing->schemas[side == SOURCE ? TARGET : SOURCE];
+	return other != NULL ? other : schema;
 }
 
 const char *
 pairing_target_schema(const Pairing *pairing, SideIndex side, const char *schema)
 {
-	return side == SOURCE && schema && same_text(schema, pairing->schemas[SOURCE])
-			   ? pairing->schemas[TARGET]
-			   : schema;
+	return side == SOURCE ? schema_across(pairing, side, schema) : schema;
 }
 
 const char *
 pairing_source_schema(const Pairing *pairing, SideIndex side, const char *schema)
 {
-	return side == TARGET && schema && same_text(schema, pairing->schemas[TARGET])
-			   ? pairing->schemas[SOURCE]
-			   : schema;
+	return side == TARGET ? schema_across(pairing, side, schema) : schema;
+}
+
+bool
+pairing_covers_schema(const Pairing *pairing, SideIndex side, const char *schema)
+{
+	if (pairing_is_of_schemas(pairing))
+		return same_text(schema, pairing->schemas[side]);
+	return schema == NULL ||
+		   schema_counterpart(json_get(pairing->choice, "schema_map"), side, schema) != NULL;
+}
+
+static bool
+is_matched_by(const Pairing *pairing, const char *option, SideIndex side, const char *schema,
+			  const char *name)
+{
+	JsonbValue *patterns = json_get(pairing->choice, option);
+
+	if (!json_is_array(patterns) || schema == NULL || !pairing_covers_schema(pairing, side, schema))
+		return false;
+
+	char *whole_name = psprintf("%s.%s", pairing_source_schema(pairing, side, schema), name);
+
+	return rows_bool(query_read("SELECT incql_internal.matches_any($1, $2)",
+								ARGS(arg_text(whole_name), arg_jsonb(JsonbValueToJsonb(patterns)))),
+					 0, 0);
+}
+
+bool
+pairing_chooses(const Pairing *pairing, SideIndex side, const char *schema, const char *name)
+{
+	return pairing_covers_schema(pairing, side, schema) &&
+		   (!json_is_array(json_get(pairing->choice, "include")) ||
+			is_matched_by(pairing, "include", side, schema, name)) &&
+		   !is_matched_by(pairing, "exclude", side, schema, name);
+}
+
+bool
+pairing_chooses_part(const Pairing *pairing, SideIndex side, const char *schema, const char *name,
+					 const List *wholes)
+{
+	bool is_with_whole = false;
+	ListCell *cell;
+
+	if (!pairing_covers_schema(pairing, side, schema))
+		return false;
+	foreach(cell, wholes)
+	{
+		const char *whole_schema = row_text(lfirst(cell), "schema");
+		const char *whole_name = row_text(lfirst(cell), "name");
+
+		if (is_matched_by(pairing, "exclude", side, whole_schema, whole_name))
+			return false;
+		is_with_whole |= pairing_chooses(pairing, side, whole_schema, whole_name);
+	}
+	return is_with_whole || pairing_chooses(pairing, side, schema, name);
 }
 
 const char *

@@ -28,6 +28,18 @@ pairing_is_of_schemas(const Pairing *pairing)
 extern bool pairing_chooses(const Pairing *pairing, SideIndex side, const char *schema,
 							const char *name);
 
+/* The same for one that goes with others, each a row of a schema and a name, as a partition does.
+ */
+extern bool pairing_chooses_part(const Pairing *pairing, SideIndex side, const char *schema,
+								 const char *name, const List *wholes);
+
+/* Whether anything in the schema could be chosen, whatever include and exclude say. */
+extern bool pairing_covers_schema(const Pairing *pairing, SideIndex side, const char *schema);
+
+/* The other side's name for a schema; NULL if schema_map gives its name another meaning. */
+extern const char *schema_counterpart(const JsonbValue *schema_map, SideIndex side,
+									  const char *schema);
+
 /* What a side's schema is called on the target. */
 extern const char *pairing_target_schema(const Pairing *pairing, SideIndex side,
 										 const char *schema);

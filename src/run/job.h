@@ -46,6 +46,7 @@ typedef struct Job
 	/* Set for a read. */
 	List *readers;				 /* one for each relation */
 	const char *absent_relation; /* one of those that was not there. It then has no readers */
+	List *servers;				 /* of const RemoteState: those that it asks without a reader */
 	List *failures;				 /* of OpenFailure: those that the read's snapshot sees */
 	bool has_erred;				 /* the kind has reported an error as its result */
 } Job;

@@ -285,7 +285,8 @@ compare_failures(const ListCell *a, const ListCell *b)
 void
 failures_load(Job *job, TimestampTz moment)
 {
-	FailureSearch search = {job, moment, true, CurrentMemoryContext, intern_create()};
+	FailureSearch search = {job, moment, job->servers == NIL, CurrentMemoryContext,
+							intern_create()};
 	ListCell *cell;
 
 	job->failures = NIL;

@@ -9,6 +9,7 @@
 #include "common/user_tables.h"
 #include "compare/sources.h"
 #include "run/marks.h"
+#include "remote/connection.h"
 #include "run/read.h"
 
 typedef struct ExtentChoice
@@ -187,5 +188,7 @@ read_moment(const Read *read, const Job *job)
 
 		earliest = Min(earliest, moment);
 	}
+	foreach(cell, job->servers)
+		earliest = Min(earliest, ((const RemoteState *) lfirst(cell))->moment);
 	return earliest;
 }

@@ -85,6 +85,18 @@ snapshot_of_reader(Read *read, Reader *reader)
 	return read->local_snapshot;
 }
 
+const char *
+snapshot_of_server(Read *read, const char *server, const RemoteState *state)
+{
+	if (state == NULL)
+		return record_snapshot(ASSURANCE_UNKNOWN, NIL, read->here.moment, server, NIL);
+
+	Origin origin = {state->system, "", state->snapshot, state->moment};
+
+	return record_snapshot(BASIS_CONNECTOR_ATTESTED, list_make1(&origin), state->moment, server,
+						   at_log_position(state->log_position));
+}
+
 /* If any rows came from elsewhere, this database's snapshot would claim too much. */
 const char *
 snapshot_of_job(Read *read, const Job *job)

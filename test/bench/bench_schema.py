@@ -40,4 +40,5 @@ with server() as (cluster, admin):
     for db in databases:
         verifying(db, """verify_schema('old', 'new', 'all', '{"objects": true}')""")()
     for member in "sequences", "objects":
-        measure(f"{member} alone", [verifying(db, f"verify('all:{member}')") for db in databases], 2)
+        call = f"verify('all:{member}')"
+        measure(f"{member} alone", [verifying(db, call) for db in databases], 2)

@@ -1,5 +1,5 @@
 -- Definitions between two schemas. test/t/test_objects.py has every kind, between servers.
-SELECT plan(24);
+SELECT plan(26);
 SET client_min_messages = error;
 
 CREATE FUNCTION pg_temp.failing(member text) RETURNS text[] LANGUAGE sql
@@ -106,6 +106,17 @@ SELECT is(jsonb_path_query_array((incql.verify_schema('far', 'near')).diagnostic
           'large objects behind a foreign table are named');
 SELECT incql.verify_schema('far', 'near', options => '{"objects": true}') \gset
 SELECT is(state('near:objects/table=t'), 'complete unsupported unknown:1/1', 'and its definition is not taken for the table''s');
+
+CREATE SCHEMA one;
+CREATE SCHEMA two;
+CREATE TABLE one.t (x int); CREATE TABLE two.t (x int);
+CREATE TABLE one.scratch (id serial);
+CREATE MATERIALIZED VIEW one.m AS SELECT 1 WITH NO DATA;
+CREATE MATERIALIZED VIEW two.m AS SELECT 1 WITH NO DATA;
+SELECT is((incql.verify_schema('one', 'two', options => '{"objects": true, "exclude": ["one.scr*"]}')).outcome::text,
+          'passed', 'neither what is excluded nor a view that is populated on neither side is a difference');
+SELECT refuses($$SELECT incql.verify_schema('one', 'two', options => '{"large_objects": true}')$$, '22023',
+               'schemas have no large objects to compare');
 
 CREATE SCHEMA empty;
 CREATE SCHEMA void;
