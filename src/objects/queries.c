@@ -273,7 +273,10 @@ static const char operators[] =
 	"    jsonb_build_object('hashes', o.oprcanhash, 'merges', o.oprcanmerge) AS plain," OWNER("o.oprowner")
 	" FROM pg_operator o" IN_USERS_SCHEMA("pg_operator", "opr");
 
-/* Systems spell the encoding in a locale's name in several ways, and it says nothing of the order. */
+/*
+ * Systems spell the encoding in a locale's name in several ways, and it says nothing of the order.
+ * But C.UTF-8 knows the case of all letters, and C only that of ASCII's.
+ */
 #define LOCALE(name) "regexp_replace(regexp_replace(" name ", '[.][^@]*', ''), '^POSIX$', 'C')"
 
 /* For a row "j" of pg_collation or pg_database. Their columns have changed in 15, 16 and 17. */
@@ -283,7 +286,7 @@ static const char operators[] =
 	"'locale', " LOCALE("coalesce(j ->> '" prefix "locale', j ->> '" prefix "iculocale'," \
 	"                             j ->> '" prefix "collate')") "," \
 	"'character classes', CASE coalesce(j ->> '" provider "', 'c') WHEN 'c'" \
-	"                     THEN " LOCALE("j ->> '" prefix "ctype'") " END," \
+	"                     THEN " LOCALE("regexp_replace(j ->> '" prefix "ctype', '^C[.].*', 'Unicode')") " END," \
 	"'rules', j -> '" prefix "icurules', 'deterministic', j -> 'collisdeterministic') AS plain"
 
 static const char collations[] =

@@ -4,6 +4,7 @@ read by a role that can only SELECT. The target is a restored dump, in which fau
 import os
 import subprocess
 
+import psycopg2.errors
 import pytest
 
 from support import PROJECT, Cluster, Session, old_server_bindir
@@ -298,6 +299,55 @@ def test_each_fault_closes_the_gate_by_itself(target, member, faults):
         target.run("ROLLBACK TO waived")
 
 
+def test_a_submitted_run_has_these_members_too(sides):
+    target = sides[1]
+    run = target.value("SELECT incql.submit_database('later', 'old', options => %s)",
+                       '{"include": ["shop.invoices"]}')
+    assert target.value("SELECT incql.wait(%s, '2 minutes')", run)
+    assert members(target, "later") == ["large_objects", "objects", "sequences"]
+    assert target.value("SELECT incql.passes('later')")
+
+
+def test_the_mends_open_the_gate_again(target):
+    target.run("""ALTER SCHEMA shop RENAME TO store;
+        ALTER TABLE store.customers DROP CONSTRAINT customers_pkey CASCADE,
+            DROP CONSTRAINT known_status, ALTER email DROP NOT NULL, ALTER id DROP DEFAULT;
+        ALTER TABLE store.events DROP CONSTRAINT events_pkey CASCADE,
+            DROP CONSTRAINT events_id_check;
+        ALTER TABLE store.orders DROP CONSTRAINT apart, DROP CONSTRAINT priced,
+            DROP CONSTRAINT sane, ALTER id RESTART,
+            ADD CONSTRAINT sane CHECK (quantity BETWEEN 1 AND 99 AND quantity <> 13) NOT VALID;
+        ALTER TABLE store.things ALTER id DROP DEFAULT;
+        ALTER DOMAIN store.percent DROP CONSTRAINT in_range;
+        DROP INDEX store.events_by_customer, store.orders_by_text, store.totals_by_customer;
+        ALTER SEQUENCE store.document_no RESTART;
+        SELECT incql.verify_database('mended', 'old',
+                                     options => '{"schema_map": {"shop": "store"}}')""")
+    assert len(failures(target, "mended:objects")) > 20
+    assert len(failures(target, "mended:sequences")) == 2
+    for statement in target.column("SELECT statement FROM incql.repair_sql('mended')"):
+        target.run(statement)
+    target.run("SELECT incql.verify('mended')")
+    assert failures(target, "mended:objects") == failures(target, "mended:sequences") == {}
+    assert target.value("SELECT incql.passes('mended')")
+
+
+def test_an_older_extension_and_another_default_collation_fail(sides, target):
+    sides[0].run("CREATE DATABASE sorted TEMPLATE template0 LOCALE 'C.UTF-8'")
+    try:
+        with sides[0].another(dbname="sorted") as source:
+            source.run("CREATE EXTENSION cube; CREATE VIEW v AS SELECT")
+        add_server(target, "sorted", sides[0].options["host"], "sorted")
+        target.run("""CREATE EXTENSION cube VERSION '1.2';
+                      SELECT incql.verify_database('sorted', 'sorted', options =>
+                          '{"exclude": ["shop.*", "Odd*.*"]}')""")
+    finally:
+        sides[0].run("DROP DATABASE sorted WITH (FORCE)")
+    found = failures(target, "sorted:objects")
+    assert found["extension=cube"] == "version"
+    assert found["collation=default"] == "character classes"
+
+
 def test_the_options_choose_objects_as_they_choose_tables(target):
     target.run("""DROP INDEX shop.events_by_customer, shop.orders_by_note; SELECT lo_unlink(7001);
                   ALTER TABLE shop.events ALTER id RESTART; DROP FUNCTION shop.double(text)""")
@@ -343,12 +393,14 @@ def test_what_the_role_may_not_read_is_named_and_does_not_pass(sides, target):
     assert not target.value("SELECT incql.passes('move:large_objects')")
 
 
+@pytest.mark.parametrize("sides", ["13"], indirect=True)
 def test_more_than_a_batch_or_the_lock_table_holds(empty_source, target):
-    """The source's server has room for a few hundred locks."""
     for first in range(0, 900, 50):
         empty_source.run("".join(f"CREATE SEQUENCE s{n}; CREATE VIEW v{n} AS TABLE s{n};"
                                  f"GRANT SELECT ON s{n} TO checker;"
                                  for n in range(first, first + 50)))
+    with pytest.raises(psycopg2.errors.OutOfMemory):
+        empty_source.run("SELECT count(definition) FROM pg_views")
     empty_source.run("ALTER DATABASE other SET lo_compat_privileges = on")
     for db, last in (empty_source, 2200), (target, 2050):
         db.run("SELECT lo_from_bytea(n, int4send(n)) FROM generate_series(1, %s) n", last)
