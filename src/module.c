@@ -14,6 +14,7 @@
 #include "digest/sha256.h"
 #include "graph/identity.h"
 #include "graph/tracking.h"
+#include "live/hold.h"
 #include "mysql/database.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
@@ -55,6 +56,7 @@ _PG_init(void)
 	intake_init();
 	tracking_init();
 	launcher_init();
+	hold_init();
 	sha256_define_settings();
 	signature_define_settings();
 	MarkGUCPrefixReserved("incql");

@@ -39,12 +39,15 @@ static void
 ask_reader(void *argument)
 {
 	Inquiry *inquiry = argument;
-	Reader *reader = reader_open(inquiry->relation);
+	Reader *reader = reader_open_if_there(inquiry->relation);
 
-	inquiry->change =
-		reader->methods->change_since_mark != NULL
-			? reader->methods->change_since_mark(reader, inquiry->layout, inquiry->mark)
-			: CHANGE_UNKNOWN("Its rows are read in a way that leaves no trace of changes.");
+	if (reader == NULL)
+		inquiry->change = (RelationChange){RELATION_DROPPED, NULL};
+	else
+		inquiry->change =
+			reader->methods->change_since_mark != NULL
+				? reader->methods->change_since_mark(reader, inquiry->layout, inquiry->mark)
+				: CHANGE_UNKNOWN("Its rows are read in a way that leaves no trace of changes.");
 }
 
 /* A set may have more relations than there is room for locks. */

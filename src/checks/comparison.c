@@ -11,6 +11,7 @@
 
 #include "checks/comparison.h"
 #include "checks/constraint.h"
+#include "checks/live.h"
 #include "checks/planning.h"
 #include "checks/proof.h"
 #include "checks/reach.h"
@@ -74,10 +75,9 @@ load(Job *job)
 		job->relations = list_make2(definition->relations[SOURCE], definition->relations[TARGET]);
 }
 
-static bool
-keep_example(const Difference *difference, void *argument)
+static Jsonb *
+example_of(const Difference *difference)
 {
-	ComparisonState *state = argument;
 	Shown shown = show_rows(difference);
 	JsonBuilder builder = {0};
 
@@ -85,11 +85,19 @@ keep_example(const Difference *difference, void *argument)
 	json_add_text(&builder, "kind", difference->kind);
 	json_add_jsonb(&builder, "source_row", shown.sides[SOURCE]);
 	json_add_jsonb(&builder, "target_row", shown.sides[TARGET]);
+	return json_finish(&builder);
+}
 
+static bool
+keep_example(const Difference *difference, void *argument)
+{
+	ComparisonState *state = argument;
+	Jsonb *example = example_of(difference);
 	MemoryContext outer = MemoryContextSwitchTo(state->memory);
 
 	difference->partition->examples =
-		lappend(difference->partition->examples, json_finish(&builder));
+		lappend(difference->partition->examples,
+				memcpy(palloc(VARSIZE(example)), example, VARSIZE(example)));
 	MemoryContextSwitchTo(outer);
 	return --state->examples_left > 0;
 }
@@ -232,7 +240,7 @@ compare_rows(Read *read, Job *job)
 {
 	ComparisonState *state = job->state;
 
-	state->scan = strategy_execute(&state->execution);
+	state->scan = live_execute(read, job, &state->execution, example_of);
 	require_no_copied_stand_ins(state->scan);
 	if (read->batch == NIL)
 		scan_require_rows(state->scan);

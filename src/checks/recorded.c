@@ -10,7 +10,9 @@
 #include "common/arrays.h"
 #include "common/json.h"
 #include "common/subtransaction.h"
+#include "common/user_tables.h"
 #include "compare/strategies.h"
+#include "run/live.h"
 #include "run/trust.h"
 
 typedef struct Reading
@@ -33,6 +35,26 @@ load_comparison(Recorded *recorded, const Jsonb *stored)
 	definition->equality = equality_to_use(json_parse("{}"), rows_text(rows, 0, 0));
 }
 
+static void
+align_if_live(const char *assertion, const List *checks)
+{
+	Rows *last = query_write(
+		"SELECT r.id FROM incql_internal.find_assertion($1) a, incql_internal.latest_run(a.id) r",
+		ARGS(arg_text(assertion)));
+	int64 run = last->count > 0 ? rows_int8(last, 0, 0) : 0;
+	ListCell *cell;
+
+	foreach(cell, run_is_live(run) ? checks : NIL)
+	{
+		const Recorded *recorded = lfirst(cell);
+		char *const *relations = recorded->definition.relations;
+
+		if (recorded->compares_rows &&
+			live_align_again(run, list_make2(relations[SOURCE], relations[TARGET])))
+			return;
+	}
+}
+
 List *
 recorded_checks(const char *assertion, const char *function)
 {
@@ -53,6 +75,7 @@ recorded_checks(const char *assertion, const char *function)
 			load_comparison(recorded, rows_jsonb(rows, i, 2));
 		checks = lappend(checks, recorded);
 	}
+	align_if_live(assertion, checks);
 
 	/* Rows that refer to each other must be of one moment, or their repair would break a key. */
 	if (list_length(checks) > 1 && held_log_position() == NULL)

@@ -82,8 +82,9 @@ verdicts_omissions(const Job *job, const PairScan *scan)
 static int64
 surplus_of(const PairScan *scan, const Partition *partition)
 {
-	return scan->comparison->mode == MODE_SET ? 0
-											  : partition->rows[SOURCE] - partition->rows[TARGET];
+	return scan->comparison->mode == MODE_SET || partition->unsettled > 0
+			   ? 0
+			   : partition->rows[SOURCE] - partition->rows[TARGET];
 }
 
 /* Whether the counts differ by rows that were not looked at, such as those outside a sample. */
@@ -115,6 +116,8 @@ details(const PairScan *scan, const Partition *partition)
 	json_add_int(&builder, "missing", partition->missing);
 	json_add_int(&builder, "extra", partition->extra);
 	json_add_int(&builder, "changed", partition->changed);
+	if (partition->unsettled > 0)
+		json_add_int(&builder, "unsettled", partition->unsettled);
 	if (partition->tolerated > 0)
 		json_add_int(&builder, "within_tolerance", partition->tolerated);
 	if (partition->differing_keys != NIL && !has_unexplained_surplus(scan, partition) &&
@@ -141,6 +144,25 @@ basis_of(const PairScan *scan, const Partition *partition)
 		   : scan->strategy == AGGREGATE ? "aggregate_digest"
 		   : scan->strategy == STAGED	 ? strategy_names[PARTITION_DIGEST]
 										 : strategy_names[scan->strategy];
+}
+
+/* Such rows have neither passed nor failed, and no later waiver of the others carries over them. */
+static List *
+leave_unsettled(Observation *observation, const Partition *partition, const List *diagnostics)
+{
+	observation->fingerprint = NULL;
+	observation->covered.value = Max(observation->covered.value - partition->unsettled, 0);
+	if (observation->outcome == OUTCOME_PASSED)
+	{
+		observation->outcome = OUTCOME_UNDETERMINED;
+		observation->assurance = ASSURANCE_UNKNOWN;
+	}
+	return lappend(
+		list_copy(diagnostics),
+		diagnostic("keys_unsettled",
+				   psprintf("Rows that were neither found equal nor confirmed to differ: %lld.",
+							(long long) partition->unsettled),
+				   "Run the check again, or give a larger settle_seconds."));
 }
 
 static Observation
@@ -180,6 +202,8 @@ verdict(const PairScan *scan, const Partition *partition, bool is_shortcut, List
 								   ? "The counts differ. Which rows do was not looked into."
 								   : "The sampled rows match, but the counts do not.",
 							   NULL));
+	if (partition->unsettled > 0)
+		diagnostics = leave_unsettled(&observation, partition, diagnostics);
 	if (observation.total.value == 0)
 		diagnostics = lappend(list_copy(diagnostics),
 							  diagnostic("no_rows", "Neither side has a row here.", NULL));

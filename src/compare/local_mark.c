@@ -234,6 +234,8 @@ local_mark(Reader *reader, int64 page_budget)
 	const char *obstacle = why_rows_cannot_be_followed(reader->relation);
 	JsonBuilder object = {0};
 
+	if (reader->point.was_reread)
+		obstacle = REREAD_OBSTACLE;
 	if (obstacle != NULL)
 		return catalog_mark(reader->relation, obstacle);
 	begin_mark(&object, reader->relation);

@@ -115,6 +115,8 @@ static const Option known_options[] = {
 	{"watermark", KIND_MARK, ON_TABLE | OF_RUN, {0}},
 	{"incremental", KIND_BOOLEAN, ON_TABLE | OF_RUN, {0}},
 	{"recheck_failed", KIND_BOOLEAN, ON_TABLE | OF_RUN, {0}},
+	{"live", KIND_BOOLEAN, ON_TABLE | OF_RUN, {0}},
+	{"settle_seconds", KIND_AMOUNT, ON_TABLE | OF_RUN, {0}},
 	{"keep_rows", KIND_COUNT, ON_TABLE | OF_RUN, {0}},
 	{"strategy",
 	 KIND_CHOICE,

@@ -36,6 +36,8 @@ typedef struct ReadPoint
 	const char *log_position; /* of that snapshot, or NULL */
 	const char *snapshot;	  /* its name in incql.snapshots, once it is recorded */
 
+	bool was_reread; /* some rows, under later snapshots */
+
 	/* What the read has counted in passing, which spares its mark a pass of its own. */
 	bool is_counted;
 	int64 rows; /* all of the relation's */
@@ -119,6 +121,12 @@ typedef struct ReaderMethods
 	 */
 	Jsonb *(*mark)(Reader *reader, int64 page_budget);
 	RelationChange (*change_since_mark)(Reader *reader, const Jsonb *layout, const Jsonb *mark);
+
+	/* Reads under a new snapshot from now on. NULL if it shares ours, or cannot. */
+	void (*renew)(Reader *reader);
+
+	/* The PostgreSQL server that has its rows, and its name there. NULL if there is no such one. */
+	Remote *(*connection)(Reader *reader, const char **name);
 
 	/* The earliest moment that its rows can be of, given that of this database's snapshot. */
 	TimestampTz (*moment)(Reader *reader, TimestampTz local_moment);

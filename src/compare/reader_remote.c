@@ -16,6 +16,7 @@
 #include "common/user_tables.h"
 #include "compare/ranked.h"
 #include "compare/reader_remote.h"
+#include "compare/remote_mark.h"
 #include "digest/surveyor.h"
 #include "types/diagnostics.h"
 
@@ -566,6 +567,31 @@ remote_changed_since(Reader *reader, const Jsonb *layout)
 	return remote_table_change(((RemoteReader *) reader)->table, layout);
 }
 
+static Jsonb *
+remote_mark(Reader *reader, int64 page_budget)
+{
+	return remote_table_mark(((RemoteReader *) reader)->table, &reader->point);
+}
+
+static RelationChange
+remote_change_since_mark(Reader *reader, const Jsonb *layout, const Jsonb *mark)
+{
+	return remote_table_change_since_mark(((RemoteReader *) reader)->table, layout, mark);
+}
+
+static void
+remote_renew(Reader *reader)
+{
+	remote_renew_snapshot(((RemoteReader *) reader)->table->remote);
+}
+
+static Remote *
+remote_connection(Reader *reader, const char **name)
+{
+	*name = ((RemoteReader *) reader)->table->name;
+	return ((RemoteReader *) reader)->table->remote;
+}
+
 static TimestampTz
 remote_moment(Reader *reader, TimestampTz local_moment)
 {
@@ -601,6 +627,10 @@ static const ReaderMethods remote_methods = {
 	.estimate = remote_estimate,
 	.layout = remote_layout,
 	.changed_since = remote_changed_since,
+	.mark = remote_mark,
+	.change_since_mark = remote_change_since_mark,
+	.renew = remote_renew,
+	.connection = remote_connection,
 	.moment = remote_moment,
 	.blocks_commit = remote_blocks_commit,
 };

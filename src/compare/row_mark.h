@@ -72,6 +72,7 @@ extern void census_note_writer(RowCensus *census, const RowMark *mark, int64 wri
 
 extern RelationChange census_verdict(const RowCensus *census, const RowMark *mark);
 
+#define REREAD_OBSTACLE "The check read some of its rows at other instants than the rest."
 #define TOO_OLD_TO_TELL CHANGE_UNKNOWN("Transaction ids have gone too far since the check to tell.")
 
 #endif

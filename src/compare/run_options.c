@@ -14,6 +14,7 @@
 #include "digest/survey.h"
 
 #define MAX_KEPT_ROWS 1000
+#define DEFAULT_SETTLE_SECONDS 30
 
 static Wishes
 read_wishes(const JsonbValue *given)
@@ -36,6 +37,7 @@ static RunOptions
 read_options(const Jsonb *json)
 {
 	const JsonbValue *given = json_root(json);
+	double settle_seconds = json_number(json_get(given, "settle_seconds"), DEFAULT_SETTLE_SECONDS);
 
 	return (RunOptions){.given = json,
 						.buckets = json_int(json_get(given, "buckets"), 0),
@@ -44,6 +46,8 @@ read_options(const Jsonb *json)
 									  .value.isnull = true},
 						.incremental = json_is_true(json_get(given, "incremental")),
 						.recheck_failed = json_is_true(json_get(given, "recheck_failed")),
+						.live = json_is_true(json_get(given, "live")),
+						.settle_milliseconds = (long) (Min(settle_seconds, SECS_PER_DAY) * 1000),
 						.keep_rows = json_int(json_get(given, "keep_rows"), 0),
 						.wishes = read_wishes(given)};
 }
@@ -88,6 +92,14 @@ run_options_parse(const Jsonb *given)
 				"Give watermark and watermark_column.");
 	require_fit(!options.incremental || !options.recheck_failed,
 				"incremental and recheck_failed each choose the partitions.", "Make two runs.");
+	require_fit(
+		mark == NULL || !options.live,
+		"A watermark leaves out the rows that are still on their way, and live waits for them.",
+		"Give one of the two.");
+	require_fit(options.live || json_get(json_root(given), "settle_seconds") == NULL,
+				"settle_seconds is the time limit of a live check.", "Give live too.");
+	require_fit(options.settle_milliseconds >= 1000, "settle_seconds is at least 1.",
+				"Give the longest that the target may take to catch up.");
 	require_fit(options.buckets <= MAX_PARTITIONS,
 				psprintf("buckets is at most %d.", MAX_PARTITIONS), "Use fewer.");
 	require_fit(options.keep_rows <= MAX_KEPT_ROWS,

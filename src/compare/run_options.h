@@ -24,6 +24,8 @@ typedef struct RunOptions
 	Watermark watermark;
 	bool incremental;
 	bool recheck_failed;
+	bool live;
+	long settle_milliseconds;
 	int64 keep_rows;
 	Wishes wishes; /* for the planner, less the assurance */
 

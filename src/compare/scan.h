@@ -24,6 +24,7 @@ typedef struct Partition
 	int64 extra;
 	int64 changed;
 	int64 tolerated;
+	int64 unsettled; /* of a live comparison: rows that were neither cleared nor confirmed */
 	int64 *changed_by_column; /* by the place in comparison->values; NULL if none changed */
 	Digest discrepancy;		  /* of the rows that differ: the source's less the target's */
 	List *differing_keys;	  /* under a watermark, the key_mark() of the first few */

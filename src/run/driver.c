@@ -379,7 +379,7 @@ is_callers_fault(const Read *read, const Job *job, const ErrorData *error)
 }
 
 static void
-run_part(int64 part)
+run_part(int64 part, LiveRun *live)
 {
 	Job *job = job_load(part);
 	Read read = {.jobs = list_make1(job)};
@@ -392,6 +392,8 @@ run_part(int64 part)
 		return;
 	}
 	wait_for_others(read.jobs);
+	if (job->options.live && list_length(job->relations) == SIDES)
+		read.live_run = live;
 
 	ErrorData *error = run_in_subtransaction(read_and_record, &read);
 
@@ -426,7 +428,8 @@ may_join(const Job *job, const List *others)
 {
 	bool has_listed = false;
 
-	if (job->plan.is_blocked || job->kind->joins_others == NULL || !job->kind->joins_others(job))
+	if (job->plan.is_blocked || job->options.live || job->kind->joins_others == NULL ||
+		!job->kind->joins_others(job))
 		return false;
 	if (others != NIL)
 		return job->kind == ((Job *) linitial(others))->kind;
@@ -459,12 +462,18 @@ driver_check_together(const List *parts, int first, bool *is_done)
 void
 driver_run(int64 run)
 {
+	LiveRun live = {run, CurrentMemoryContext, NIL};
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "incql run", ALLOCSET_DEFAULT_SIZES);
 	List *parts = driver_open_parts(run);
 	int end_of_group = 0;
 	bool is_done = false;
 
+	if (IsolationUsesXactSnapshot() && run_is_live(run))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("a live check needs the isolation level READ COMMITTED"),
+				errdetail("It takes snapshots of its own, later than this transaction's."),
+				errhint("Run it in a transaction of that level, or submit it."));
 	for (int i = 0; i < list_length(parts); i++)
 	{
 		MemoryContext outer = MemoryContextSwitchTo(memory);
@@ -475,7 +484,7 @@ driver_run(int64 run)
 		if (is_done)
 			run_end(part, "complete");
 		else
-			run_part(part);
+			run_part(part, &live);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(memory);
 	}

@@ -43,7 +43,10 @@ extern int64 driver_open(const RunDraft *draft);
 /* Stores the draft's plan, for a run or, with 0, for none. Returns the plan's id. */
 extern int64 driver_store_plan(const RunDraft *draft, int64 run);
 
-/* Does all of a run, or of a set's, and ends it. An error while reading becomes evidence. */
+/*
+ * Does all of a run, or of a set's, and ends it. An error while reading becomes evidence. The
+ * snapshots of a live run cannot be taken again, so it must go this way, within driver_call().
+ */
 extern void driver_run(int64 run);
 
 /*

@@ -126,6 +126,8 @@ void
 read_rows(Read *read)
 {
 	read->owner = CurrentResourceOwner;
+	if (read->live_run != NULL)
+		read->live = live_prepare(read->live_run, linitial(read->jobs));
 	run_and_roll_back(lock_and_examine, read);
 }
 

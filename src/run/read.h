@@ -7,6 +7,7 @@
 #include "utils/resowner.h"
 #include "utils/snapshot.h"
 
+#include "run/live.h"
 #include "run/prior.h"
 
 typedef struct Read
@@ -23,7 +24,10 @@ typedef struct Read
 	 */
 	List *listed; /* of ScopeWork */
 
+	LiveRun *live_run; /* NULL unless the job is live */
+
 	/* Set as it goes. */
+	const LiveRead *live;
 	List *readers;		 /* of all its jobs */
 	List *other_readers; /* of the tables that a subquery or a function has read */
 	Origin here;

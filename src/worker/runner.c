@@ -45,6 +45,7 @@ typedef struct Runner
 	int place;		  /* of the part among them */
 	int end_of_group; /* the parts up to here were tried together */
 	bool is_group_done;
+	bool is_live;
 
 	int64 part;
 	MemoryContext part_memory;
@@ -157,7 +158,8 @@ list_parts(Runner *runner)
 				errmsg("the run was interrupted %d times without making progress",
 					   MOST_STARTS_WITHOUT_PROGRESS));
 	MemoryContextSwitchTo(runner->memory);
-	runner->parts = driver_open_parts(runner->order.run);
+	runner->is_live = run_is_live(runner->order.run);
+	runner->parts = runner->is_live ? NIL : driver_open_parts(runner->order.run);
 }
 
 static void
@@ -221,6 +223,35 @@ check_together(Runner *runner)
 	for (int i = runner->place; i < runner->end_of_group; i++)
 		driver_finish(*(int64 *) list_nth(runner->parts, i));
 	note_progress(runner, "checking", NIL, list_make1(scope_work("", 0)));
+}
+
+static Datum
+run_whole(PG_FUNCTION_ARGS)
+{
+	driver_run(PG_GETARG_INT64(0));
+	PG_RETURN_VOID();
+}
+
+static Datum
+call_run_whole(PG_FUNCTION_ARGS)
+{
+	return driver_call(run_whole, fcinfo);
+}
+
+/* The snapshots of a live run cannot be taken again, so all of it is one step. */
+static void
+run_in_one_step(Runner *runner)
+{
+	require_entitled_submitter(runner);
+	(void) DirectFunctionCall1(call_run_whole, Int64GetDatum(runner->part));
+	end_part(runner);
+}
+
+static void
+begin_only_step(Runner *runner)
+{
+	runner->part = runner->order.run;
+	note_progress(runner, "checking", NIL, NIL);
 }
 
 static void
@@ -327,6 +358,9 @@ run_all(void *argument)
 	Runner *runner = argument;
 	const ErrorData *error = take_step(runner, list_parts);
 
+	if (error == NULL && runner->is_live && (error = take_step(runner, begin_only_step)) == NULL &&
+		(error = take_timed_step(runner, run_in_one_step)) == NULL)
+		return;
 	for (int i = 0; error == NULL && i < list_length(runner->parts); i++)
 	{
 		if (i < runner->end_of_group && runner->is_group_done)

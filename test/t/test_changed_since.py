@@ -233,3 +233,59 @@ def test_the_views_wait_for_no_lock_and_the_graph_shows_it_too(db):
     assert db.value(f"SELECT DISTINCT target_verification -> 0 ->> 'relation_change' FROM {hop}"
                     ) == "definition_changed"
     assert "(since definition_changed)" in db.value(f"SELECT incql.as_tree(a) FROM {hop}")
+
+
+@pytest.fixture
+def far(db, new_cluster):
+    """Another server, without the extension, that has the table src too."""
+    cluster = new_cluster()
+    db.run(f"""{TABLES}; CREATE EXTENSION postgres_fdw;
+               CREATE SERVER s FOREIGN DATA WRAPPER postgres_fdw
+                   OPTIONS (host '{cluster.directory}', dbname 'postgres');
+               CREATE USER MAPPING FOR CURRENT_USER SERVER s OPTIONS (user 'looker')""")
+    with cluster.connect() as session:
+        session.run("CREATE ROLE looker LOGIN IN ROLE pg_read_all_data")
+        session.cluster = cluster
+        yield session
+
+
+def test_a_table_on_another_server(db, far):
+    def verify(setup=""):
+        far.run(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {TABLES}; {setup}")
+        db.run("""SELECT incql.verify_database('t', 's', options =>
+                                               '{"include": ["public.tgt"], "objects": false}')""")
+
+    for setup, statements, wanted in [
+            ("", "BEGIN; DELETE FROM tgt; ROLLBACK|VACUUM (FULL, FREEZE) tgt", "unchanged"),
+            ("", "UPDATE tgt SET v = 0 WHERE id = 7|VACUUM FREEZE tgt", "rows_changed"),
+            ("", "DELETE FROM tgt WHERE id = 7", "rows_changed"),
+            ("", "TRUNCATE tgt", "rows_changed"),
+            ("", "ALTER TABLE tgt ADD w integer DEFAULT 1", "definition_changed"),
+            ("", "ALTER TYPE mood RENAME VALUE 'calm' TO 'c'", "definition_changed"),
+            ("", "DROP TABLE tgt; CREATE TABLE tgt AS TABLE src", "replaced"),
+            ("", "DROP TABLE tgt", "dropped"),
+            (PARTITIONED, "CREATE TABLE next PARTITION OF tgt FOR VALUES IN (4)", "unchanged"),
+            (PARTITIONED, """DELETE FROM tgt WHERE id = 1;
+                             ALTER TABLE tgt ATTACH PARTITION spare FOR VALUES IN (9)""",
+             "rows_changed")]:
+        verify(setup)
+        assert db.value("SELECT incql.passes('t', unchanged => true)")
+        for statement in statements.split("|"):
+            far.run(statement)
+        assert (status(db, side="source"), status(db)) == (wanted, "unchanged"), statements
+
+    verify()
+    with far.another() as writer:
+        writer.run("BEGIN; SAVEPOINT s; UPDATE tgt SET v = 0 WHERE id = 7; RELEASE s")
+        far.run("UPDATE tgt SET v = v WHERE id = 8")
+        db.run("SELECT incql.verify('t')")
+        assert status(db, side="source") == "unchanged"
+        writer.run("COMMIT")
+    assert status(db, side="source") == "rows_changed"
+
+    verify()
+    far.cluster.stop()
+    assert status(db, side="source") == "unknown"
+    far.cluster.start()
+    assert "restarted" in db.value(
+        "SELECT detail FROM incql.changed_since('t') WHERE side = 'source'")
