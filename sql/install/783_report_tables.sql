@@ -167,7 +167,7 @@ SELECT incql_internal.report_table(
                      incql_internal.readable_differences(p.missing, p.extra, p.changed),
                      coalesce(nullif(array_to_string(p.key, ', '), ''), 'none'),
                      coalesce(incql_internal.readable_options(
-                         coalesce(p.options, '{}') || coalesce(r.binding -> 'options', '{}')), 'exact'))
+                         coalesce(p.options, '{}') || coalesce(r.binding -> 'options', '{}') - 'hash_at'), 'exact'))
           FROM unnest(basis.parts) p JOIN incql_internal.map_marks m USING (mark)
           CROSS JOIN incql_internal.table_and_server(p.subjects[1]) s
           CROSS JOIN incql_internal.table_and_server(p.subjects[2]) t

@@ -13,7 +13,6 @@
 #include "common/relations.h"
 #include "compare/options.h"
 #include "compare/suggestions.h"
-#include "remote/connection.h"
 
 typedef struct Suggested
 {
@@ -33,11 +32,11 @@ keep_suggestion(Comparison *comparison, void *argument)
 }
 
 static Jsonb *
-suggestion_of(const Recorded *recorded)
+suggestion_of(Recorded *recorded)
 {
 	Suggested suggested = {CurrentMemoryContext};
 
-	if (!recorded->compares_rows || recorded->absent != SIDES)
+	if (!recorded->compares_rows)
 		return NULL;
 
 	ErrorData *error = recorded_read(recorded, keep_suggestion, &suggested);
@@ -86,7 +85,7 @@ suggest_options(FunctionCallInfo fcinfo)
 					   &((JsonMember *) lfirst(cell))->value);
 	foreach(cell, checks)
 	{
-		const Recorded *recorded = lfirst(cell);
+		Recorded *recorded = lfirst(cell);
 		Jsonb *options = suggestion_of(recorded);
 
 		if (options == NULL)
@@ -118,5 +117,5 @@ PG_FUNCTION_INFO_V1(incql_suggest_options);
 Datum
 incql_suggest_options(PG_FUNCTION_ARGS)
 {
-	return remote_scope_call(suggest_options, fcinfo);
+	return recorded_call(suggest_options, fcinfo);
 }
