@@ -119,7 +119,7 @@ map_folded_schemas(DatabaseSet *set)
 
 		if (other == NULL || strcmp(other, lfirst(cell)) == 0 || json_get(given, lfirst(cell)) ||
 			!only_in_any_case(schemas[SOURCE], other) ||
-			!same_text(counterpart(given, TARGET, other), other))
+			!same_text(schema_counterpart(given, TARGET, other), other))
 			continue;
 		json_add_text(&map, lfirst(cell), other);
 		maps_any = true;
