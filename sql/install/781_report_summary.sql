@@ -161,7 +161,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN note.code IN ('remote_digest', 'rows_fetched', 'spans_contexts', 'plan_approved',
                                'precondition_failed', 'compared_as_text', 'profile_not_exact',
                                'digest_unsalted', 'failure_rechecked', 'population_shrank', 'object_renamed',
-                               'extension_newer') THEN 'method'
+                               'extension_newer', 'live_aligned') THEN 'method'
             WHEN note.is_finding AND note.code ~ '^(table|sequence|object|large_objects?|row_counts)_(missing|extra|differs?|lags|exhausted)$'
             THEN 'finding'
             ELSE 'omission' END;

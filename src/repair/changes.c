@@ -447,6 +447,30 @@ keep_table(RepairPlan *plan, TableRepair *repair, const TargetTable *table)
 			0);
 }
 
+/* Rows that bring their own numbers leave a sequence behind. A set of tables has a member for that.
+ */
+static void
+advance_sequences(const Planner *planner)
+{
+	ListCell *cell;
+
+	if (planner->repair->steps == 0 || planner->comparison->definition->in_schema)
+		return;
+	foreach(cell, planner->table->columns)
+	{
+		const TargetColumn *column = lfirst(cell);
+
+		if (column->sequence == NULL || column->places[SOURCE] == NO_PLACE)
+			continue;
+
+		char *text = statement_advance_sequence(planner->table, column);
+		MemoryContext outer = MemoryContextSwitchTo(planner->plan->memory);
+
+		planner->repair->mends = lappend(planner->repair->mends, pstrdup(text));
+		MemoryContextSwitchTo(outer);
+	}
+}
+
 void
 repair_add_changes(RepairPlan *plan, TableRepair *repair, const Recorded *recorded,
 				   Comparison *comparison)
@@ -471,4 +495,5 @@ repair_add_changes(RepairPlan *plan, TableRepair *repair, const Recorded *record
 	}
 	differences_to_repair(scan, planner.match.carried, plan_difference, &planner);
 	keep_table(plan, repair, planner.table);
+	advance_sequences(&planner);
 }

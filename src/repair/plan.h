@@ -21,7 +21,7 @@ typedef struct TableRepair
 	List *disable;
 	List *enable;
 	List *notes;
-	List *mends; /* statements, for a member that is about sequences or definitions */
+	List *mends; /* statements for sequences and definitions, which come after all rows */
 	int64 steps;
 	bool is_waived;		   /* in whole, or where a row differs */
 	bool is_left_out;	   /* none of its steps count */

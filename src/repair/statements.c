@@ -272,6 +272,22 @@ statement_require_unreferenced(const TargetTable *table, const ForeignKey *key, 
 }
 
 char *
+statement_advance_sequence(const TargetTable *table, const TargetColumn *column)
+{
+	char *sequence = literal(column->sequence);
+
+	return block(psprintf(
+		"IF pg_catalog.has_sequence_privilege(%s, 'SELECT') AND "
+		"pg_catalog.has_sequence_privilege(%s, 'UPDATE') THEN "
+		"PERFORM pg_catalog.setval(%s, m.top) FROM (SELECT pg_catalog.max(t.%s) FROM %s t) m "
+		"(top), "
+		"%s s WHERE m.top > s.last_value OR m.top = s.last_value AND NOT s.is_called; "
+		"ELSE RAISE WARNING USING MESSAGE = %s; END IF;",
+		sequence, sequence, sequence, quote_identifier(column->name), table->name, column->sequence,
+		literal(psprintf("no permission to move %s past the repaired rows", column->sequence))));
+}
+
+char *
 statement_warning(const char *message)
 {
 	return block(psprintf("RAISE WARNING USING MESSAGE = %s;", literal(message)));

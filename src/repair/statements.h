@@ -19,6 +19,9 @@ extern char *statement_insert(const TargetTable *table, const Cell *row, const L
 extern char *statement_require_unreferenced(const TargetTable *table, const ForeignKey *key,
 											const Cell *old, int most);
 
+/* Moves the column's sequence past its values, unless it is there, or warns if it may not. */
+extern char *statement_advance_sequence(const TargetTable *table, const TargetColumn *column);
+
 extern char *statement_warning(const char *message);
 
 /* Pins what the literals and the guards depend on, until the end of the transaction. */

@@ -43,6 +43,10 @@ static const char *const columns_query =
 	"  FROM typed JOIN pg_type t ON t.oid = type AND t.typtype = 'd') "
 	"SELECT a.attname, format_type(type, -1) AS type, type::int8 AS type_id, typmod, not_null,"
 	"  has_default, a.attgenerated <> '' AS is_generated, a.attidentity = 'a' AS is_always,"
+	"  (SELECT s.seqrelid::regclass::text FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = objid"
+	"   WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype IN ('a', 'i')"
+	"     AND refobjid = a.attrelid AND refobjsubid = a.attnum AND s.seqincrement > 0"
+	"     AND type = ANY ('{int2,int4,int8}'::regtype[]) LIMIT 1) AS sequence,"
 	"  CASE WHEN t.typtype = 'e' OR type = 'varchar'::regtype THEN '=' ELSE ("
 	"    SELECT CASE n.nspname WHEN 'pg_catalog' THEN o.oprname"
 	"           ELSE format('OPERATOR(%I.%s)', n.nspname, o.oprname) COLLATE \"C\" END::text"
@@ -159,6 +163,7 @@ add_column(TargetTable *table, const JsonbValue *row)
 							 .builtin_type = type < FirstGenbkiObjectId ? (Oid) type : InvalidOid,
 							 .typmod = (int32) json_int(json_get(row, "typmod"), -1),
 							 .equals = row_text(row, "equals"),
+							 .sequence = row_text(row, "sequence"),
 							 .is_generated = row_is(row, "is_generated"),
 							 .is_always_identity = row_is(row, "is_always"),
 							 .is_not_null = row_is(row, "not_null"),

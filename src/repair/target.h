@@ -15,7 +15,8 @@ typedef struct TargetColumn
 	char *type;		  /* the base type, as the target spells it */
 	Oid builtin_type; /* the same; InvalidOid unless its OID is the same on every server */
 	int32 typmod;
-	char *equals; /* the operator that an index can search by, or NULL */
+	char *equals;	/* the operator that an index can search by, or NULL */
+	char *sequence; /* an ascending one that it owns, if it is an integer; or NULL */
 	bool is_generated;
 	bool is_always_identity;
 	bool is_not_null;

@@ -227,3 +227,24 @@ def test_a_database_with_one_side_on_another_server(db, new_database, remote):
     db.run("SELECT incql.verify('d')")
     assert repair(db, "d", target) == ""
     assert target.column("SELECT seen FROM t ORDER BY id") == ["ours", "theirs"]
+
+
+def test_a_table_alone_leaves_its_sequence_ready(db):
+    db.run("""CREATE TABLE src AS SELECT generate_series(1, 3) AS id;
+              CREATE TABLE tgt (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY)""")
+    verify(db, ["id"])
+    for next_value in 4, 5:
+        repair(db)
+        assert db.value("INSERT INTO tgt DEFAULT VALUES RETURNING id") == next_value
+
+
+def test_a_foreign_table_is_repaired_through_its_wrapper(db, new_database):
+    other = new_database(extension=False)
+    other.run("CREATE TABLE tgt AS SELECT unnest('{1,1,1,3}'::int[]) AS id, 'old' AS v")
+    link(db, "other", other)
+    db.run("""CREATE TABLE src AS SELECT unnest('{1,1,2}'::int[]) AS id, 'new' AS v;
+              IMPORT FOREIGN SCHEMA public FROM SERVER other INTO public""")
+    verify(db, ["id"])
+    (warning,) = run_script(db, statements(db))
+    assert "the other server's keys and triggers" in warning
+    assert repair(db) == ""
