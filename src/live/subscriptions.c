@@ -49,13 +49,18 @@ static const char *const select_any_subscription =
 /*
  * Most roles are not shown a standby's sync_state. We then go by the setting, and take any mention
  * of its name for a yes.
+ *
+ * A slot's name need not be unique among servers. It is not this subscription's if that has got
+ * further than the source's log, or if it is only a standby's copy.
  */
 static const char *const select_slot =
 	"SELECT coalesce(w.sync_state <> 'async', names ~ '\\*'"
 	" OR strpos(lower(names), lower(coalesce(nullif(w.application_name, ''), $2::text))) > 0)"
 	" FROM pg_replication_slots s LEFT JOIN pg_stat_replication w ON w.pid = s.active_pid,"
 	" current_setting('synchronous_standby_names') names"
-	" WHERE s.slot_name = $1::text AND s.database = current_database()";
+	" WHERE s.slot_name = $1::text AND s.database = current_database()"
+	" AND CASE WHEN pg_is_in_recovery() THEN to_jsonb(s) ->> 'synced' IS DISTINCT FROM 'true'"
+	" ELSE $3::numeric <= pg_current_wal_insert_lsn() - '0/0' END";
 
 /* The leader handles messages in order, and notes the position of each keepalive. */
 static const char *const select_position =
@@ -102,9 +107,12 @@ subscriptions_into(Link link, const List *tables)
 
 	for (int i = 0; i < rows->count; i++)
 	{
+		XLogRecPtr applied =
+			subscription_position(link, &(Subscription){.oid = remote_text(rows, i, 0)});
 		RemoteRows *slot =
 			remote_or_local_query(link.servers[SOURCE], select_slot,
-								  list_make2(remote_text(rows, i, 2), remote_text(rows, i, 1)));
+								  list_make3(remote_text(rows, i, 2), remote_text(rows, i, 1),
+											 psprintf("%llu", (unsigned long long) applied)));
 
 		if (slot->count == 0)
 			continue;

@@ -18,6 +18,7 @@
 typedef struct MysqlReader
 {
 	Reader reader;
+	MysqlSession *session;
 	MysqlTable *table;
 	char *database; /* with its server's identity */
 	TimestampTz moment;
@@ -91,6 +92,12 @@ changed_since(Reader *reader, const Jsonb *earlier)
 	return layouts_compare(layout(reader), InvalidOid, earlier);
 }
 
+static void
+renew(Reader *reader)
+{
+	mysql_session_renew_snapshot(((MysqlReader *) reader)->session);
+}
+
 static TimestampTz
 moment(Reader *reader, TimestampTz local_moment)
 {
@@ -112,6 +119,7 @@ static const ReaderMethods methods = {
 	.estimate = estimate,
 	.layout = layout,
 	.changed_since = changed_since,
+	.renew = renew,
 	.moment = moment,
 	.blocks_commit = blocks_commit,
 };
@@ -158,6 +166,7 @@ mysql_reader_open(MysqlSession *session, MysqlTable *table, const char *instance
 									.instance = pstrdup(instance),
 									.capabilities = READER_TAKES_CONDITIONS | READER_STREAMS,
 									.point.rows_fetched = true},
+						 .session = session,
 						 .table = table,
 						 .database = psprintf("%s/%s", state->system, table->database),
 						 .moment = state->moment};

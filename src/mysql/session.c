@@ -261,6 +261,13 @@ mysql_session_release_locks(MysqlSession *session)
 	run_command(session, "ROLLBACK TO SAVEPOINT incql");
 }
 
+void
+mysql_session_renew_snapshot(MysqlSession *session)
+{
+	run_command(session, "START TRANSACTION WITH CONSISTENT SNAPSHOT");
+	run_command(session, "SAVEPOINT incql");
+}
+
 TimestampTz
 mysql_earliest_snapshot(void)
 {

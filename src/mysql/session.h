@@ -43,6 +43,9 @@ extern List *mysql_session_rows(MysqlSession *session, const char *sql);
 /* Lets go of the metadata locks, which keep others from altering the tables. The snapshot stays. */
 extern void mysql_session_release_locks(MysqlSession *session);
 
+/* Ends its transaction, and begins one with a new snapshot. Its state stays that of the first. */
+extern void mysql_session_renew_snapshot(MysqlSession *session);
+
 /* No session of this scope has an older snapshot. */
 extern TimestampTz mysql_earliest_snapshot(void);
 

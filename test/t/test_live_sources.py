@@ -1,0 +1,74 @@
+"""The option live for sources that no subscription reads: another schema, and MySQL."""
+
+import concurrent.futures
+
+import pytest
+
+from mysql_support import Mysql, daemon
+from support import wait_until
+
+
+def check_while(db, statement, catch_up):
+    """The check's result, if the target catches up once the suspects are being read again."""
+    pid = db.value("SELECT pg_backend_pid()")
+    with concurrent.futures.ThreadPoolExecutor() as pool, db.another() as tool:
+        check = pool.submit(db.row, statement)
+        wait_until(lambda: check.done() or tool.run(
+            """SELECT 1 FROM pg_stat_activity WHERE pid = %s AND wait_event = 'Extension'
+               AND clock_timestamp() > query_start + '1 s'""", pid), "a round")
+        catch_up(tool)
+        return check.result()
+
+
+def test_two_schemas_with_partitions_and_kept_rows(db):
+    db.run("""CREATE SCHEMA old; CREATE SCHEMA new;
+              CREATE TABLE old.t (id text PRIMARY KEY, part integer, v integer);
+              CREATE TABLE new.t (LIKE old.t INCLUDING ALL);
+              INSERT INTO old.t SELECT 'k' || n, n % 3, n FROM generate_series(1, 30) n;
+              INSERT INTO new.t SELECT upper(id), part, v FROM old.t WHERE v > 3;
+              INSERT INTO new.t VALUES ('gone', 0, 0)""")
+    check_while(db, """SELECT * FROM incql.verify_schema('old', 'new', options => '{
+                           "live": true, "settle_seconds": 4, "keep_rows": 9,
+                           "case_insensitive": true,
+                           "tables": {"t": {"partition_by": ["part"]}}}')""",
+                lambda tool: tool.run("""DELETE FROM new.t WHERE id = 'gone';
+                                         INSERT INTO new.t VALUES ('K1', 1, 1), ('k3', 0, 3)"""))
+    assert db.column("SELECT outcome FROM incql.project('new.t') WHERE is_leaf ORDER BY scope") == [
+        "passed", "passed", "failed"]
+    assert db.value("SELECT content FROM incql.restricted_details WHERE kind = 'differing_rows'"
+                    ) == [{"kind": "missing", "source_row": {"id": "k2", "part": 2, "v": 2}}]
+
+
+def test_a_backlog_that_is_still_draining_fails_nothing(db):
+    db.run("""CREATE TABLE src AS SELECT generate_series(1, 900) AS id;
+              CREATE TABLE tgt (id integer)""")
+    with concurrent.futures.ThreadPoolExecutor() as pool, db.another() as tool:
+        check = pool.submit(db.row, """SELECT * FROM incql.verify('t', 'src', 'tgt', '{id}',
+                                           options => '{"live": true, "settle_seconds": 2}')""")
+        while not check.done():
+            tool.run("INSERT INTO tgt SELECT count(*) + 1 FROM tgt; SELECT pg_sleep(0.1)")
+    assert check.result().outcome == "undetermined"
+    assert not db.value("SELECT incql.passes('t', '{verified,unknown}')")
+
+
+@pytest.mark.skipif(not daemon(), reason="there is no MariaDB")
+def test_mysql(db):
+    if not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
+        pytest.skip("there is no mysql_fdw")
+    mysql = Mysql()
+    try:
+        mysql.create("shop", """CREATE TABLE t (id int PRIMARY KEY, v int);
+                                INSERT INTO t VALUES (1, 1), (2, 2)""")
+        db.run(f"""CREATE EXTENSION mysql_fdw;
+                   CREATE SERVER old FOREIGN DATA WRAPPER mysql_fdw
+                       OPTIONS (host '127.0.0.1', port '{mysql.port}');
+                   CREATE USER MAPPING FOR CURRENT_USER SERVER old
+                       OPTIONS (username 'checker', password 'secret');
+                   CREATE SCHEMA shop; CREATE TABLE shop.t (id integer PRIMARY KEY, v integer);
+                   INSERT INTO shop.t VALUES (1, 1), (2, 3)""")
+        root = check_while(db, """SELECT * FROM incql.verify_database('t', 'old', options =>
+                                      '{"live": true, "include": ["shop.*"]}')""",
+                           lambda _: mysql.run("UPDATE t SET v = 3 WHERE id = 2", "shop"))
+        assert root.outcome == "passed"
+    finally:
+        mysql.destroy()
