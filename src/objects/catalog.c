@@ -60,6 +60,7 @@ query_there(Catalog *catalog, const char *sql, const char *argument)
 	List *values = NIL;
 
 	remote_release_locks(catalog->remote);
+	require_sound_answer(rows->columns == 1);
 	for (int i = 0; i < rows->count; i++)
 		values = lappend(values, remote_text(rows, i, 0));
 	return values;
@@ -117,8 +118,28 @@ catalog_rows(Catalog *catalog, const char *sql, const char *argument)
 		char *text = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
+		require_sound_answer(text != NULL);
 		lfirst(cell) = json_root(json_parse(text));
 		pfree(text);
 	}
 	return rows;
+}
+
+void
+require_sound_answer(bool condition)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("a catalog has given an incomplete description of an object"),
+				errdetail("The object was dropped meanwhile, or the server is not PostgreSQL."),
+				errhint("Run the check again."));
+}
+
+char *
+row_required(const JsonbValue *row, const char *column)
+{
+	char *text = row_text(row, column);
+
+	require_sound_answer(text != NULL);
+	return text;
 }

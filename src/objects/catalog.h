@@ -70,6 +70,10 @@ row_text(const JsonbValue *row, const char *column)
 	return json_text(json_get(row, column));
 }
 
+/* An answer comes from another server, so nothing about it can be assumed. These raise an error. */
+extern void require_sound_answer(bool condition);
+extern char *row_required(const JsonbValue *row, const char *column);
+
 static inline bool
 row_is(const JsonbValue *row, const char *column)
 {

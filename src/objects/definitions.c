@@ -110,6 +110,8 @@ grants_of(const Pairing *pairing, const CatalogObject *object)
 	List *distinct = NIL;
 	ListCell *cell;
 
+	require_sound_answer(!list_member_ptr(grants, NULL));
+
 	/* Several roles may have granted the same. */
 	list_sort(grants, compare_cells);
 	foreach(cell, grants)
@@ -163,7 +165,7 @@ static Jsonb *
 extension_as_expected(const Pairing *pairing, ObjectVerdict *about)
 {
 	const char *schema = plain_property(about->objects[SOURCE], "schema");
-	const char *version = plain_property(about->objects[SOURCE], "version");
+	const char *version = row_required(json_get(about->objects[SOURCE]->row, "plain"), "version");
 	const char *later = plain_property(about->objects[TARGET], "version");
 
 	if (!same_text(schema, plain_property(about->objects[TARGET], "schema")))
@@ -298,8 +300,8 @@ name_omissions(Judging *judging)
 					  ? NIL
 					  : catalog_rows(pairing->catalogs[SOURCE], uncompared_query, NULL))
 		judging->uncompared =
-			lappend(judging->uncompared, psprintf("%s %s", row_text(lfirst(cell), "kind"),
-												  row_text(lfirst(cell), "name")));
+			lappend(judging->uncompared, psprintf("%s %s", row_required(lfirst(cell), "kind"),
+												  row_required(lfirst(cell), "name")));
 	judging->result->omissions = list_make1(diagnostic(
 		"properties_not_compared",
 		psprintf("Not compared: %s%scomments, storage, and the order of columns.",

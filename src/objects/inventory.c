@@ -72,9 +72,19 @@ add_object(Reading *reading, const JsonbValue *row)
 
 	*object = (CatalogObject){.side = reading->side,
 							  .row = row,
-							  .kind = row_text(row, "kind"),
+							  .kind = row_required(row, "kind"),
 							  .schema = row_text(row, "schema"),
-							  .name = row_text(row, "name")};
+							  .name = row_required(row, "name")};
+
+	require_sound_answer(
+		(parent != NULL) ==
+			is_one_of(object, (const char *[]){"column", "constraint", "index", "trigger", "policy",
+											   "rule", "statistics", NULL}) &&
+		(object->schema != NULL ||
+		 is_one_of(object,
+				   (const char *[]){"extension", "cast", "event_trigger", "collation", NULL})));
+	if (is_one_of(object, (const char *[]){"constraint", "index", NULL}))
+		(void) row_required(json_get(row, "sql"), "definition");
 
 	/* The printing functions read the newest catalog, and give NULL for what is gone from it. */
 	if (same_text(row_text(json_get(row, "sql"), "definition"), ""))
@@ -98,9 +108,10 @@ read_in_batches(Reading *reading, const BatchedQueries *queries)
 	ListCell *cell;
 
 	foreach(cell, catalog_rows(catalog, queries->listing, NULL))
-		if (is_chosen(reading, row_text(lfirst(cell), "schema"), row_text(lfirst(cell), "name"),
+		if (is_chosen(reading, row_required(lfirst(cell), "schema"),
+					  row_required(lfirst(cell), "name"),
 					  json_elements(json_get(lfirst(cell), "wholes"))))
-			ids = lappend(ids, row_text(lfirst(cell), "id"));
+			ids = lappend(ids, row_required(lfirst(cell), "id"));
 	for (int first = 0; first < list_length(ids); first += BATCH_SIZE)
 	{
 		List *batch = NIL;
@@ -117,9 +128,9 @@ static bool
 is_row_chosen(Reading *reading, const JsonbValue *row)
 {
 	const Pairing *pairing = reading->inventory->pairing;
-	const char *kind = row_text(row, "kind");
+	const char *kind = row_required(row, "kind");
 	const char *schema = row_text(row, "schema");
-	const char *name = row_text(row, "name");
+	const char *name = row_required(row, "name");
 
 	if (row_text(row, "parent") != NULL)
 		return true;
@@ -131,7 +142,7 @@ is_row_chosen(Reading *reading, const JsonbValue *row)
 				is_chosen(reading, row_text(json_get(row, "plain"), "schema"), name, NIL));
 
 	/* Where schema_map puts two schemas into one, that stands for the one that it names. */
-	if (strcmp(kind, "schema") == 0 && reading->side == SOURCE &&
+	if (strcmp(kind, "schema") == 0 && reading->side == SOURCE && schema != NULL &&
 		strcmp(
 			pairing_source_schema(pairing, TARGET, pairing_target_schema(pairing, SOURCE, schema)),
 			schema) != 0)
@@ -401,16 +412,16 @@ note_extension_members(Inventory *inventory)
 	ListCell *cell;
 
 	foreach(cell, catalog_rows(catalogs[TARGET], extension_members_query, NULL))
-		keyed_put(
-			schemas,
-			NAMES_KEY(false, row_text(lfirst(cell), "extension"), row_text(lfirst(cell), "name")),
-			row_text(lfirst(cell), "schema"));
+		keyed_put(schemas,
+				  NAMES_KEY(false, row_required(lfirst(cell), "extension"),
+							row_required(lfirst(cell), "name")),
+				  row_required(lfirst(cell), "schema"));
 	foreach(cell, catalog_rows(catalogs[SOURCE], extension_members_query, NULL))
 	{
-		char *schema = row_text(lfirst(cell), "schema");
-		char *name = row_text(lfirst(cell), "name");
+		char *schema = row_required(lfirst(cell), "schema");
+		char *name = row_required(lfirst(cell), "name");
 		char *there =
-			keyed_get(schemas, NAMES_KEY(false, row_text(lfirst(cell), "extension"), name));
+			keyed_get(schemas, NAMES_KEY(false, row_required(lfirst(cell), "extension"), name));
 		char *key = NAMES_KEY(false, schema, name);
 
 		if (keyed_get(inventory->translation.objects, key) != NULL)
@@ -447,8 +458,8 @@ inventory_has_anything(const Pairing *pairing)
 	for (size_t i = 0; i < lengthof(listings); i++)
 		for_each_side(side)
 			foreach(cell, catalog_rows(pairing->catalogs[side], listings[i], NULL))
-				if (pairing_chooses(pairing, side, row_text(lfirst(cell), "schema"),
-									row_text(lfirst(cell), "name")))
+				if (pairing_chooses(pairing, side, row_required(lfirst(cell), "schema"),
+									row_required(lfirst(cell), "name")))
 					return true;
 	return false;
 }

@@ -84,8 +84,8 @@ tables_with_large_objects(const Pairing *pairing, bool only_foreign)
 	for_each_side(side)
 		foreach(cell, catalog_rows(pairing->catalogs[side], list_holders, NULL))
 		{
-			const char *schema = row_text(lfirst(cell), "schema");
-			const char *name = row_text(lfirst(cell), "name");
+			const char *schema = row_required(lfirst(cell), "schema");
+			const char *name = row_required(lfirst(cell), "name");
 			char *table = quote_qualified_identifier(schema, name);
 
 			if (keyed_get(seen, table) == NULL && pairing_chooses(pairing, side, schema, name) &&
@@ -101,7 +101,7 @@ tables_with_large_objects(const Pairing *pairing, bool only_foreign)
 static Oid
 id_of(const JsonbValue *row)
 {
-	return DatumGetObjectId(DirectFunctionCall1(oidin, CStringGetDatum(row_text(row, "id"))));
+	return DatumGetObjectId(DirectFunctionCall1(oidin, CStringGetDatum(row_required(row, "id"))));
 }
 
 static void

@@ -103,8 +103,8 @@ pairing_chooses_part(const Pairing *pairing, SideIndex side, const char *schema,
 		return false;
 	foreach(cell, wholes)
 	{
-		const char *whole_schema = row_text(lfirst(cell), "schema");
-		const char *whole_name = row_text(lfirst(cell), "name");
+		const char *whole_schema = row_required(lfirst(cell), "schema");
+		const char *whole_name = row_required(lfirst(cell), "name");
 
 		if (is_matched_by(pairing, "exclude", side, whole_schema, whole_name))
 			return false;

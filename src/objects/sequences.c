@@ -80,9 +80,9 @@ column_from_row(const JsonbValue *row)
 {
 	SequenceColumn *column = palloc(sizeof(SequenceColumn));
 
-	*column = (SequenceColumn){.schema = row_text(row, "schema"),
-							   .table = row_text(row, "table"),
-							   .name = row_text(row, "name"),
+	*column = (SequenceColumn){.schema = row_required(row, "schema"),
+							   .table = row_required(row, "table"),
+							   .name = row_required(row, "name"),
 							   .is_filled = row_is(row, "is_filled"),
 							   .holds_values = row_is(row, "holds_values"),
 							   .is_readable = row_is(row, "is_readable")};
@@ -95,12 +95,13 @@ sequence_from_row(const JsonbValue *row)
 	Sequence *sequence = palloc(sizeof(Sequence));
 	int64 limit = json_int(json_get(row, "bound"), 0);
 
-	*sequence = (Sequence){.schema = row_text(row, "schema"),
-						   .name = row_text(row, "name"),
+	*sequence = (Sequence){.schema = row_required(row, "schema"),
+						   .name = row_required(row, "name"),
 						   .step = json_int(json_get(row, "step"), 1),
 						   .limit = limit,
 						   .has_limit = limit == json_int(json_get(row, "bound"), 1),
 						   .is_unreadable = !row_is(row, "is_readable")};
+	require_sound_answer(sequence->step != 0);
 	return sequence;
 }
 
@@ -117,11 +118,11 @@ sequences_of(Catalog *catalog)
 	foreach(cell, catalog_rows(catalog, list_sequences, NULL))
 	{
 		sequences = lappend(sequences, sequence_from_row(lfirst(cell)));
-		keyed_put(by_id, row_text(lfirst(cell), "id"), llast(sequences));
+		keyed_put(by_id, row_required(lfirst(cell), "id"), llast(sequences));
 	}
 	foreach(cell, sequences != NIL ? catalog_rows(catalog, list_uses, NULL) : NIL)
 	{
-		Sequence *sequence = keyed_get(by_id, row_text(lfirst(cell), "sequence"));
+		Sequence *sequence = keyed_get(by_id, row_required(lfirst(cell), "sequence"));
 
 		if (sequence == NULL)
 			continue;

@@ -299,6 +299,31 @@ def test_each_fault_closes_the_gate_by_itself(target, member, faults):
         target.run("ROLLBACK TO waived")
 
 
+def test_what_only_newer_versions_have(new_database):
+    source, target = new_database(extension=False), new_database()
+    script = """CREATE TABLE t (a int, b int, UNIQUE NULLS NOT DISTINCT (a));
+                CREATE FUNCTION f(n int) RETURNS int
+                BEGIN ATOMIC UPDATE t u SET a = n; SELECT 1; END;
+                CREATE VIEW v WITH (security_invoker) AS TABLE t;"""
+    wanted = {"constraint=public.t.t_a_key": "definition", "function=public.f(integer)": "body",
+              "view=public.v": "options"}
+    if source.connection.server_version >= 180000:
+        script += """ALTER TABLE t ADD c int GENERATED ALWAYS AS (a) STORED,
+                     ADD CONSTRAINT n NOT NULL b NO INHERIT,
+                     ADD CONSTRAINT k CHECK (a > 0) ENFORCED"""
+        wanted |= {"column=public.t.c": "generated", "column=public.t.b": "nullability",
+                   "constraint=public.t.k": "valid definition"}
+    source.run(script)
+    for right, wrong in [("NULLS NOT DISTINCT", ""), ("a = n", "b = n"), ("STORED", "VIRTUAL"),
+                         ("WITH (security_invoker)", ""), ("NO INHERIT", "NOT VALID"),
+                         ("ENFORCED", "NOT ENFORCED")]:
+        script = script.replace(right, wrong)
+    target.run(script)
+    add_server(target, "old", os.environ["PGHOST"], source.dbname, "postgres")
+    target.run("SELECT incql.verify_database('new', 'old')")
+    assert failures(target, "new:objects") == wanted
+
+
 def test_a_submitted_run_has_these_members_too(sides):
     target = sides[1]
     run = target.value("SELECT incql.submit_database('later', 'old', options => %s)",
@@ -383,7 +408,8 @@ def test_what_the_role_may_not_read_is_named_and_does_not_pass(sides, target):
     rights = "SELECT ON LARGE OBJECT 7001, 7003 {0} checker", "SELECT ON shop.spare {0} checker"
     sides[0].run(";".join("REVOKE " + right.format("FROM") for right in rights))
     try:
-        target.run("SELECT incql.verify('move:sequences'); SELECT incql.verify('move:large_objects')")
+        for member in "sequences", "large_objects":
+            target.run("SELECT incql.verify(%s)", f"move:{member}")
     finally:
         sides[0].run(";".join("GRANT " + right.format("TO") for right in rights))
     assert failures(target, "move:sequences") == {"sequence=shop.spare": "sequence_unreadable"}
