@@ -18,7 +18,7 @@
 #include "mysql/database.h"
 #include "proof/signature.h"
 #include "reduce/walk.h"
-#include "remote/connection.h"
+#include "remote/foreign_tables.h"
 #include "store/intake.h"
 #include "worker/dispatch.h"
 #include "worker/launcher.h"
@@ -50,7 +50,7 @@ _PG_init(void)
 							 "Shows an auditor the evidence graph as a reader sees it.", NULL,
 							 &hide_restricted, hide_restricted, PGC_USERSET, 0, NULL, NULL, NULL);
 	check_kinds_init();
-	sandbox_init();
+	sandbox_init(require_no_hidden_rows);
 	mysql_init_readers();
 	remote_init();
 	intake_init();

@@ -159,7 +159,8 @@ resolve(Prepared *prepared, const List *relations)
 	bool is_row_security = error_is_row_security(error, relations);
 	bool is_denied = code == ERRCODE_INSUFFICIENT_PRIVILEGE && !is_row_security;
 	bool is_unreadable = code == ERRCODE_INSUFFICIENT_PRIVILEGE ||
-						 code == ERRCODE_UNDEFINED_TABLE || !is_about_request(code);
+						 code == ERRCODE_UNDEFINED_TABLE || code == ERRCODE_UNDEFINED_SCHEMA ||
+						 !is_about_request(code);
 	bool is_recalled = prepared->assertion_id != 0 && prepared->options.watermark.column == NULL;
 
 	prepared->comparison = NULL;

@@ -4,6 +4,8 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -13,6 +15,7 @@
 #include "common/arguments.h"
 #include "common/arrays.h"
 #include "compare/options.h"
+#include "remote/foreign_tables.h"
 #include "run/trust.h"
 #include "types/diagnostics.h"
 
@@ -28,6 +31,22 @@ ancestors_within(const DatabaseTable *table, const char *source)
 		if (strcmp(lfirst(schema), table->schema) == 0)
 			names = lappend(names, psprintf("%s.%s", source, (char *) lfirst(name)));
 	return names;
+}
+
+/* IMPORT FOREIGN SCHEMA makes a foreign table of each view too. */
+static bool
+is_view(const DatabaseTable *table)
+{
+	Oid relation = table->kind == TABLE_FOREIGN
+					   ? find_relation(name_on_server(table->schema, table->name, NULL))
+					   : InvalidOid;
+
+	if (!is_postgres_fdw_table(relation) || !may_read_some_column(relation))
+		return table->kind == TABLE_VIEW;
+
+	const RealRelation *real = real_relation(relation, GetUserId());
+
+	return real != NULL && real->kind == RELKIND_VIEW;
 }
 
 static RunDraft *
@@ -47,7 +66,9 @@ draft_schemas(TableSet set, const char *source, const char *target)
 			DatabaseTable *table = lfirst(cell);
 
 			/* Whatever has rows is compared: it is what the schema was named for. */
-			if (table->kind != TABLE_VIEW && table->kind != TABLE_UNPOPULATED)
+			if (is_view(table))
+				table->kind = TABLE_VIEW;
+			else if (table->kind != TABLE_UNPOPULATED)
 				table->kind = TABLE_PLAIN;
 			table_set_add(&set, side, table, schemas, ancestors_within(table, source));
 		}

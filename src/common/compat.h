@@ -38,6 +38,15 @@
 #define create_wait_event_set(events) CreateWaitEventSet(CurrentMemoryContext, events)
 #endif
 
+/* The range table indexes of a foreign scan's tables, and the role that it reads them as or 0. */
+#if PG_VERSION_NUM >= 160000
+#define foreign_scan_tables(scan) ((scan)->fs_base_relids)
+#define foreign_scan_user(scan, entry) ((scan)->checkAsUser)
+#else
+#define foreign_scan_tables(scan) ((scan)->fs_relids)
+#define foreign_scan_user(scan, entry) ((entry)->checkAsUser)
+#endif
+
 /* Raises the executor's error unless the current user may do what one level of a query does. */
 #if PG_VERSION_NUM >= 160000
 #define check_query_permissions(query)                                                             \

@@ -21,7 +21,6 @@
 #include "common/owner.h"
 #include "common/pinned.h"
 #include "common/query.h"
-#include "common/remote_security.h"
 
 typedef struct PlanKey
 {
@@ -316,10 +315,9 @@ query_as_caller(const char *sql, Args args, RowCallback callback, void *argument
 	SPI_connect();
 
 	SPIPlanPtr plan = prepare(sql, args, CURSOR_OPT_PARALLEL_OK | CURSOR_OPT_CUSTOM_PLAN);
-	QueryDesc *remote = remote_security_disable(only_select(plan), bind_args(args));
 
+	(void) only_select(plan);
 	execute(&execution, plan);
-	remote_security_restore(remote);
 	SPI_finish();
 }
 

@@ -34,6 +34,8 @@ typedef struct Descent
 	List *views; /* on the way down, since views can refer to each other in a circle */
 	List *found; /* with repeats */
 	bool hides_rows;
+	bool wants_users;
+	List *foreign_tables; /* of TableAndUser */
 } Descent;
 
 char *
@@ -308,8 +310,40 @@ descend(Descent *descent, Oid relation)
 
 	/* A parent's policies apply to all of its rows, and its children's do not. */
 	descent->hides_rows |= check_enable_rls(relation, descent->role, true) == RLS_ENABLED;
-	descent->found =
-		list_concat(descent->found, find_all_inheritors(relation, descent->mode, NULL));
+
+	List *tables = find_all_inheritors(relation, descent->mode, NULL);
+	ListCell *cell;
+
+	descent->found = list_concat(descent->found, tables);
+	foreach(cell, descent->wants_users ? tables : NIL)
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			descent->foreign_tables =
+				append_table_and_user(descent->foreign_tables, lfirst_oid(cell), descent->role);
+}
+
+List *
+append_table_and_user(List *list, Oid table, Oid user)
+{
+	ListCell *cell;
+
+	foreach(cell, list)
+		if (((TableAndUser *) lfirst(cell))->table == table &&
+			((TableAndUser *) lfirst(cell))->user == user)
+			return list;
+
+	TableAndUser *added = palloc(sizeof(TableAndUser));
+
+	*added = (TableAndUser){table, user};
+	return lappend(list, added);
+}
+
+List *
+foreign_tables_with_users(Oid relation)
+{
+	Descent descent = {.mode = NoLock, .role = GetUserId(), .wants_users = true};
+
+	descend(&descent, relation);
+	return descent.foreign_tables;
 }
 
 List *

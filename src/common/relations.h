@@ -53,6 +53,19 @@ extern bool relkind_has_rows(char kind);
 /* The OIDs of the relation and of all beneath it, through inheritance and views, in order. */
 extern List *relations_beneath(Oid relation, LOCKMODE mode);
 
+/* A foreign table, and the role whose user mapping it is read through. */
+typedef struct TableAndUser
+{
+	Oid table;
+	Oid user;
+} TableAndUser;
+
+/* Adds one, unless the list has it. */
+extern List *append_table_and_user(List *list, Oid table, Oid user);
+
+/* Of TableAndUser: those beneath a relation, which is locked, when the current user reads it. */
+extern List *foreign_tables_with_users(Oid relation);
+
 /* Whether row-level security would hide rows from the current user, there or beneath its views. */
 extern bool row_security_applies(Oid relation);
 

@@ -11,6 +11,7 @@
 #include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -18,6 +19,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "common/compat.h"
 #include "common/intern.h"
 #include "common/pinned.h"
 #include "common/query.h"
@@ -30,10 +32,12 @@ typedef struct TablesRead
 	InternTable *seen;
 	List *tables;
 	InternTable *sources;
+	List *foreign_tables; /* of TableAndUser */
 } TablesRead;
 
 static TablesRead *tables_read; /* NULL outside a sandbox */
 static ExecutorStart_hook_type next_executor_start;
+static ForeignTableCheck check_foreign_table;
 
 static struct
 {
@@ -64,12 +68,33 @@ note_tables(const PlannedStmt *statement)
 	MemoryContextSwitchTo(outer);
 }
 
+static bool
+note_foreign_scans(PlanState *node, void *context)
+{
+	const ForeignScan *scan = IsA(node->plan, ForeignScan) ? (ForeignScan *) node->plan : NULL;
+	MemoryContext outer = MemoryContextSwitchTo(tables_read->memory);
+
+	for (int i = -1; scan != NULL && (i = bms_next_member(foreign_scan_tables(scan), i)) >= 0;)
+	{
+		const RangeTblEntry *entry = exec_rt_fetch(i, node->state);
+		Oid user = foreign_scan_user(scan, entry);
+
+		if (entry->rtekind == RTE_RELATION)
+			tables_read->foreign_tables = append_table_and_user(
+				tables_read->foreign_tables, entry->relid, OidIsValid(user) ? user : GetUserId());
+	}
+	MemoryContextSwitchTo(outer);
+	return planstate_tree_walker(node, note_foreign_scans, context);
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
 	if (tables_read != NULL)
 		note_tables(query->plannedstmt);
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
+	if (tables_read != NULL && !(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		(void) note_foreign_scans(query->planstate, NULL);
 }
 
 List *
@@ -85,8 +110,9 @@ sandbox_sources(void)
 }
 
 void
-sandbox_init(void)
+sandbox_init(ForeignTableCheck check)
 {
+	check_foreign_table = check;
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
 }
@@ -147,6 +173,14 @@ run_noting_tables(void (*work)(void *), void *argument)
 	}
 	PG_END_TRY();
 	require_unrewritten(noted->tables);
+
+	/* Only afterwards, so that a policy which came during the read is not missed. */
+	for (int i = 0; i < list_length(noted->foreign_tables); i++)
+	{
+		const TableAndUser *read = list_nth(noted->foreign_tables, i);
+
+		check_foreign_table(read->table, read->user);
+	}
 }
 
 void

@@ -39,7 +39,11 @@ extern void push_check_snapshot(void);
 extern void report_hidden_rows(const char *relation);
 extern bool is_report_of_hidden_rows(const ErrorData *error);
 
-extern void sandbox_init(void);
+/* At its end, a sandbox calls this for each foreign table that it has read, and with whose mapping.
+ */
+typedef void (*ForeignTableCheck)(Oid table, Oid user);
+
+extern void sandbox_init(ForeignTableCheck check);
 
 /* Whether the role has the current user's rights anyway, and so gains nothing by borrowing them. */
 extern bool is_trusted_author(const char *author);

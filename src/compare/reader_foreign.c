@@ -18,6 +18,7 @@
 #include "common/arrays.h"
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
+#include "compare/declarations.h"
 #include "compare/local_mark.h"
 #include "compare/reader_foreign.h"
 #include "compare/reader_local.h"
@@ -29,6 +30,7 @@ typedef struct ForeignReader
 	List *shards;		  /* OIDs of the partitions, if each can be asked by itself */
 	List *connections;	  /* the name of one table on each postgres_fdw server */
 	bool lacks_extension; /* found out by trying: keep our functions at home */
+	Reader *stream;		  /* gives the same rows over a connection of our own; or NULL */
 } ForeignReader;
 
 typedef struct ForeignQuery
@@ -131,6 +133,27 @@ survey_relation(ForeignReader *foreign, const RowSet *rows, bool is_foreign)
 	return survey;
 }
 
+static void
+foreign_inspect(Reader *reader, const RowSet *rows, Comparison *comparison)
+{
+	ForeignReader *foreign = (ForeignReader *) reader;
+
+	foreign->stream = (Reader *) declarations_inspect(comparison, rows->side);
+	if (foreign->stream != NULL)
+		reader->point = foreign->stream->point;
+}
+
+/* Another foreign table might need the same connection. */
+static SurveyTask *
+foreign_begin_survey(Reader *reader, const RowSet *rows)
+{
+	Reader *stream = ((ForeignReader *) reader)->stream;
+	Reader *other = rows->comparison->sides[rows->side == SOURCE ? TARGET : SOURCE].reader;
+
+	return stream != NULL && reader_is_local(other) ? stream->methods->begin_survey(stream, rows)
+													: NULL;
+}
+
 static Survey *
 foreign_survey(Reader *reader, const RowSet *rows)
 {
@@ -140,6 +163,8 @@ foreign_survey(Reader *reader, const RowSet *rows)
 	RowSet of_shard = *rows;
 	ListCell *cell;
 
+	if (foreign->stream != NULL)
+		return foreign->stream->methods->survey(foreign->stream, rows);
 	reader->point = (ReadPoint){0};
 
 	/* The other modes need all the rows in one place. */
@@ -164,8 +189,14 @@ foreign_survey(Reader *reader, const RowSet *rows)
 static void
 foreign_fetch_rows(Reader *reader, const RowSet *rows, RowCallback callback, void *argument)
 {
+	Reader *stream = ((ForeignReader *) reader)->stream;
 	RowSet fetched = *rows;
 
+	if (stream != NULL)
+	{
+		stream->methods->fetch_rows(stream, rows, callback, argument);
+		return;
+	}
 	fetched.computes_here = ((ForeignReader *) reader)->lacks_extension;
 	local_fetch_rows(reader, &fetched, callback, argument);
 }
@@ -173,7 +204,12 @@ foreign_fetch_rows(Reader *reader, const RowSet *rows, RowCallback callback, voi
 static void
 foreign_fetch_keys(Reader *reader, const RowSet *rows, RowCallback callback, void *argument)
 {
-	query_with_functions((ForeignReader *) reader, *rows, deparse_keys, callback, argument);
+	Reader *stream = ((ForeignReader *) reader)->stream;
+
+	if (stream != NULL)
+		stream->methods->fetch_keys(stream, rows, callback, argument);
+	else
+		query_with_functions((ForeignReader *) reader, *rows, deparse_keys, callback, argument);
 }
 
 /* A wrapper may keep the other server's snapshot for all of our transaction. */
@@ -223,7 +259,8 @@ foreign_blocks_commit(Reader *reader)
 {
 	ListCell *cell;
 
-	if (rows_bool(query_write("SELECT incql_internal.has_foreign_writes()", NO_ARGS), 0, 0))
+	if (((ForeignReader *) reader)->stream != NULL ||
+		rows_bool(query_write("SELECT incql_internal.has_foreign_writes()", NO_ARGS), 0, 0))
 		return false;
 	foreach(cell, ((ForeignReader *) reader)->connections)
 		if (stays_lost(lfirst(cell), reader->name))
@@ -234,7 +271,9 @@ foreign_blocks_commit(Reader *reader)
 static const ReaderMethods foreign_methods = {
 	.columns = local_columns,
 	.describe = local_describe,
+	.inspect = foreign_inspect,
 	.survey = foreign_survey,
+	.begin_survey = foreign_begin_survey,
 	.fetch_rows = foreign_fetch_rows,
 	.fetch_keys = foreign_fetch_keys,
 	.estimate = local_estimate,

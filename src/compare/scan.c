@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "common/progress.h"
 #include "compare/reader_local.h"
 #include "compare/side_by_side.h"
 #include "compare/source_hashing.h"
@@ -80,24 +79,13 @@ compare_scopes(const ListCell *a, const ListCell *b)
 	return strcmp(((Partition *) lfirst(a))->scope, ((Partition *) lfirst(b))->scope);
 }
 
-static int64
-rows_in(const Survey *survey)
-{
-	int64 rows = 0;
-	ListCell *cell;
-
-	foreach(cell, survey->groups)
-		rows += ((SurveyGroup *) lfirst(cell))->rows;
-	return rows;
-}
-
 /* In the other modes, a row of the survey is not a row of the relation. */
 static void
 note_count(const Comparison *comparison, SideIndex side, const Selection *selection,
 		   const Survey *survey)
 {
 	ReadPoint *point = &comparison->sides[side].reader->point;
-	int64 rows = rows_in(survey);
+	int64 rows = survey_rows(survey);
 
 	if ((comparison->mode != MODE_BAG && comparison->mode != MODE_KEYED) ||
 		OidIsValid(selection->past.type) || selection->locators != NULL)
@@ -162,14 +150,9 @@ scan_survey(Comparison *comparison, Selection selection)
 {
 	PairScan *scan = scan_begin(comparison, selection);
 	Survey *surveys[SIDES];
-	int64 rows = 0;
 
 	if (selection.count_only || !comparison->hashes_at_source || !survey_at_source(scan, surveys))
 		survey_side_by_side(comparison, &scan->selection, surveys);
-	for_each_side(side)
-		if (surveys[side] != NULL && !selection.count_only)
-			rows += rows_in(surveys[side]);
-	progress_end_scan(rows);
 	scan_finish(scan, surveys);
 	return scan;
 }

@@ -13,6 +13,7 @@
 #include "utils/wait_event.h"
 
 #include "common/compat.h"
+#include "common/progress.h"
 #include "compare/side_by_side.h"
 
 static void
@@ -112,10 +113,18 @@ survey_side_by_side(const Comparison *comparison, const Selection *selection,
 	if (tasks[SOURCE] != NULL && tasks[TARGET] != NULL)
 		receive_both(tasks);
 	for_each_side(side)
-		if (is_read[side] && tasks[side] == NULL)
-			surveys[side] = survey_while_receiving(comparison->sides[side].reader, &rows[side],
-												   tasks[side == SOURCE ? TARGET : SOURCE]);
+	{
+		SurveyTask *other = tasks[side == SOURCE ? TARGET : SOURCE];
+
+		if (!is_read[side] || tasks[side] != NULL)
+			continue;
+		surveys[side] = survey_while_receiving(comparison->sides[side].reader, &rows[side], other);
+		progress_end_scan(selection->count_only ? 0 : survey_rows(surveys[side]));
+	}
 	for_each_side(side)
 		if (tasks[side] != NULL)
+		{
 			surveys[side] = tasks[side]->finish(tasks[side]);
+			progress_end_scan(selection->count_only ? 0 : survey_rows(surveys[side]));
+		}
 }

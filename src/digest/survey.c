@@ -84,6 +84,17 @@ survey_add(Survey *survey, const Survey *part)
 		survey->sketch = sketch_copy(part->sketch, survey->memory);
 }
 
+int64
+survey_rows(const Survey *survey)
+{
+	int64 rows = 0;
+	ListCell *cell;
+
+	foreach(cell, survey->groups)
+		rows += ((SurveyGroup *) lfirst(cell))->rows;
+	return rows;
+}
+
 Origin
 origin_here(void)
 {

@@ -58,6 +58,9 @@ extern Survey *survey_create(void);
 /* Adds the group if it is new. */
 extern SurveyGroup *survey_group(Survey *survey, const char *scope);
 
+/* Those outside a sample too. */
+extern int64 survey_rows(const Survey *survey);
+
 extern void survey_add(Survey *survey, const Survey *part);
 
 /* Reads the aggregate's result, which may come from another server. */

@@ -20,7 +20,7 @@
 #include "remote/connection.h"
 #include "remote/wire.h"
 
-#define OLDEST_VERSION 120000
+#define OLDEST_VERSION 100000
 
 struct Remote
 {
@@ -28,7 +28,8 @@ struct Remote
 	Oid server;
 	Oid user;
 	bool is_shared;
-	bool is_ready; /* it has been set up, and if it is shared it has its snapshot */
+	TimestampTz transaction; /* the start of ours that it serves; 0 if it serves the whole scope */
+	bool is_ready;			 /* it has been set up, and if it is shared it has its snapshot */
 
 	PGconn *connection; /* NULL once it is closed or lost */
 	char *loss;			/* libpq's reason */
@@ -47,6 +48,8 @@ struct Remote
 /* Both are NULL outside a scope. */
 static MemoryContext scope_memory;
 static List *remotes;
+
+static bool began_in_block;
 
 static const char *const settings[] = {
 	"search_path = pg_catalog, pg_temp",
@@ -67,7 +70,6 @@ static const char *const settings[] = {
 	"xmlbinary = base64",
 	"gin_fuzzy_search_limit = 0",
 	"constraint_exclusion = off",
-	"jit = off",
 	"default_transaction_read_only = on",
 	/* The snapshot is held while this server reads its own side. */
 	"idle_in_transaction_session_timeout = 0",
@@ -374,13 +376,16 @@ kept(const char *string)
 
 /* In a transaction they are local to it, since a pooler may hand the session to another client. */
 static char *
-settings_sql(bool is_local)
+settings_sql(const Remote *remote)
 {
+	const char *set = remote->is_shared ? "SET LOCAL" : "SET";
 	StringInfoData sql;
 
 	initStringInfo(&sql);
+	if (remote->state.version >= 110000)
+		appendStringInfo(&sql, "%s jit = off; ", set);
 	for (size_t i = 0; i < lengthof(settings); i++)
-		appendStringInfo(&sql, "SET %s%s; ", is_local ? "LOCAL " : "", settings[i]);
+		appendStringInfo(&sql, "%s %s; ", set, settings[i]);
 	return sql.data;
 }
 
@@ -441,7 +446,7 @@ begin_transaction(Remote *remote, const char *imported, TimestampTz moment)
 					 psprintf("%sBEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; %s%s"
 							  "SELECT txid_current_snapshot(), CASE WHEN pg_is_in_recovery()"
 							  " THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END",
-							  end, settings_sql(true),
+							  end, settings_sql(remote),
 							  imported != NULL ? psprintf("SET TRANSACTION SNAPSHOT %s; ",
 														  quote_literal_cstr(imported))
 											   : ""),
@@ -475,21 +480,21 @@ ignore_notice(void *argument, const char *message)
 }
 
 static Remote *
-connect_to(const ForeignServer *server, Oid user, bool is_shared, bool for_replication)
+connect_to(const ForeignServer *server, Remote wanted, bool for_replication)
 {
 	if (scope_memory == NULL)
 		elog(ERROR, "a connection was opened outside remote_scope_run()");
 
-	Address address = address_of(server, user, for_replication);
+	Address address = address_of(server, wanted.user, for_replication);
 	TimestampTz deadline =
 		address.timeout > 0 ? GetCurrentTimestamp() + address.timeout * USECS_PER_SEC : 0;
 	MemoryContext outer = MemoryContextSwitchTo(scope_memory);
 	Remote *remote = palloc(sizeof(Remote));
 
-	*remote = (Remote){.state = {.server = pstrdup(server->servername), .round_trip = PG_INT64_MAX},
-					   .server = server->serverid,
-					   .user = user,
-					   .is_shared = is_shared};
+	*remote = wanted;
+	remote->server = server->serverid;
+	remote->state =
+		(RemoteState){.server = pstrdup(server->servername), .round_trip = PG_INT64_MAX};
 	remotes = lappend(remotes, remote);
 	MemoryContextSwitchTo(outer);
 
@@ -513,12 +518,12 @@ connect_to(const ForeignServer *server, Oid user, bool is_shared, bool for_repli
 	}
 	remote->state.version = PQserverVersion(remote->connection);
 	if (remote->state.version < OLDEST_VERSION)
-		lose(remote, "It is older than PostgreSQL 12.");
+		lose(remote, "It is older than PostgreSQL 10.");
 	return remote;
 }
 
-Remote *
-remote_open_as(Oid server, Oid user)
+static Remote *
+open_shared(Oid server, Oid user, TimestampTz transaction)
 {
 	ListCell *cell;
 
@@ -526,32 +531,52 @@ remote_open_as(Oid server, Oid user)
 	{
 		Remote *remote = lfirst(cell);
 
-		if (!remote->is_shared || remote->server != server || remote->user != user)
+		if (!remote->is_shared || remote->server != server || remote->user != user ||
+			(remote->transaction == 0) != (transaction == 0))
 			continue;
 		if (!remote->is_ready)
 			remote_close(remote);
+		if (remote->transaction != transaction && remote->connection == NULL)
+		{
+			remotes = foreach_delete_current(remotes, cell);
+			break;
+		}
 		require_open(remote);
+		if (remote->transaction != transaction)
+		{
+			remote->transaction = transaction;
+			remote_renew_snapshot(remote);
+		}
 		return remote;
 	}
 
-	Remote *remote = connect_to(GetForeignServer(server), user, true, false);
+	Remote *remote =
+		connect_to(GetForeignServer(server),
+				   (Remote){.user = user, .is_shared = true, .transaction = transaction}, false);
 
 	remote_renew_snapshot(remote);
 	return remote;
 }
 
 Remote *
+remote_open_as(Oid server, Oid user)
+{
+	return open_shared(server, user, GetCurrentTransactionStartTimestamp());
+}
+
+Remote *
 remote_open(const char *server)
 {
-	return remote_open_as(server_to_use(server)->serverid, caller_id());
+	return open_shared(server_to_use(server)->serverid, caller_id(), 0);
 }
 
 Remote *
 remote_open_separate(const char *server, bool for_replication)
 {
-	Remote *remote = connect_to(server_to_use(server), caller_id(), false, for_replication);
+	Remote *remote =
+		connect_to(server_to_use(server), (Remote){.user = caller_id()}, for_replication);
 
-	(void) remote_query(remote, settings_sql(false), NIL);
+	(void) remote_query(remote, settings_sql(remote), NIL);
 	identify(remote);
 	remote->is_ready = true;
 	return remote;
@@ -583,6 +608,7 @@ remote_scope_run(void (*work)(void *), void *argument)
 		work(argument);
 		return;
 	}
+	began_in_block = IsTransactionBlock();
 	scope_memory =
 		AllocSetContextCreate(TopMemoryContext, "incql connections", ALLOCSET_SMALL_SIZES);
 	PG_TRY();
@@ -600,6 +626,12 @@ MemoryContext
 remote_scope_memory(void)
 {
 	return scope_memory;
+}
+
+bool
+remote_scope_is_in_block(void)
+{
+	return began_in_block;
 }
 
 typedef struct ScopedCall

@@ -59,6 +59,10 @@ extern Datum remote_scope_call(PGFunction work, FunctionCallInfo fcinfo);
 /* It is deleted when the scope ends. NULL outside one. */
 extern MemoryContext remote_scope_memory(void);
 
+/* Whether it began in a transaction block. Inside it, our own subtransactions would look like one.
+ */
+extern bool remote_scope_is_in_block(void);
+
 /* Whether the foreign server's options are libpq's: it is of postgres_fdw or dblink_fdw. */
 extern bool remote_accepts_server(Oid server);
 
@@ -70,7 +74,9 @@ extern Remote *remote_open(const char *server);
 
 /*
  * The same for a user mapping that the caller reaches through a foreign table. That takes a
- * privilege on the table and none on the server, so the one who calls this has checked it.
+ * privilege on the table and none on the server, so the one who calls this has checked it. Like
+ * postgres_fdw, it gives each of this server's transactions a snapshot, and a new try at
+ * connecting.
  */
 extern Remote *remote_open_as(Oid server, Oid user);
 

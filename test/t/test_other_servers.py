@@ -159,7 +159,7 @@ def test_without_the_extension_rows_are_fetched(db, link, declared):
     root = verify(db, ["name"], partition_by=["day"])
     assert (root.failed_leaves, recorded_counts(db)) == (2, (1, 0, 1))
     assert "rows_fetched" in codes(root)
-    assert target_snapshot(db).capture_basis == "unknown"
+    assert target_snapshot(db).capture_basis == ("unknown" if declared else "connector_attested")
 
 
 def test_each_shard_is_hashed_where_it_lies(db, link):

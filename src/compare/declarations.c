@@ -1,0 +1,357 @@
+/*
+ * Holding the declaration of a foreign table against the other server's catalog.
+ *
+ * postgres_fdw reads each value's text as the declared type. Most types refuse a text that they
+ * cannot hold, but some round it or cut it short, and a copy that was made through the same
+ * declaration would then pass.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "common/arrays.h"
+#include "common/relations.h"
+#include "compare/copy_stream.h"
+#include "compare/declarations.h"
+#include "compare/user_sql.h"
+#include "remote/foreign_tables.h"
+#include "types/diagnostics.h"
+
+typedef struct DeclaredColumn
+{
+	char *name;
+	Oid type; /* of a domain, its base */
+	int32 modifier;
+	bool is_domain;
+	const RealColumn *real; /* NULL if there is none */
+} DeclaredColumn;
+
+static List *
+declared_columns(Oid table, const RealRelation *relation)
+{
+	List *columns = NIL;
+	ListCell *name;
+	ListCell *cell;
+
+	foreach(name, relation_columns(table))
+	{
+		AttrNumber number = get_attnum(table, lfirst(name));
+		const char *real_name = real_column_name(table, number);
+		DeclaredColumn *column = palloc0(sizeof(DeclaredColumn));
+		Oid collation;
+		Oid type;
+
+		column->name = lfirst(name);
+		get_atttypetypmodcoll(table, number, &type, &column->modifier, &collation);
+		column->type = getBaseTypeAndTypmod(type, &column->modifier);
+		column->is_domain = column->type != type;
+		foreach(cell, relation->columns)
+			if (strcmp(((RealColumn *) lfirst(cell))->name, real_name) == 0)
+				column->real = lfirst(cell);
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+static List *
+undeclared_columns(const RealRelation *relation, const List *declared)
+{
+	List *left = list_copy(relation->columns);
+	ListCell *cell;
+
+	foreach(cell, declared)
+		left = list_delete_ptr(left, (void *) ((DeclaredColumn *) lfirst(cell))->real);
+	foreach(cell, left)
+		lfirst(cell) = ((RealColumn *) lfirst(cell))->name;
+	return left;
+}
+
+static bool
+is_as_declared(const DeclaredColumn *column)
+{
+	return column->type < FirstGenbkiObjectId && column->real->type == column->type &&
+		   (column->modifier == -1 || column->modifier == column->real->modifier);
+}
+
+/* The type in which a value can be held against what its declared type makes of it; or InvalidOid.
+ */
+static Oid
+exact_type(Oid declared, int32 modifier, Oid real)
+{
+	bool is_moment = real == TIMESTAMPOID || real == TIMESTAMPTZOID;
+
+	switch (declared)
+	{
+		case NUMERICOID:
+			return modifier != -1 ? NUMERICOID : InvalidOid;
+		case FLOAT4OID:
+			return real == FLOAT8OID ? FLOAT8OID : NUMERICOID;
+		case FLOAT8OID:
+			return real == FLOAT4OID || real == INT2OID || real == INT4OID ? InvalidOid
+																		   : NUMERICOID;
+		case MONEYOID:
+			return MONEYOID;
+		case DATEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return real != DATEOID ? TIMESTAMPTZOID : InvalidOid;
+		case TIMEOID:
+		case TIMETZOID:
+			return is_moment ? TEXTOID : TIMETZOID;
+		case INTERVALOID:
+			return modifier != -1 ? INTERVALOID : InvalidOid;
+		case VARCHAROID:
+			return modifier != -1 ? TEXTOID : InvalidOid;
+		case BPCHAROID:
+		case NAMEOID:
+		case CHAROID:
+			return TEXTOID;
+		default:
+			return InvalidOid;
+	}
+}
+
+/* True of a row whose value the declared type changes. NULL if it can change none. */
+static char *
+alteration_sql(const DeclaredColumn *column)
+{
+	Oid element = get_element_type(column->type);
+	Oid real = column->real->type;
+	Oid exact = OidIsValid(element)
+					? exact_type(element, column->modifier,
+								 real < FirstGenbkiObjectId ? get_element_type(real) : InvalidOid)
+					: exact_type(column->type, column->modifier, real);
+	const char *name = quote_identifier(column->real->name);
+
+	if (is_as_declared(column) || !OidIsValid(exact))
+		return NULL;
+
+	/* Money's text is no number, but it has a cast to one. */
+	const char *by_text = exact == MONEYOID ? "" : "::text";
+	const char *as_exact = psprintf("%s%s", format_type_be(exact == MONEYOID ? NUMERICOID : exact),
+									OidIsValid(element) ? "[]" : "");
+
+	return psprintf("%s::%s%s::%s <> %s::text::%s", copy_form(name, &(ValueType){VALUE_TEXT}),
+					format_type_with_typemod(column->type, column->modifier), by_text, as_exact,
+					name, as_exact);
+}
+
+/* Beneath a view, any column may be. */
+static bool
+is_read(const Comparison *comparison, SideIndex side, const char *column)
+{
+	const Side *of_side = &comparison->sides[side];
+	ListCell *cell;
+
+	if (get_rel_relkind(of_side->reader->relation) == RELKIND_VIEW)
+		return true;
+	foreach(cell, comparison->inputs)
+	{
+		const Input *input = lfirst(cell);
+
+		if (input->is_read && input->sql[side] != NULL &&
+			strings_position(expression_columns(input->sql[side]), column) >= 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+add_finding(List **findings, const char *code, const char *lead, const List *columns,
+			const char *hint)
+{
+	if (columns != NIL)
+		*findings = lappend(*findings, diagnostic_of_columns(code, lead, columns, hint));
+}
+
+/* A narrow type that all the values fit has done no harm, so that takes a look at the rows. */
+static void
+find_narrow_columns(Comparison *comparison, SideIndex side, const RealRelation *relation,
+					const List *declared, List **narrow, List **altered)
+{
+	List *names = NIL;
+	List *terms = NIL;
+	ListCell *cell;
+
+	foreach(cell, declared)
+	{
+		const DeclaredColumn *column = lfirst(cell);
+		char *sql = column->real != NULL ? alteration_sql(column) : NULL;
+
+		if (sql == NULL || !is_read(comparison, side, column->name))
+			continue;
+		names = lappend(names, column->name);
+		terms = lappend(terms, psprintf("bool_or(%s)", sql));
+	}
+	if (terms == NIL)
+		return;
+
+	RemoteRows *rows = real_relation_query(
+		relation, psprintf("SELECT %s FROM %s", strings_join(terms, ", "), relation->name));
+
+	foreach(cell, names)
+	{
+		List **found = remote_bool(rows, 0, foreach_current_index(cell)) ? altered : narrow;
+
+		if (strings_position(*found, lfirst(cell)) < 0)
+			*found = lappend(*found, lfirst(cell));
+	}
+}
+
+/* The wrapper evaluates a user's SQL here, or sends only what means the same there. */
+static bool
+takes_columns_as_they_are(const Comparison *comparison, SideIndex side)
+{
+	ListCell *cell;
+
+	foreach(cell, comparison->inputs)
+	{
+		const Input *input = lfirst(cell);
+
+		if (input->sql[side] != NULL &&
+			(input->columns[side] == NULL ||
+			 strcmp(input->sql[side], quote_identifier(input->columns[side])) != 0))
+			return false;
+	}
+	foreach(cell, comparison->partitions)
+		if (strcmp(((Output *) lfirst(cell))->sql,
+				   quote_identifier(((Output *) lfirst(cell))->name)) != 0)
+			return false;
+	return comparison->sides[side].filter == NULL && !comparison->is_queried &&
+		   (comparison->mode == MODE_BAG || comparison->mode == MODE_SET);
+}
+
+/* What gives the value that the wrapper would; or NULL. */
+static const char *
+streamed_sql(const DeclaredColumn *column)
+{
+	if (column->real == NULL || column->is_domain)
+		return NULL;
+
+	const char *name = quote_identifier(column->real->name);
+
+	if (is_as_declared(column))
+		return name;
+	if (column->modifier != -1 || (column->type != TEXTOID && column->type < FirstGenbkiObjectId))
+		return NULL;
+	return copy_form(name, &(ValueType){VALUE_TEXT});
+}
+
+/*
+ * Our connection does not see what this transaction has written through the wrapper. And in a
+ * transaction block, the wrapper's snapshot is that of the user's other statements too.
+ */
+static RemoteReader *
+reader_in_its_place(const RealRelation *relation, const List *declared)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (remote_scope_is_in_block() ||
+		remote_state(relation->remote)->version < OLDEST_VERSION_TO_READ ||
+		relation->kind == RELKIND_VIEW ||
+		rows_bool(query_read("SELECT incql_internal.has_foreign_writes()", NO_ARGS), 0, 0))
+		return NULL;
+	foreach(cell, declared)
+	{
+		const DeclaredColumn *column = lfirst(cell);
+		const char *sql = streamed_sql(column);
+
+		if (sql == NULL)
+			return NULL;
+		columns = lappend(columns, psprintf("%s AS %s", sql, quote_identifier(column->name)));
+	}
+
+	RemoteReader *reader = remote_reader_open(relation->remote, relation->schema, relation->table);
+
+	if (reader == NULL || reader->table->has_foreign_tables)
+		return NULL;
+	reader->from = psprintf("(SELECT %s FROM %s) AS declared", strings_join(columns, ", "),
+							reader->table->name);
+	return reader;
+}
+
+static bool
+renames_columns(const List *declared)
+{
+	ListCell *cell;
+
+	foreach(cell, declared)
+	{
+		const DeclaredColumn *column = lfirst(cell);
+
+		if (column->real == NULL || strcmp(column->name, column->real->name) != 0)
+			return true;
+	}
+	return false;
+}
+
+RemoteReader *
+declarations_inspect(Comparison *comparison, SideIndex side)
+{
+	Reader *reader = comparison->sides[side].reader;
+	bool is_view = get_rel_relkind(reader->relation) == RELKIND_VIEW;
+	RemoteReader *stream = NULL;
+	List *unread = NIL;
+	List *undeclared = NIL;
+	List *narrow = NIL;
+	List *altered = NIL;
+	ListCell *cell;
+	ListCell *name;
+
+	foreach(cell, foreign_tables_with_users(reader->relation))
+	{
+		const TableAndUser *read = lfirst(cell);
+
+		if (!is_postgres_fdw_table(read->table))
+			continue;
+
+		const RealRelation *relation = real_relation(read->table, read->user);
+
+		if (relation == NULL)
+		{
+			unread = lappend(unread, qualified_name(read->table));
+			continue;
+		}
+
+		List *declared = declared_columns(read->table, relation);
+
+		/* A view is meant to leave columns out. */
+		foreach(name, is_view ? NIL : undeclared_columns(relation, declared))
+			if (strings_position(undeclared, lfirst(name)) < 0)
+				undeclared = lappend(undeclared, lfirst(name));
+		find_narrow_columns(comparison, side, relation, declared, &narrow, &altered);
+		if (read->table != reader->relation)
+			continue;
+		reader->instance = remote_state(relation->remote)->instance;
+		reader->instance_oid = renames_columns(declared) ? InvalidOid : relation->oid;
+		if (!(reader->capabilities & READER_HASHES_REMOTELY) &&
+			takes_columns_as_they_are(comparison, side))
+			stream = reader_in_its_place(relation, declared);
+	}
+	if (unread != NIL)
+		comparison->omissions =
+			lappend(comparison->omissions,
+					diagnostic_of_names("catalog_not_read", "Taken as they are declared",
+										"relations", unread, NULL));
+	add_finding(&comparison->omissions, "columns_not_declared",
+				psprintf("Not compared, as the %s's foreign table lacks them", side_names[side]),
+				undeclared, "Add them to the foreign table, or call incql.verify_database().");
+	add_finding(&comparison->omissions, "declared_type_differs",
+				psprintf("Declared in the %s with another type than they have, which changes none "
+						 "of their values",
+						 side_names[side]),
+				narrow, NULL);
+	add_finding(&comparison->obstacles, "declared_type_narrower",
+				psprintf("Declared in the %s with a type that rounds or cuts their values",
+						 side_names[side]),
+				altered,
+				psprintf("Declare them as they are there. If that loss is meant, give the option "
+						 "%s_cast as well.",
+						 side_names[side]));
+	return stream;
+}
