@@ -112,6 +112,7 @@ choose_rows(Job *job, const Read *read)
 												job->readers, job->options.watermark.column);
 
 	comparison->hashes_at_source = job->options.wishes.hash_at == HASH_AT_SOURCE;
+	comparison->is_live = read->live != NULL;
 	comparison->is_queried = strategy == KEYED_DIGEST;
 	comparison_inspect(comparison);
 	state->execution = (StrategyRun){.strategy = strategy,

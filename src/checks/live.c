@@ -135,6 +135,10 @@ live_execute(const Read *read, const Job *job, StrategyRun *execution,
 			execution->strategy = PARTITION_DIGEST;
 	}
 
+	/* Its check of the key is a query, which would read a foreign table through the wrapper. */
+	if (live != NULL && execution->strategy == KEYED_DIGEST)
+		execution->strategy = PARTITION_DIGEST;
+
 	PairScan *scan = strategy_execute(execution);
 
 	if (live == NULL)

@@ -42,16 +42,19 @@ align_if_live(const char *assertion, const List *checks)
 		"SELECT r.id FROM incql_internal.find_assertion($1) a, incql_internal.latest_run(a.id) r",
 		ARGS(arg_text(assertion)));
 	int64 run = last->count > 0 ? rows_int8(last, 0, 0) : 0;
+	bool has_tried = !run_is_live(run);
+	bool is_aligned = false;
 	ListCell *cell;
 
-	foreach(cell, run_is_live(run) ? checks : NIL)
+	foreach(cell, checks)
 	{
-		const Recorded *recorded = lfirst(cell);
+		Recorded *recorded = lfirst(cell);
 		char *const *relations = recorded->definition.relations;
 
-		if (recorded->compares_rows &&
-			live_align_again(run, list_make2(relations[SOURCE], relations[TARGET])))
-			return;
+		if (recorded->compares_rows && !has_tried)
+			has_tried = live_align_again(run, list_make2(relations[SOURCE], relations[TARGET]),
+										 &is_aligned);
+		recorded->is_aligned = is_aligned;
 	}
 }
 
@@ -119,6 +122,7 @@ resolve_and_work(void *argument)
 	Comparison *comparison =
 		comparison_resolve(&reading->recorded->definition, reading->readers, NULL);
 
+	comparison->is_live = reading->recorded->is_aligned;
 	comparison_inspect(comparison);
 	reading->work(comparison, reading->argument);
 }

@@ -10,6 +10,7 @@ typedef struct Recorded
 {
 	char *assertion;
 	bool is_member;
+	bool is_aligned;	/* the last run was live, and the snapshots are aligned again */
 	bool compares_rows; /* otherwise it is one of catalog_members.h */
 
 	/* If it compares rows. */

@@ -81,6 +81,7 @@ typedef struct Comparison
 	List *values;	  /* of Output, in the order that they are hashed */
 	List *keys;		  /* some of the values */
 	bool hashes_at_source;
+	bool is_live;	 /* its snapshots are of our choosing, which a wrapper's cannot be */
 	bool is_queried; /* SQL will read the relations too, and must see what their readers do */
 
 	List *omissions; /* diagnostics: what a pass will not have shown */

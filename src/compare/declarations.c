@@ -246,12 +246,12 @@ streamed_sql(const DeclaredColumn *column)
  * transaction block, the wrapper's snapshot is that of the user's other statements too.
  */
 static RemoteReader *
-reader_in_its_place(const RealRelation *relation, const List *declared)
+reader_in_its_place(const RealRelation *relation, const List *declared, bool is_live)
 {
-	List *columns = NIL;
+	List *columns = is_live ? list_make1("xmin") : NIL;
 	ListCell *cell;
 
-	if (remote_scope_is_in_block() ||
+	if ((remote_scope_is_in_block() && !is_live) ||
 		remote_state(relation->remote)->version < OLDEST_VERSION_TO_READ ||
 		relation->kind == RELKIND_VIEW ||
 		rows_bool(query_read("SELECT incql_internal.has_foreign_writes()", NO_ARGS), 0, 0))
@@ -329,10 +329,23 @@ declarations_inspect(Comparison *comparison, SideIndex side)
 			continue;
 		reader->instance = remote_state(relation->remote)->instance;
 		reader->instance_oid = renames_columns(declared) ? InvalidOid : relation->oid;
-		if (!(reader->capabilities & READER_HASHES_REMOTELY) &&
-			takes_columns_as_they_are(comparison, side))
-			stream = reader_in_its_place(relation, declared);
+		if (comparison->is_live)
+		{
+			/* A filter or an expression will run there, which the table alone gives no right to. */
+			if (!takes_columns_as_they_are(comparison, side))
+				(void) remote_open(remote_state(relation->remote)->server);
+			stream = reader_in_its_place(relation, declared, true);
+		}
+		else if (!(reader->capabilities & READER_HASHES_REMOTELY) &&
+				 takes_columns_as_they_are(comparison, side))
+			stream = reader_in_its_place(relation, declared, false);
 	}
+	if (comparison->is_live && stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot be checked live", reader->name),
+				errdetail("It must stand for a table, be declared with that table's types, and not "
+						  "have been written to in this transaction."),
+				errhint("Declare it with IMPORT FOREIGN SCHEMA, or use incql.verify_database()."));
 	if (unread != NIL)
 		comparison->omissions =
 			lappend(comparison->omissions,

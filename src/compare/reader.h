@@ -125,7 +125,7 @@ typedef struct ReaderMethods
 	/* Reads under a new snapshot from now on. NULL if it shares ours, or cannot. */
 	void (*renew)(Reader *reader);
 
-	/* The PostgreSQL server that has its rows, and its name there. NULL if there is no such one. */
+	/* The PostgreSQL server that has its rows, and its name there. It may be NULL, or give NULL. */
 	Remote *(*connection)(Reader *reader, const char **name);
 
 	/* The earliest moment that its rows can be of, given that of this database's snapshot. */

@@ -16,12 +16,15 @@
 #include "utils/varlena.h"
 
 #include "common/arrays.h"
+#include "common/owner.h"
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
 #include "compare/declarations.h"
 #include "compare/local_mark.h"
 #include "compare/reader_foreign.h"
 #include "compare/reader_local.h"
+#include "compare/remote_mark.h"
+#include "remote/foreign_tables.h"
 #include "compare/wrappers.h"
 
 typedef struct ForeignReader
@@ -212,6 +215,73 @@ foreign_fetch_keys(Reader *reader, const RowSet *rows, RowCallback callback, voi
 		query_with_functions((ForeignReader *) reader, *rows, deparse_keys, callback, argument);
 }
 
+/* NULL unless the relation is itself a table of postgres_fdw, and the other server has that. */
+static const RealRelation *
+relation_there(const Reader *reader)
+{
+	return is_postgres_fdw_table(reader->relation) ? real_relation(reader->relation, caller_id())
+												   : NULL;
+}
+
+static Remote *
+foreign_connection(Reader *reader, const char **name)
+{
+	const RealRelation *relation = relation_there(reader);
+
+	if (relation == NULL)
+		return NULL;
+	*name = relation->name;
+	return relation->remote;
+}
+
+/* A live comparison always has the stream. */
+static void
+foreign_renew(Reader *reader)
+{
+	Reader *stream = ((ForeignReader *) reader)->stream;
+
+	stream->methods->renew(stream);
+}
+
+/* Only over our own connection do we know the snapshot under which the rows were read. */
+static Jsonb *
+foreign_mark(Reader *reader, int64 page_budget)
+{
+	Jsonb *here = catalog_mark(
+		reader->relation,
+		"Its rows came through a foreign data wrapper, which does not say what snapshot it read.");
+	RemoteReader *stream = (RemoteReader *) ((ForeignReader *) reader)->stream;
+	JsonBuilder there = {0};
+
+	if (stream == NULL)
+		return here;
+	json_begin_object(&there, NULL);
+	json_add_jsonb(&there, "remote_layout", remote_table_layout(stream->table));
+	json_add_jsonb(&there, "remote_mark", remote_table_mark(stream->table, &reader->point));
+	return json_concat(here, json_finish(&there));
+}
+
+static RelationChange
+foreign_change_since_mark(Reader *reader, const Jsonb *layout, const Jsonb *mark)
+{
+	RelationChange here = local_change_since_mark(reader, layout, mark);
+	JsonbValue *remote_mark = json_get(json_root(mark), "remote_mark");
+
+	if (here.status != RELATION_UNKNOWN || remote_mark == NULL)
+		return here;
+
+	const RealRelation *relation = relation_there(reader);
+	const RemoteTable *table =
+		relation != NULL ? remote_table_find(relation->remote, relation->schema, relation->table)
+						 : NULL;
+
+	if (table == NULL)
+		return CHANGE_UNKNOWN("The other server cannot be reached, or no longer has the table.");
+	return remote_table_change_since_mark(
+		table, JsonbValueToJsonb(json_get(json_root(mark), "remote_layout")),
+		JsonbValueToJsonb(remote_mark));
+}
+
 /* A wrapper may keep the other server's snapshot for all of our transaction. */
 static TimestampTz
 foreign_moment(Reader *reader, TimestampTz local_moment)
@@ -279,8 +349,10 @@ static const ReaderMethods foreign_methods = {
 	.estimate = local_estimate,
 	.layout = local_layout,
 	.changed_since = local_changed_since,
-	.mark = local_mark,
-	.change_since_mark = local_change_since_mark,
+	.mark = foreign_mark,
+	.change_since_mark = foreign_change_since_mark,
+	.renew = foreign_renew,
+	.connection = foreign_connection,
 	.moment = foreign_moment,
 	.blocks_commit = foreign_blocks_commit,
 };

@@ -56,9 +56,14 @@ typedef struct SourceState
 } SourceState;
 
 bool
-reader_can_recheck(const Reader *reader)
+reader_can_recheck(Reader *reader)
 {
-	return (reader->capabilities & READER_SHARES_SNAPSHOT) || reader->methods->renew != NULL;
+	const char *name;
+
+	if (reader->capabilities & READER_SHARES_SNAPSHOT)
+		return true;
+	return reader->methods->renew != NULL && (reader->methods->connection == NULL ||
+											  reader->methods->connection(reader, &name) != NULL);
 }
 
 /* Returns whether any of them has changed. */

@@ -8,7 +8,7 @@
 #include "live/suspects.h"
 
 /* Whether the reader can look at its rows again under a later snapshot. */
-extern bool reader_can_recheck(const Reader *reader);
+extern bool reader_can_recheck(Reader *reader);
 
 /*
  * In the sandbox: reads them again and again, for at most so long, and sets their settlement. The

@@ -83,9 +83,9 @@ locate(void *argument)
 		if (!reader_can_recheck(reader))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("%s cannot be checked live", reader->name),
-					errdetail("It is read through a wrapper, whose snapshot we can neither choose "
-							  "nor renew."),
-					errhint("Name a foreign table itself and not a view over it, or use "
+					errdetail("Either its server cannot be reached, or it is read through a "
+							  "wrapper, whose snapshot we can neither choose nor renew."),
+					errhint("Name a table of postgres_fdw itself, or use "
 							"incql.verify_database()."));
 		readers = lappend(readers, reader);
 	}
@@ -252,7 +252,7 @@ locate_and_unlock(void *preparation)
 }
 
 bool
-live_align_again(int64 run, const List *relations)
+live_align_again(int64 run, const List *relations, bool *is_aligned)
 {
 	Preparation preparation = {&(LiveRun){run, CurrentMemoryContext, NIL}, relations,
 							   run_options_parse(NULL).settle_milliseconds};
@@ -268,6 +268,7 @@ live_align_again(int64 run, const List *relations)
 		obstacle = state->error != NULL ? psprintf("There was an error: %s.", state->error->message)
 										: state->alignment.obstacle;
 	}
+	*is_aligned = obstacle == NULL;
 	if (obstacle != NULL)
 		ereport(WARNING, errmsg("changes that are still on their way will show as differences"),
 				errdetail("The last check was live, and the snapshots cannot be aligned now. %s",

@@ -41,6 +41,6 @@ extern bool run_is_live(int64 run);
  * For reading a live run's comparison again, outside any run: aligns the snapshots if it can, or
  * says in a warning that it cannot. Returns false if one of these relations does not exist.
  */
-extern bool live_align_again(int64 run, const List *relations);
+extern bool live_align_again(int64 run, const List *relations, bool *is_aligned);
 
 #endif

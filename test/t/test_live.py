@@ -148,6 +148,38 @@ def test_rechecking_without_a_subscription(pair):
                       settle_seconds=2) == "undetermined"
 
 
+@pytest.mark.parametrize("server, method", [("aligning", "live_aligned"),
+                                            ("plain", "live_rechecked")])
+def test_foreign_tables(pair, server, method):
+    pair.db.run(f"""CREATE SCHEMA {server};
+                    IMPORT FOREIGN SCHEMA public FROM SERVER {server} INTO {server}""")
+    one = f"""SELECT * FROM incql.verify('{server}_one', '{server}.pgbench_branches',
+                  'pgbench_branches', '{{bid}}', options => '{{"live": true,
+                  "source_filter": "bid > 0", "comparison": "keyed"}}')"""
+    whole = f"""SELECT outcome FROM incql.verify_schema('{server}', 'public', '{server}_all',
+                                                        '{{"live": true}}')"""
+    with undone(pair.db, f"DROP SCHEMA {server} CASCADE"):
+        with pair.load(rate=200):
+            root = pair.db.row(one)
+            assert root.outcome == "passed" and diagnostic(root, method), messages(pair.db)
+            if server == "aligning":
+                assert pair.db.value(whole) == "passed", messages(pair.db)
+                assert pair.db.run("SELECT * FROM incql.differences('aligning_all')") == []
+        wait_until(lambda: not pair.source.run(
+            "SELECT 1 FROM pg_stat_activity WHERE application_name = 'pgbench'"), "pgbench to end")
+        pair.db.run(one)
+        is_current = f"SELECT incql.passes('{server}_one', unchanged => true)"
+        assert pair.db.value(is_current)
+        pair.source.run("UPDATE pgbench_branches SET bid = bid")
+        assert pair.db.value(f"""SELECT status FROM incql.changed_since('{server}_one')
+                                 WHERE side = 'source'""") == "rows_changed"
+
+        pair.db.run(f"CREATE VIEW {server}.wrapped AS TABLE {server}.notes")
+        pair.db.run(f"""SELECT incql.verify('wrapped', '{server}.wrapped', 'notes',
+                                            options => '{{"live": true}}')""")
+        assert "cannot be checked live" in messages(pair.db)
+
+
 def test_a_plain_check_hints_at_it(pair):
     with undone(pair.db, COLD_REPAIR):
         pair.db.run(COLD_FAULT)
