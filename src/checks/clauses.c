@@ -122,8 +122,8 @@ write_null_holders(Draft *draft, void *argument)
 {
 	Rule rule = clause_rule(draft, ((Work *) argument)->clause);
 
-	return psprintf("sum(hashtextextended(%s::text, 0)) FILTER (WHERE (%s) AND NOT %s)",
-					draft_row_identity(draft), rule.sql, place_is_present(rule.place));
+	return psprintf("sum(hashtextextended(%s::text, 0)) FILTER (WHERE NOT %s AND (%s))",
+					draft_row_identity(draft), place_is_present(rule.place), rule.sql);
 }
 
 static char *

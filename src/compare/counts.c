@@ -50,6 +50,38 @@ each_row_with_holder(Draft *draft, const List *columns, const char *violates)
 }
 
 static Count
+count_nulls(Draft *draft, const Claim *claim)
+{
+	List *columns = draft_columns(draft, claim->columns);
+	Count count = each_row_with_holder(draft, columns, draft_null_test(draft, columns, " OR "));
+
+	count.is_of_one_null = list_length(columns) == 1;
+	return count;
+}
+
+static void
+keep_digest(TupleTableSlot *row, void *digest)
+{
+	*(char **) digest = TextDatumGetCString(row->tts_values[0]);
+}
+
+char *
+witness_of_nulls(const Subject *subject, const Claim *claim, int64 violations)
+{
+	Draft draft = {subject};
+	const char *null =
+		draft_packed_as(&draft, linitial(draft_columns(&draft, claim->columns)), "NULL");
+	char *digest = NULL;
+
+	/* In a select list the series is not stored first. */
+	query_as_caller(psprintf("SELECT incql.digest_agg(%s, 1)"
+							 " FROM (SELECT generate_series(1, %lld)) AS series",
+							 null, (long long) violations),
+					draft.args, keep_digest, &digest);
+	return digest;
+}
+
+static Count
 count_unaccepted(Draft *draft, const Claim *claim)
 {
 	List *columns = draft_columns(draft, claim->columns);
@@ -317,11 +349,7 @@ count_for(Draft *draft, const Claim *claim)
 		case REFERENTIAL_COMPLETENESS:
 			return count_unmatched(draft, claim);
 		case NON_NULL:
-		{
-			List *columns = draft_columns(draft, claim->columns);
-
-			return each_row_with_holder(draft, columns, draft_null_test(draft, columns, " OR "));
-		}
+			return count_nulls(draft, claim);
 		case ACCEPTED_VALUES:
 			return count_unaccepted(draft, claim);
 		case RANGE_BOUND:

@@ -26,9 +26,15 @@ typedef struct Count
 
 	/* Where each is a group of them: what one of its rows has for the witness. */
 	const char *member;
+
+	/* Every violation is one NULL, so that the witness follows from their number. */
+	bool is_of_one_null;
 } Count;
 
 extern Count count_for(Draft *draft, const Claim *claim);
+
+/* The digest of the witnesses of so many violations, for a count that is_of_one_null. */
+extern char *witness_of_nulls(const Subject *subject, const Claim *claim, int64 violations);
 
 /* For a key whose columns are not the subject's own. */
 extern Count count_repeats(Draft *draft, const Claim *claim, const List *columns);

@@ -136,19 +136,31 @@ literals_require_exact(const char *column, Oid type, const List *literals)
 				"Write it as the column would show it, or check a view that casts the column."));
 }
 
+static Datum
+value_of(Oid type, const char *literal)
+{
+	Oid input;
+	Oid parameter;
+
+	getTypeInputInfo(type, &input, &parameter);
+	return OidInputFunctionCall(input, pstrdup(spelled_for(type, literal)), parameter, -1);
+}
+
 static void
 read_literals(void *argument)
 {
 	const Reading *reading = argument;
-	Oid input;
-	Oid parameter;
 	ListCell *cell;
 
-	getTypeInputInfo(reading->type, &input, &parameter);
 	foreach(cell, reading->literals)
-		(void) OidInputFunctionCall(input, (char *) spelled_for(reading->type, lfirst(cell)),
-									parameter, -1);
+		(void) value_of(reading->type, lfirst(cell));
 	literals_require_exact("", reading->type, reading->literals);
+}
+
+static char *
+bound_as(Draft *draft, Oid type, const char *literal)
+{
+	return args_bind(&draft->args, arg_datum(type, value_of(type, literal), false));
 }
 
 static bool
@@ -238,25 +250,21 @@ static char *
 is_beyond_sql(Draft *draft, const Column *column, const char *comparison, const char *literal)
 {
 	const char *bound = spelled_for(column->type, literal);
-	const char *placeholder = args_bind(&draft->args, arg_text(bound));
+	Oid type = column->type;
 
-	require_valid(!(has_nan(column->type) || is_integer(column->type)) ||
-					  pg_strcasecmp(bound, "NaN") != 0,
+	require_valid(!(has_nan(type) || is_integer(type)) || pg_strcasecmp(bound, "NaN") != 0,
 				  "NaN is not a bound", "No number is above or below it.", "Give a number.");
 
 	/* In alphabetical order, 10 would lie between 1 and 7. What spells no number is beyond it. */
-	if (is_untyped(column->type) && is_number_literal(bound))
-		return psprintf("coalesce(%s %s %s::numeric, %s IS NOT NULL)", number_sql(column),
-						comparison, placeholder, column->sql);
+	if (is_untyped(type) && is_number_literal(bound))
+		return psprintf("coalesce(%s %s %s, %s IS NOT NULL)", number_sql(column), comparison,
+						bound_as(draft, NUMERICOID, bound), column->sql);
 
 	/* A bound such as 0.5, or one beyond the type, is no error for a column of integers. */
-	if (is_integer(column->type))
-		return psprintf("%s %s %s::%s", column->sql, comparison, placeholder,
-						strspn(bound, "-0123456789") == strlen(bound) && strlen(bound) <= 18
-							? "bigint"
-							: "numeric");
-	return psprintf("%s %s (SELECT CAST(%s AS %s))", column->sql, comparison, placeholder,
-					format_type_with_typemod(column->type, -1));
+	if (is_integer(type))
+		type = strspn(bound, "-0123456789") == strlen(bound) && strlen(bound) <= 18 ? INT8OID
+																					: NUMERICOID;
+	return psprintf("%s %s %s", column->sql, comparison, bound_as(draft, type, bound));
 }
 
 char *

@@ -70,6 +70,10 @@ subject_query(Draft *draft, const char *query)
 static char *
 tally_terms(Count count)
 {
+	if (count.is_of_one_null)
+		return psprintf("NULL::bigint, NULL::text, incql.digest_agg(%s) FILTER (WHERE %s)",
+						count.holder, count.condition);
+
 	const char *violates =
 		count.condition != NULL ? count.condition : psprintf("%s > 0", count.violations);
 	char *holders =
@@ -104,6 +108,7 @@ keep_tallies(TupleTableSlot *row, void *argument)
 	{
 		ViolationTally *tally = palloc(sizeof(ViolationTally));
 		char *witness = text_or_null(row, column + 1);
+		char *holders = text_or_null(row, column + 2);
 
 		if (list_length(lfirst(cell)) >= MAX_PARTITIONS)
 			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many partitions"),
@@ -112,11 +117,12 @@ keep_tallies(TupleTableSlot *row, void *argument)
 		*tally = (ViolationTally){.scope = scope,
 								  .rows = rows,
 								  .total = rows,
-								  .violations = row->tts_isnull[column]
-													? strtoi64(witness, NULL, 10)
-													: DatumGetInt64(row->tts_values[column]),
+								  .violations =
+									  row->tts_isnull[column]
+										  ? strtoi64(witness != NULL ? witness : holders, NULL, 10)
+										  : DatumGetInt64(row->tts_values[column]),
 								  .witness = witness,
-								  .holders = text_or_null(row, column + 2)};
+								  .holders = holders};
 		lfirst(cell) = lappend(lfirst(cell), tally);
 		column += 3;
 	}
@@ -124,6 +130,21 @@ keep_tallies(TupleTableSlot *row, void *argument)
 	{
 		((Rider *) lfirst(cell))->rows = rows;
 		((Rider *) lfirst(cell))->result = text_or_null(row, column++);
+	}
+}
+
+static void
+complete_witnesses(const Subject *subject, const Claim *claim, const List *tallies)
+{
+	ListCell *cell;
+
+	foreach(cell, tallies)
+	{
+		ViolationTally *tally = lfirst(cell);
+
+		if (tally->witness == NULL)
+			tally->witness =
+				tally->violations > 0 ? witness_of_nulls(subject, claim, tally->violations) : "";
 	}
 }
 
@@ -159,6 +180,9 @@ violations_count_along(const Subject *subject, const List *claims, const char *j
 				 is_split ? " GROUP BY 1 ORDER BY 1" : "");
 
 	query_as_caller(sql, draft.args, keep_tallies, &scan);
+	foreach(cell, claims)
+		complete_witnesses(subject, lfirst(cell),
+						   list_nth(scan.by_claim, foreach_current_index(cell)));
 	return scan.by_claim;
 }
 
