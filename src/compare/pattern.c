@@ -15,6 +15,7 @@
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "nodes/pg_list.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -41,6 +42,7 @@ typedef struct Respelling
 	const char *next; /* in UTF-8 */
 	StringInfoData out;
 	const char *problem;
+	List *open_groups; /* for each, whether it is a lookbehind */
 	bool has_backreference;
 	bool has_volatile_captures; /* a group repeats, or is matched backwards */
 } Respelling;
@@ -178,12 +180,14 @@ static const char *
 take_group_opening(Respelling *state)
 {
 	const char *rest = state->next + 1;
+	bool is_lookbehind = strncmp(rest, "?<", 2) == 0 && is_any_of(rest[2], "=!");
 
+	state->open_groups = lappend_int(state->open_groups, is_lookbehind);
+	state->has_volatile_captures |= is_lookbehind;
 	if (rest[0] != '?' && rest[0] != '*')
 		return take(state, 1);
 	if (rest[0] == '*' || !is_any_of(rest[1], ":=!<") || (rest[1] == '<' && rest[2] == '*'))
 		return refuse(state, "ECMA-262 has no such kind of group, and no flags within a pattern");
-	state->has_volatile_captures |= rest[1] == '<' && is_any_of(rest[2], "=!");
 	return take(state, 3);
 }
 
@@ -205,6 +209,18 @@ quantifier_length(const char *here)
 }
 
 static const char *
+take_group_closing(Respelling *state)
+{
+	bool is_repeated = quantifier_length(state->next + 1) > 0;
+
+	if (is_repeated && state->open_groups != NIL && llast_int(state->open_groups))
+		return refuse(state, "a lookbehind has a quantifier");
+	state->open_groups = list_delete_last(state->open_groups);
+	state->has_volatile_captures |= is_repeated;
+	return take(state, 1);
+}
+
+static const char *
 take_token(Respelling *state)
 {
 	size_t quantifier = quantifier_length(state->next);
@@ -220,8 +236,7 @@ take_token(Respelling *state)
 		case '(':
 			return take_group_opening(state);
 		case ')':
-			state->has_volatile_captures |= is_any_of(state->next[1], "*+?{");
-			return take(state, 1);
+			return take_group_closing(state);
 		case '.':
 			state->next++;
 			return NOT_LINE_END;

@@ -17,7 +17,7 @@ ORACLE = """
 TOKENS = r"""a b A 1 - _ . . ^ $ | * + ? *? {2} {1,} {0,2} { } {,2} ] ( ) ( ) (?: (?= (?! (?<= (?<!
     [ ] [ ] [^ [] [^] [a-b] [\w-.] [.-\d] [\s] [^\s] [\S] [^\Sa] [^\W] [\D1] [\b] [[:alpha:]] [a-]
     \d \D \w \W \s \S \b \B \n \r \t \v \f \0 \1 \2 \cJ \x41 \u00e9 \u2028 \. \- \/ é : = (?i) \A \h
-    (a) (a|b) (a*) (?:a|) (?<n>a) \k<n>""".split()
+    (?<=a) (a) (a|b) (a*) (?:a|) (?<n>a) \k<n>""".split()
 CHARACTERS = "aaabbA1-_.:]{é \n\r\t\v\f\b\x85\xa0\u2028\u180e\ufeff\u0661\u212a"
 
 RESULTS = """
