@@ -58,11 +58,12 @@ RETURN CASE assurance WHEN 'verified' THEN 'verifies' WHEN 'proven' THEN 'proves
 -- in between has been checked only in part, and must not show the whole result. Counts and
 -- aggregates compare no column's values.
 CREATE FUNCTION incql_internal.compared_columns(assertion bigint, name text, as_of timestamptz)
-RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE
-BEGIN ATOMIC
-    WITH bindings AS (
+RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN (WITH bindings AS (
         SELECT CASE WHEN EXISTS (SELECT FROM incql.plans p
-                                 WHERE p.run_id = r.id AND p.strategy IN ('row_count', 'aggregate'))
+                                 WHERE p.run_id = r.id AND p.strategy IN ('row_count', 'aggregate') OFFSET 0)
                       OR EXISTS (SELECT FROM incql_internal.find_profile(r.profile, r.profile_version) p
                                  WHERE p.options ->> 'comparison' = 'aggregate')
                     THEN '[]' ELSE r.binding -> 'columns' END AS pairs
@@ -79,8 +80,9 @@ BEGIN ATOMIC
     )
     SELECT coalesce(jsonb_agg(pair ORDER BY pair), (SELECT '[]'::jsonb FROM bindings LIMIT 1))
     FROM (SELECT pair FROM bindings, jsonb_array_elements(pairs) pair
-          GROUP BY pair HAVING count(*) = (SELECT count(*) FROM bindings)) common;
-END;
+          GROUP BY pair HAVING count(*) = (SELECT count(*) FROM bindings)) common);
+END
+$$;
 
 -- Each current assertion with the columns that it covers, or NULL for all of them. Another tool's
 -- test that no binding ties to this database has outside names as its subjects, and no anchors.

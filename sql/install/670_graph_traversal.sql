@@ -105,17 +105,19 @@ BEGIN
         owners := ARRAY(
             SELECT n.owner_id
             FROM (SELECT unnest(subjects || inputs) FROM incql.assertions
-                  UNION SELECT subject FROM incql.quality_assertions
-                  UNION SELECT unnest(names) FROM incql_internal.latest_executions(s)) mentioned (subject),
+                  UNION SELECT subject FROM incql.quality_assertions) mentioned (subject),
                  incql_internal.node('relation', subject) n
             WHERE named_id IS NOT NULL
                OR starts_with(local.name, incql_internal.without_schema(coalesce(n.relation, n.name))));
         RETURN QUERY SELECT DISTINCT (node).id, (node).kind, NULL::text, (node).name, (node).owner_id
-                     FROM incql_internal.subject_nodes(s)
-                     WHERE owners <> '{}' AND anchors && owners
-                       AND ((node).id = named_id
-                            OR incql_internal.without_schema((node).name) = local.name
-                               AND ((node).kind = 'relation' OR local.name LIKE '%.%'));
+                     FROM (SELECT node FROM incql_internal.subject_nodes(s)
+                           WHERE owners <> '{}' AND anchors && owners AND (stated_by).kind <> 'execution_run'
+                           UNION ALL
+                           SELECT n FROM incql_internal.latest_executions(s), unnest(names) subject,
+                                         incql_internal.node_and_relation(subject, '') n) mentioned
+                     WHERE (node).id = named_id
+                        OR incql_internal.without_schema((node).name) = local.name
+                           AND ((node).kind = 'relation' OR local.name LIKE '%.%');
     END IF;
 END
 $$;

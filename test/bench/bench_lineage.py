@@ -36,7 +36,8 @@ def against(cluster, role, baseline, *arguments):
 
 def tracking():
     with server("synchronous_commit = off", "autovacuum = off") as (cluster, db):
-        cluster.program("pgbench", "-h", cluster.directory, "-U", "postgres", "-i", "-q")
+        cluster.program("pgbench", "-h", cluster.directory, "-U", "postgres", "-i", "-q",
+                        "postgres")
         for role in ("unloaded", "untracked", "tracked"):
             db.run(f"CREATE ROLE {role} LOGIN SUPERUSER")
         for role in ("untracked", "tracked"):
