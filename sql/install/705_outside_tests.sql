@@ -3,13 +3,6 @@
 -- Such an assertion's definition has the "namespace" and the "datasets" that the tool names, and
 -- perhaps a "column". Its subjects are the local relations that those are bound to.
 
--- Any text as an assertion's name. What is too long keeps its start, and ends in a hash.
-CREATE FUNCTION incql_internal.outside_assertion_name(given text) RETURNS text LANGUAGE sql STABLE
-RETURN CASE WHEN octet_length(convert_to(incql.scope_name(left(given, 160)), 'UTF8')) <= 480
-                 AND length(given) <= 160 THEN incql.scope_name(given)
-            ELSE incql.scope_name(left(given, 40)) || '.'
-                 || substr(incql_internal.fingerprint_of(to_jsonb(given)), 8, 16) END;
-
 -- A restricted binding must not show in what every reader sees.
 CREATE FUNCTION incql_internal.local_names(namespace text, name text) RETURNS SETOF text
 LANGUAGE sql STABLE ROWS 1
@@ -111,7 +104,7 @@ DECLARE
     names text[];
 BEGIN
     FOR result IN
-        SELECT r.*, r.attributes ->> 'assertion' AS test, incql_internal.outside_assertion_name(format(
+        SELECT r.*, r.attributes ->> 'assertion' AS test, incql.scope_name(format(
                    'openlineage:%s.%s', replace(r.attributes ->> 'assertion', '/', '.'),
                    substr(incql_internal.fingerprint_of(jsonb_build_array(r.namespace, r.attributes -> 'assertion')),
                           8, 8))) AS assertion
@@ -128,7 +121,7 @@ BEGIN
         jobs := array_append(jobs, result.attributes ->> 'job');
         names := array_append(names, result.assertion);
     END LOOP;
-    PERFORM incql_internal.add_to_set(incql_internal.outside_assertion_name('openlineage:' || job), members)
+    PERFORM incql_internal.add_to_set(incql.scope_name('openlineage:' || job), members)
     FROM (SELECT job, array_agg(DISTINCT name) AS members FROM unnest(jobs, names) tests (job, name)
           WHERE job IS NOT NULL GROUP BY job ORDER BY job) sets;
 END

@@ -160,8 +160,7 @@ definition_of(const Manifest *manifest, Resource resource)
 static char *
 assertion_name(const char *text)
 {
-	return rows_text(
-		query_read("SELECT incql_internal.outside_assertion_name($1)", ARGS(arg_text(text))), 0, 0);
+	return rows_text(query_read("SELECT incql.scope_name($1)", ARGS(arg_text(text))), 0, 0);
 }
 
 static char *

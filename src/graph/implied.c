@@ -11,6 +11,7 @@
 
 #include "common/bytes.h"
 #include "common/json.h"
+#include "common/pinned.h"
 #include "graph/implied.h"
 #include "types/label.h"
 
@@ -163,13 +164,27 @@ latest_executions(const Walk *walk)
 	return by_owner;
 }
 
+/* For its LIMIT the planner would scan the executions, which reads them all when none matches. */
+static Rows *
+anchors_among(ArrayBuildState *owners, bool gives_every_run)
+{
+	int nest_level = pin_search_path();
+
+	pin_setting("enable_seqscan", "off");
+
+	Rows *anchors = query_read(select_anchors, ARGS(arg_ids(owners), arg_bool(gives_every_run)));
+
+	unpin_settings(nest_level);
+	return anchors;
+}
+
 /* Most levels meet no record, and the first query is far cheaper to start than the one for hops. */
 static void
 fetch_relation_hops(Walk *walk, ArrayBuildState *owners, IdMap *asked)
 {
 	ImpliedEdges *implied = walk->implied;
 	bool gives_every_run = walk->question->gives_every_run;
-	Rows *anchors = query_read(select_anchors, ARGS(arg_ids(owners), arg_bool(gives_every_run)));
+	Rows *anchors = anchors_among(owners, gives_every_run);
 	ArrayBuildState *anchored = initArrayResult(INT8OID, CurrentMemoryContext, false);
 	ArrayBuildState *executions = initArrayResult(INT8OID, CurrentMemoryContext, false);
 	ListCell *cell;

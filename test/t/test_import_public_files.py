@@ -130,8 +130,8 @@ def test_dbt_files(db):
         assert collections.Counter(a["reported_status"] for a in attributes
                                    if "reported_status" in a) == figures["statuses"], name
         load(db, name.replace("run_results", "manifest"))
-        joined = {e.source_name
-                  for e in edges(db, "depends_on", "observes") if e.layer == "observed"}
+        joined = {e.source_name for e in edges(db, "depends_on", "observes")
+                  if e.layer == "observed" and e.source_namespace == "dbt"}
         assert len(joined) == figures["result_count"] * figures["same_invocation_as_manifest"], name
         if "1.12" in name:
             assert not [e for e in edges(db, "writes", "observes") if e.layer == "observed"]
