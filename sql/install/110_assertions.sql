@@ -90,7 +90,7 @@ RETURN (draft).kind = 'constraint' OR coalesce((draft).kind = (latest).kind AND 
     WHEN (draft).kind = 'contract' THEN true
     -- Another tool's test follows its bindings. OpenLineage's events are anyone's to send, and they only
     -- add to a job's set.
-    WHEN (draft).definition ? 'datasets'
+    WHEN (draft).kind = 'declared' AND (draft).definition ? 'datasets'
         THEN (draft).definition = (latest).definition AND (draft).severity IS NOT DISTINCT FROM (latest).severity
     WHEN (draft).kind = 'set' AND starts_with((draft).name, 'openlineage:') THEN (draft).members @> (latest).members
     WHEN (draft).required_checks <> (latest).required_checks

@@ -92,7 +92,7 @@ RETURNS TABLE (anchors bigint[], node incql_internal.record_node, id bigint, nam
 LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT incql_internal.owner_ids(a.subjects || a.inputs), a.node, a.id, a.name, a.kind,
-           CASE WHEN a.subjects = '{}' AND a.definition ? 'datasets'
+           CASE WHEN a.kind = 'declared' AND a.subjects = '{}' AND a.definition ? 'datasets'
                 THEN ARRAY(SELECT jsonb_array_elements_text(a.definition -> 'datasets')) ELSE a.subjects END,
            CASE a.kind WHEN 'proof' THEN a.subjects[1:1] ELSE a.inputs END, a.definition,
            CASE a.kind WHEN 'comparison' THEN incql_internal.compared_columns(a.id, a.name, s.as_of)

@@ -44,7 +44,7 @@ BEGIN
     PERFORM incql.observe(
         run.id, assertion.name, 'complete', outcome, 'attested', basis => basis, event_time => moment,
         evidence => evidence, details => details,
-        fingerprint => CASE WHEN outcome = 'failed' THEN incql_internal.fingerprint_of(coalesce(details, '{}')) END);
+        fingerprint => CASE WHEN outcome = 'failed' THEN incql_internal.fingerprint_of(details) END);
     PERFORM incql_internal.end_run(run.id, 'complete');
 END
 $$;
@@ -80,7 +80,8 @@ LANGUAGE sql
 BEGIN ATOMIC
     SELECT incql_internal.declare_outside_test(a.name, a.intent, a.severity, a.definition)
     FROM incql.assertions a
-    WHERE a.definition ? 'datasets' AND a.id = (SELECT id FROM incql_internal.find_assertion(a.name))
+    WHERE a.kind = 'declared' AND a.definition ? 'datasets'
+      AND a.id = (SELECT id FROM incql_internal.find_assertion(a.name))
     ORDER BY a.name;
 END;
 

@@ -42,7 +42,7 @@ is_users_function(Oid function, void *argument)
 static bool
 find_other_relation(Node *node, void *relation)
 {
-	if (node == NULL)
+	if (node == NULL || IsA(node, Var) || IsA(node, Const))
 		return false;
 	if (IsA(node, RangeTblEntry))
 		return OidIsValid(((RangeTblEntry *) node)->relid) &&

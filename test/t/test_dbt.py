@@ -204,6 +204,9 @@ def test_openlineage_assertions(db):
     assert sorted(state for name, state in states(db).items() if "between" in name) == [
         ("warn", "failed", "attested"), ("warn", "passed", "attested")]
     assert resting_on_failures(db) == {"a", "b"}
+    db.run("SELECT incql.waive(scope, 'known', 'T-1') FROM incql.failing_scopes")
+    load(db, checked(3, True, False))
+    assert db.column("SELECT status FROM incql.waivers") == ["lapsed"]
     db.run("SET ROLE incql_writer")
     load(db, checked(4, True, True, True))
     assert db.value("SELECT incql.passes('openlineage:check', '{attested}')")
