@@ -259,7 +259,7 @@ CREATE INDEX opaque_edges ON incql_internal.edge_records (source_id)
 CREATE FUNCTION incql_internal.standing_caveats(s incql_internal.selection, is_about_impact boolean)
 RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_bitmapscan = off AS $$
 DECLARE
-    caveats jsonb := '[]';
+    caveats jsonb := '[]'::jsonb;
 BEGIN
     IF ('semantic_lineage' = ANY (s.include)) IS FALSE THEN
         RETURN caveats;

@@ -236,6 +236,24 @@ def test_two_jobs_temporary_tables(tracked):
     assert {edge for edge in lineage(tracked) if "writes" not in edge} == {"a.x t.p", "b.y u.p"}
 
 
+def test_a_temporary_table_is_as_a_subquery(tracked):
+    inner = ["SELECT x + y AS m, 1 AS n FROM a WHERE y > 0",
+             "SELECT sum(x) OVER (ORDER BY y) AS m, CASE WHEN x > 0 THEN y END AS n FROM a",
+             "SELECT count(*) AS m, max(b.y) AS n FROM a JOIN b USING (x) GROUP BY a.y"]
+    outer = ["SELECT m AS p, n AS q FROM {} w", "SELECT count(*) AS p FROM {} w GROUP BY m, n",
+             "SELECT CASE WHEN m > 0 THEN t.p END AS p FROM {} w JOIN t ON n = t.q"]
+    pairs = [(one, other) for one in inner for other in outer]
+    for number, (one, other) in enumerate(pairs):
+        tracked.run(f"""CREATE TEMP TABLE w ON COMMIT DROP AS {one};
+                        CREATE TABLE staged{number} AS {other.format("w")};
+                        CREATE TABLE direct{number} AS {other.format(f"({one})")}""")
+    lineage(tracked)
+    for number, pair in enumerate(pairs):
+        staged, direct = (tracked.value("SELECT edges FROM incql_internal.tracked_table(%s)",
+                                        f"public.{way}{number}") for way in ("staged", "direct"))
+        assert staged and sorted(map(str, staged)) == sorted(map(str, direct)), pair
+
+
 def test_lineage_that_the_catalog_has_left_behind(tracked):
     tracked.run("INSERT INTO t TABLE a; CREATE VIEW v AS TABLE a; SELECT incql.record_lineage("
                 "'INSERT INTO u TABLE b')")
