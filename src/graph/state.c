@@ -28,8 +28,8 @@ incql_root_state(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 
 	char *assertion = optional_text(fcinfo, 0);
-	View view = {PG_ARGISNULL(1) ? ABSENT : Max(PG_GETARG_TIMESTAMPTZ(1), MIN_TIMESTAMP),
-				 optional_jsonb(fcinfo, 2)};
+	View view = {.as_of = PG_ARGISNULL(1) ? ABSENT : Max(PG_GETARG_TIMESTAMPTZ(1), MIN_TIMESTAMP),
+				 .context = optional_jsonb(fcinfo, 2)};
 	char *key = psprintf("%s/" INT64_FORMAT "/%s", assertion, view.as_of,
 						 view.context != NULL ? json_print(json_root(view.context)) : "");
 	StateCache *cache = fcinfo->flinfo->fn_extra;
