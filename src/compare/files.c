@@ -23,6 +23,13 @@
 
 #define CHUNK_BYTES (256 * 1024)
 
+#define DATE_HINT                                                                                  \
+	"If the day or the month comes first, give the load's DateStyle in the option "                \
+	"source_settings or target_settings, such as {\"DateStyle\": \"ISO, DMY\"}."
+#define ENCODING_HINT                                                                              \
+	"Give the file's encoding in the foreign table's option encoding, such as 'WIN1252'. "         \
+	"Convert a UTF-16 file first."
+
 typedef struct FileState
 {
 	char *path; /* NULL for a program or a pipe */
@@ -186,27 +193,49 @@ file_require_unchanged(const Source *source)
 				errhint("Run the check again when it is complete."));
 }
 
-static const char *
-advice_for(int code)
+/* The server's own message may quote the data, so the evidence gets one of these. The first fits.
+ */
+static const struct
 {
-	switch (code)
-	{
-		case ERRCODE_INVALID_DATETIME_FORMAT:
-		case ERRCODE_DATETIME_FIELD_OVERFLOW:
-			return "If the day or the month comes first, give the load's DateStyle in the option "
-				   "source_settings or target_settings, such as {\"DateStyle\": \"ISO, DMY\"}.";
-		case ERRCODE_CHARACTER_NOT_IN_REPERTOIRE:
-		case ERRCODE_UNTRANSLATABLE_CHARACTER:
-			return "Give the file's encoding in the foreign table's option encoding, such as "
-				   "'WIN1252'. Convert a UTF-16 file first.";
-		case ERRCODE_BAD_COPY_FILE_FORMAT:
-			return "The line does not have the foreign table's columns. Look for an empty line, a "
-				   "title or mixed line ends, and check the table's options format, delimiter, "
-				   "quote and header.";
-		default:
-			return "Check the column's type, and the foreign table's options header, delimiter "
-				   "and null.";
-	}
+	int code;			 /* 0 for any */
+	const char *pattern; /* a part of the message's untranslated format, or NULL */
+	const char *cause;
+	const char *hint;
+} causes[] = {
+	{ERRCODE_BAD_COPY_FILE_FORMAT, "header", "it is not a header of the table's column names",
+	 "Check the order and the spelling of the names, and the foreign table's option delimiter. A "
+	 "title or a byte order mark must not come before them."},
+	{ERRCODE_BAD_COPY_FILE_FORMAT, "missing data", "it has too few fields, or is empty",
+	 "Remove empty lines, and check the foreign table's options format and delimiter."},
+	{ERRCODE_BAD_COPY_FILE_FORMAT, "extra data", "it has too many fields",
+	 "Check the foreign table's columns, and its options delimiter and quote."},
+	{ERRCODE_BAD_COPY_FILE_FORMAT, "unterminated", "a quote is not closed",
+	 "Check the foreign table's options quote and escape."},
+	{ERRCODE_BAD_COPY_FILE_FORMAT, "found in data", "it ends otherwise than the first line",
+	 "End all lines alike, and quote the values that have a line break."},
+	{ERRCODE_BAD_COPY_FILE_FORMAT, NULL, "it is not in the table's format",
+	 "Check the foreign table's option format."},
+	{ERRCODE_INVALID_DATETIME_FORMAT, NULL, "the value is not a date or a time", DATE_HINT},
+	{ERRCODE_DATETIME_FIELD_OVERFLOW, NULL, "there is no such date or time", DATE_HINT},
+	{ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, NULL, "it has a NUL, or is in another encoding",
+	 ENCODING_HINT},
+	{ERRCODE_UNTRANSLATABLE_CHARACTER, NULL,
+	 "it has a character that the database's encoding lacks", ENCODING_HINT},
+	{0, NULL, "the column's type does not take the value",
+	 "Check the type, and the foreign table's options header, delimiter and null. A byte order "
+	 "mark counts as a part of the first value."},
+};
+
+static int
+cause_of(const ErrorData *error)
+{
+	int i = 0;
+
+	while ((causes[i].code != 0 && causes[i].code != error->sqlerrcode) ||
+		   (causes[i].pattern != NULL &&
+			(error->message_id == NULL || strstr(error->message_id, causes[i].pattern) == NULL)))
+		i++;
+	return i;
 }
 
 /*
@@ -244,6 +273,7 @@ file_explain_error(Oid table, const Source *source)
 		ReThrowError(error);
 	ereport(ERROR, errcode(error->sqlerrcode), errpublic(),
 			errmsg("%s,%s: %s", source->name, place, error->message),
-			errdetail("The file of %s cannot be read at%s.", source->name, place),
-			errhint("%s", advice_for(error->sqlerrcode)));
+			errdetail("The file of %s cannot be read at%s: %s.", source->name, place,
+					  causes[cause_of(error)].cause),
+			errhint("%s", causes[cause_of(error)].hint));
 }

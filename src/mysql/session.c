@@ -67,8 +67,6 @@ static const char *const set_up[] = {
 	" sql_big_selects = 1, sql_auto_is_null = 0, net_write_timeout = 2000000,"
 	" wait_timeout = 2000000",
 	"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-	"START TRANSACTION WITH CONSISTENT SNAPSHOT",
-	"SAVEPOINT incql",
 };
 
 static void
@@ -261,13 +259,6 @@ mysql_session_release_locks(MysqlSession *session)
 	run_command(session, "ROLLBACK TO SAVEPOINT incql");
 }
 
-void
-mysql_session_renew_snapshot(MysqlSession *session)
-{
-	run_command(session, "START TRANSACTION WITH CONSISTENT SNAPSHOT");
-	run_command(session, "SAVEPOINT incql");
-}
-
 TimestampTz
 mysql_earliest_snapshot(void)
 {
@@ -339,30 +330,37 @@ only_value(MysqlSession *session, const char *sql)
 }
 
 static void
-begin_transaction(MysqlSession *session)
+set_up_session(MysqlSession *session)
 {
 	MysqlState *state = &session->state;
 
-	state->moment = GetCurrentTimestamp();
 	for (size_t i = 0; i < lengthof(set_up); i++)
 		run_command(session, set_up[i]);
 	state->version = only_value(session, "SELECT @@version");
 	state->is_mariadb = strstr(state->version, "MariaDB") != NULL;
 	if (state->is_mariadb)
-	{
 		state->system = only_value(session, "SELECT concat('mariadb:', left(sha2(concat_ws(':',"
 											" @@hostname, @@port, @@datadir), 256), 32))");
-		state->position = only_value(session, "SELECT @@global.gtid_binlog_pos");
-	}
 	else
-	{
 		state->system = only_value(session, "SELECT concat('mysql:', @@server_uuid)");
-		state->position = only_value(session, "SELECT @@global.gtid_executed");
 
-		/* Otherwise the catalog's AUTO_INCREMENT may be a day old. */
-		if (strtol(state->version, NULL, 10) >= 8)
-			run_command(session, "SET SESSION information_schema_stats_expiry = 0");
-	}
+	/* Otherwise the catalog's AUTO_INCREMENT may be a day old. */
+	if (!state->is_mariadb && strtol(state->version, NULL, 10) >= 8)
+		run_command(session, "SET SESSION information_schema_stats_expiry = 0");
+}
+
+/* Starting a transaction ends the one before. The position is read after the snapshot is taken. */
+void
+mysql_session_renew_snapshot(MysqlSession *session)
+{
+	MysqlState *state = &session->state;
+
+	session->is_ready = false;
+	state->moment = GetCurrentTimestamp();
+	run_command(session, "START TRANSACTION WITH CONSISTENT SNAPSHOT");
+	run_command(session, "SAVEPOINT incql");
+	state->position = only_value(session, state->is_mariadb ? "SELECT @@global.gtid_binlog_pos"
+															: "SELECT @@global.gtid_executed");
 	session->is_ready = true;
 }
 
@@ -424,7 +422,8 @@ open_session(const ForeignServer *server, Oid user, bool is_by_name)
 	session->is_connected = true;
 	if (first_command != NULL)
 		run_command(session, first_command);
-	begin_transaction(session);
+	set_up_session(session);
+	mysql_session_renew_snapshot(session);
 	return session;
 }
 

@@ -12,7 +12,8 @@ CHANGED = 100
 def load(mysql, db, name, rows):
     mysql.create(name, f"""
         CREATE TABLE orders (id bigint PRIMARY KEY, customer int, day date, at datetime(6),
-                             amount decimal(12, 2), weight double, status varchar(10), note varchar(80));
+                             amount decimal(12, 2), weight double, status varchar(10),
+                             note varchar(80));
         INSERT INTO orders
         SELECT seq, seq % 50000, '2024-01-01' + INTERVAL seq % 700 DAY,
                '2024-01-01' + INTERVAL seq SECOND, seq % 100000 / 100, seq / 8e0,
@@ -28,7 +29,8 @@ def load(mysql, db, name, rows):
         ALTER TABLE {name}.orders ADD PRIMARY KEY (id);
         CREATE SERVER {name} FOREIGN DATA WRAPPER incql_mysql
             OPTIONS (port '{mysql.port}', dbname '{name}');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (user 'checker', password 'secret')""")
+        CREATE USER MAPPING FOR CURRENT_USER SERVER {name}
+            OPTIONS (user 'checker', password 'secret')""")
     db.run(f"VACUUM ANALYZE {name}.orders")
 
 

@@ -19,5 +19,6 @@ def cells(output):
 
 
 def run_in_psql(db, sql, directory):
-    (directory / "recipe.sql").write_text(sql)
-    return cells(db.output_of("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", directory / "recipe.sql"))
+    script = directory / "recipe.sql"
+    script.write_text(sql)
+    return cells(db.output_of("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", script))

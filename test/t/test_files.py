@@ -87,11 +87,12 @@ def test_the_evidence_identifies_the_file(db, path):
 
 
 @pytest.mark.parametrize("last, place, hint", [
-    (b"3,12/31/2024,,secret\n", "line 3, column day", "DateStyle"),
-    (b"secret,,,\n", "line 3, column id", "header"),
-    (b"3;secret\n", "line 3, column id", "delimiter"),
-    (b"3,,,secret,more\n", "line 3", "delimiter"),
-    (b"3,,,secret \xe9\n", "line 3", "encoding"),
+    (b"3,12/31/2024,,secret\n", "line 3, column day: there is no such date or time", "DateStyle"),
+    (b"3;secret\n", "line 3, column id: the column's type does not take the value", "delimiter"),
+    (b"3,,,secret,more\n", "line 3: it has too many fields", "delimiter"),
+    (b"\n", "line 3: it has too few fields, or is empty", "empty lines"),
+    (b"3,,,secret\r\n", "line 3: it ends otherwise than the first line", "alike"),
+    (b"3,,,secret \xe9\n", "line 3: it has a NUL, or is in another encoding", "WIN1252"),
 ])
 def test_a_bad_line_is_named_but_not_quoted(db, path, last, place, hint):
     path.write_bytes(LINES.encode() + last)
@@ -128,7 +129,8 @@ def unknown(db):
                CREATE SERVER other FOREIGN DATA WRAPPER other_fdw
                    OPTIONS (host '{os.environ["PGHOST"]}', dbname '{db.dbname}');
                CREATE USER MAPPING FOR CURRENT_USER SERVER other OPTIONS (user 'postgres');
-               CREATE FOREIGN TABLE src (id int, v numeric) SERVER other OPTIONS (table_name 'there');
+               CREATE FOREIGN TABLE src (id int, v numeric) SERVER other
+                   OPTIONS (table_name 'there');
                CREATE TABLE tgt AS SELECT id, id % 3 * 1.0 AS v FROM generate_series(1, 9) id""")
 
 
@@ -159,5 +161,6 @@ def test_another_wrapper_neither_groups_nor_sorts(db, unknown):
               CREATE VIEW joined AS SELECT a.* FROM src a JOIN src b USING (id)""")
     assert db.run("SELECT v, count(*) FROM src GROUP BY 1") == []
     assert verify(db, None, {"comparison": "aggregate"}, ["v"]).outcome == "passed"
-    assert verify(db, None, {"comparison": "ordered", "order_by": ["id"]}, name="o").outcome == "passed"
+    ordered = {"comparison": "ordered", "order_by": ["id"]}
+    assert verify(db, None, ordered, name="o").outcome == "passed"
     assert verify(db, ["id"], source="joined", name="j").outcome == "passed"

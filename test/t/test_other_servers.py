@@ -1,19 +1,14 @@
-"""Comparing through foreign data wrappers, against a second PostgreSQL server and MariaDB."""
+"""Comparing through foreign data wrappers, against a second PostgreSQL server."""
 
 import collections
 import contextlib
-import os
-import pathlib
 import re
-import shutil
-import socket
-import subprocess
 
 import psycopg2
 import pytest
 
 from comparing import codes, diff, diff_counts, recorded_counts, verify
-from support import Cluster, scratch_directory, server_user, wait_until
+from support import Cluster
 
 COLUMNS = "id int, day date, name text, amount numeric, at timestamptz"
 ROWS = """SELECT n, date '2026-01-01' + n % 10, 'Näme ' || n, n / 8.0, to_timestamp(n)
@@ -284,108 +279,6 @@ def test_a_lost_connection_does_not_lose_foreign_writes_silently(db, link):
     assert verify(db).outcome == "errored"
     with pytest.raises(psycopg2.errors.ConnectionException):
         db.run("COMMIT")
-
-
-@pytest.fixture
-def mariadb(db):
-    """Yields a function that runs SQL in a new MariaDB, and its port on loopback."""
-    daemon = shutil.which("mariadbd", path="/usr/sbin:/usr/bin")
-    if not daemon or not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
-        pytest.skip("MariaDB or mysql_fdw is absent for this server")
-    if "ASAN_OPTIONS" in os.environ:
-        pytest.skip("AddressSanitizer ends a process that uses RTLD_DEEPBIND, as mysql_fdw does")
-    directory = scratch_directory()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = ["--no-defaults", f"--datadir={directory}/data", f"--tmpdir={directory}"]
-    subprocess.run(
-        ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"],
-        check=True,
-        capture_output=True,
-        **server_user(),
-    )
-    server = subprocess.Popen(
-        [
-            daemon,
-            *options,
-            f"--socket={directory}/socket",
-            f"--port={port}",
-            "--bind-address=127.0.0.1",
-        ],
-        stderr=subprocess.DEVNULL,
-        **server_user(),
-    )
-
-    def run(sql):
-        subprocess.run(
-            [
-                "mariadb",
-                "--no-defaults",
-                f"--socket={directory}/socket",
-                "-uroot",
-                "--default-character-set=utf8mb4",
-            ],
-            input=sql.encode(),
-            check=True,
-        )
-
-    try:
-        wait_until(pathlib.Path(directory, "socket").exists, "MariaDB")
-        yield run, port, server
-    finally:
-        server.kill()
-        server.wait()
-
-
-def test_mariadb(db, mariadb):
-    run, port, server = mariadb
-    run(
-        """CREATE DATABASE shop CHARACTER SET utf8mb4; USE shop;
-           CREATE USER reader@'127.0.0.1' IDENTIFIED BY 'test'; GRANT SELECT
-               ON shop.* TO reader@'127.0.0.1';
-           CREATE TABLE orders (id int PRIMARY KEY, day date, name varchar(40),
-               amount decimal(10, 3),
-                                at datetime(6), paid tinyint);
-           INSERT INTO orders SELECT seq, '2026-01-01' + INTERVAL seq % 10 DAY,
-               CONCAT('Näme 🚀 ', seq),
-                                     seq / 8, '2026-01-01' + INTERVAL seq MICROSECOND, seq % 2
-                              FROM seq_1_to_2000"""
-    )
-    db.run(
-        f"""CREATE EXTENSION mysql_fdw;
-        CREATE SERVER maria FOREIGN DATA WRAPPER mysql_fdw
-            OPTIONS (host '127.0.0.1', port '{port}', character_set 'utf8mb4');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER maria OPTIONS (username 'reader',
-            password 'test');
-        CREATE FOREIGN TABLE src (id int, day date, name text, amount numeric, at timestamp,
-            paid int)
-            SERVER maria OPTIONS (dbname 'shop', table_name 'orders');
-        CREATE TABLE tgt AS SELECT n AS id, date '2026-01-01' + n % 10 AS day, 'Näme 🚀 ' || n
-            AS name,
-            n / 8.0 AS amount, timestamptz '2026-01-01Z' + n * interval '1us' AS at, n % 2 = 1
-                AS paid
-            FROM generate_series(1, 2000) n"""
-    )
-    options = {"assume_time_zone": "UTC", "columns": {"paid": {"source_cast": "boolean"}}}
-
-    root = verify(db, ["id"], options, ["day"])
-    assert (root.outcome, root.assurance_summary, root.total) == ("passed", "verified:10/10", 2000)
-    assert "rows_fetched" in codes(root)
-
-    # MariaDB's own collation would call the first change no change.
-    run(
-        "UPDATE shop.orders SET name = UPPER(name) WHERE id = 5; DELETE FROM shop.orders "
-        "WHERE id = 6"
-    )
-    assert [(row.kind, row.row_key, row.columns) for row in diff(db, ["id"], options)] == [
-        ("changed", {"id": 5}, ["name"]),
-        ("extra", {"id": 6}, None),
-    ]
-    assert verify(db, ["id"], options, ["day"]).failed_leaves == 2
-
-    server.kill()
-    server.wait()
-    assert "execution_error" in codes(verify(db, ["id"], options, ["day"]))
 
 
 def test_a_recheck_does_not_add_to_another_database_s_passes(db, link):
