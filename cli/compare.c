@@ -185,10 +185,16 @@ gather_options(PGconn *store, const Arguments *arguments, const char *file_conte
 	return options;
 }
 
+/* Takes the arguments of incql.submit_database(). */
 static void
-await_run(PGconn *store, const char *run)
+run_check(PGconn *store, Params request)
 {
 	bool shows_progress = isatty(STDERR_FILENO);
+
+	if (shows_progress)
+		fprintf(stderr, "Reading the catalogs\r");
+
+	char *run = sql_value(store, "SELECT incql.submit_database($1, $2, $3, $4)", request);
 
 	while (!sql_is_true(store, "SELECT incql.wait($1, '200 ms')", PARAMS(run)))
 		if (shows_progress)
@@ -253,8 +259,7 @@ compare_main(int argc, char **argv)
 	char *name = sql_value(store, "SELECT pg_temp.name_comparison($1, $2, $3, $4)",
 						   PARAMS(arguments.last[NAME], target.database, servers[0], servers[1]));
 
-	await_run(store, sql_value(store, "SELECT incql.submit_database($1, $2, $3, $4)",
-							   PARAMS(name, servers[0], servers[1], options)));
+	run_check(store, PARAMS(name, servers[0], servers[1], options));
 	sql_run(store, "SELECT incql.seal()", NO_PARAMS);
 
 	Params result = PARAMS(name, accept);

@@ -97,8 +97,13 @@ resolve_mysql(const char *role, const char *uri)
 	if (side.host == NULL || side.database == NULL || side.user == NULL)
 		fail("the %s should look like mysql://user@host/database", role);
 	side.is_mysql = true;
+	for (int i = 0; i < side.option_count; i += 2)
+		if (strcmp(side.options[i], "sslrootcert") == 0)
+			side.options[i] = "ssl_ca";
 	if (side.port == NULL)
 		side.port = "3306";
+	if (side.password == NULL)
+		side.password = copy(getenv("MYSQL_PWD"));
 	return side;
 }
 

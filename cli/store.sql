@@ -26,7 +26,8 @@ DECLARE
                                     || '~' || left(md5(address), 12) END;
 BEGIN
     options := options || jsonb_build_object('host', host, 'port', port, 'dbname', database);
-    EXECUTE format('CREATE SERVER IF NOT EXISTS %I FOREIGN DATA WRAPPER postgres_fdw', name);
+    EXECUTE format('CREATE SERVER IF NOT EXISTS %I FOREIGN DATA WRAPPER %I', name,
+                   CASE WHEN is_mysql THEN 'incql_mysql' ELSE 'postgres_fdw' END);
     EXECUTE (SELECT format('ALTER SERVER %I OPTIONS (%s)', name, string_agg(
                         CASE WHEN wanted.key IS NULL THEN format('DROP %I', option_name)
                              ELSE format('%s %I %L', CASE WHEN option_name IS NULL THEN 'ADD' ELSE 'SET' END,
@@ -105,19 +106,20 @@ CREATE FUNCTION pg_temp.progress(run bigint) RETURNS text LANGUAGE sql AS $$
     FROM incql.run_progress WHERE run_id = run;
 $$;
 
--- Each leaf of a comparison, and each parent that has a result of its own, with what stands there.
+-- Each leaf of a comparison's members, and each parent that has a result of its own, with what stands there.
 CREATE FUNCTION pg_temp.findings(name text)
 RETURNS TABLE (member text, scope text, outcome text, assurance text, details jsonb, diagnostics jsonb, error text)
 LANGUAGE sql AS $$
-    SELECT split_part(s.scope, '/', 2), substr(s.scope, length(name) + 2), coalesce(s.outcome::text, 'missing'),
+    SELECT member, s.scope, coalesce(s.outcome::text, 'missing'),
            coalesce(s.own_assurance::text, 'unknown'), o.details, o.diagnostics::jsonb, r.content ->> 'message'
-    FROM incql.project(name) s
+    FROM unnest((SELECT members FROM incql.assertions a WHERE a.name = $1 ORDER BY revision DESC LIMIT 1)) member
+    CROSS JOIN incql.project(member) s
     LEFT JOIN LATERAL (SELECT * FROM incql.observations o
                        WHERE o.id = ANY (s.observation_ids) AND o.check_name <> 'population'
                          AND o.assurance <> 'waived'
                        ORDER BY o.outcome = 'passed', o.id DESC LIMIT 1) o ON true
     LEFT JOIN incql.restricted_details r ON r.id = o.restricted_id AND r.kind = 'error'
-    WHERE s.depth > 0 AND (s.is_leaf OR o.id IS NOT NULL);
+    WHERE s.is_leaf OR o.id IS NOT NULL;
 $$;
 
 CREATE FUNCTION pg_temp.has_errors(name text) RETURNS boolean LANGUAGE sql AS $$
@@ -152,41 +154,49 @@ $$;
 
 CREATE FUNCTION pg_temp.summary(name text, accept incql.assurance[]) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
-    most_lines CONSTANT integer := 25;
+    most_shown CONSTANT integer := 20;
+    pair CONSTANT public.comparisons := (SELECT c FROM public.comparisons c WHERE c.name = summary.name);
 BEGIN
     RETURN QUERY
     WITH entries AS MATERIALIZED (
-        SELECT * FROM pg_temp.entries(name)
-    ), shown AS (
-        SELECT row_number() OVER (ORDER BY result = 'passed', result = 'waived', NOT is_table, scope) AS place,
-               scope, result, coalesce(source_rows::text, '') AS source, coalesce(target_rows::text, '') AS target,
+        SELECT *, row_number() OVER (PARTITION BY is_table
+                                     ORDER BY result = 'passed', result = 'waived', scope COLLATE "C") AS place
+        FROM pg_temp.entries(name)
+    ), tables (place, scope, result, source, target, finding) AS (
+        SELECT 0, 'table', 'result', 'source rows', 'target rows', 'found'
+        UNION ALL
+        SELECT place, scope, result, source_rows::text, target_rows::text,
                coalesce(nullif(concat_ws(', ', nullif(missing, 0) || ' missing', nullif(extra, 0) || ' extra',
-                                         nullif(changed, 0) || ' changed'), ''), message, '') AS found
-        FROM entries WHERE is_table OR result <> 'passed'
-        UNION ALL SELECT 0, 'scope', 'result', 'source rows', 'target rows', 'found'
-    ), lines (place, line) AS (
-        SELECT place, rtrim(format('%s  %-11s  %11s  %11s  %s', rpad(scope, max(length(scope)) OVER ()), result,
-                                   source, target, found))
-        FROM shown WHERE place <= most_lines
+                                         nullif(changed, 0) || ' changed'), ''), message)
+        FROM entries WHERE is_table AND place <= most_shown
+    ), lines (part, place, line) AS (
+        SELECT 1, place, format('%s  %s  %11s  %11s  %s', rpad(scope, max(length(scope)) OVER ()),
+                                rpad(result, max(length(result)) OVER ()), source, target, finding)
+        FROM tables
         UNION ALL
-        SELECT most_lines + 1, format('and %s more, of which %s did not pass', count(*),
-                                      count(*) FILTER (WHERE result <> 'passed'))
-        FROM shown WHERE place > most_lines HAVING count(*) > 0
+        SELECT 2, 3 * place + n, line FROM entries,
+               LATERAL (VALUES (0, CASE WHEN place = 1 THEN '' END), (1, scope || '  ' || result),
+                               (2, '    ' || message)) AS l (n, line)
+        WHERE NOT is_table AND result <> 'passed' AND place <= most_shown AND line IS NOT NULL
         UNION ALL
-        SELECT most_lines + 2, ''
+        SELECT 2 - is_table::integer, 1000, format('and %s more, of which %s did not pass', count(*),
+                                                   count(*) FILTER (WHERE result <> 'passed'))
+        FROM entries WHERE place > most_shown AND (is_table OR result <> 'passed') GROUP BY is_table
         UNION ALL
-        SELECT most_lines + 3, 'Note: ' || (d ->> 'message')
+        SELECT 3, 0, ''
+        UNION ALL
+        SELECT 3, 1, replace(replace(d ->> 'message', '@' || quote_ident(pair.source), ' in the source'),
+                             '@' || quote_ident(pair.target), ' in the target')
         FROM incql.project(name) s, jsonb_array_elements(s.diagnostics) d WHERE s.depth = 0 AND d ? 'message'
         UNION ALL
-        SELECT most_lines + 4, format(
-                   '%s. Tables: %s. Other objects: %s.',
-                   CASE WHEN incql.passes(name, accept) THEN 'Accepted' ELSE 'Not accepted' END,
-                   coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE is_table), 'none'),
-                   coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE NOT is_table), 'none'))
+        SELECT 3, 2, format('%s. Tables: %s. Other objects: %s.',
+                            CASE WHEN incql.passes(name, accept) THEN 'Accepted' ELSE 'Not accepted' END,
+                            coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE is_table), 'none'),
+                            coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE NOT is_table), 'none'))
         FROM (SELECT is_table, result, count(*) || ' ' || result AS tally FROM entries GROUP BY 1, 2) tallies
     )
     -- Another server's names and messages must not steer the terminal.
-    SELECT regexp_replace(line, '[\x01-\x1f\x7f-\x9f]+', ' ', 'g') FROM lines ORDER BY place, line;
+    SELECT rtrim(regexp_replace(line, '[\x01-\x1f\x7f-\x9f]+', ' ', 'g')) FROM lines ORDER BY part, place, line;
 END
 $$;
 
@@ -194,7 +204,7 @@ CREATE FUNCTION pg_temp.repair_script(name text) RETURNS SETOF text LANGUAGE plp
 BEGIN
     RETURN QUERY VALUES ('-- Run this on the target: psql -v ON_ERROR_STOP=1 -f FILE TARGET'),
                         ('SET client_encoding = ''UTF8'';'), ('BEGIN;');
-    RETURN QUERY SELECT statement FROM incql.repair_sql(name) ORDER BY step;
+    RETURN QUERY SELECT r.statement FROM incql.repair_sql(name) r ORDER BY r.step;
     RETURN NEXT 'COMMIT;';
 END
 $$;

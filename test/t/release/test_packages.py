@@ -47,9 +47,11 @@ def from_package(work, root):
     run("dpkg-checkbuilddeps", "-I", "-d", depends, "/dev/null")
 
     # The copy has a package database of its own, which knows nothing of the machine's packages.
-    (root / "var/lib/dpkg").mkdir(parents=True)
-    run("dpkg", f"--root={root}", f"--log={work}/dpkg.log", "--force-depends,not-root,bad-path",
-        "--install", package)
+    for directory in "var/lib/dpkg/alternatives", "etc/alternatives", "usr/bin", "var/log":
+        (root / directory).mkdir(parents=True, exist_ok=True)
+    run("dpkg", f"--root={root}", f"--log={work}/dpkg.log", "--force-script-chrootless",
+        "--force-depends,not-root,bad-path", "--install", package)
+    assert os.readlink(root / "etc/alternatives/incql").endswith("/bin/incql")
     assert run("dpkg", f"--root={root}", "--verify") == ""
 
 
@@ -73,3 +75,35 @@ def test_the_first_example_runs(install, new_cluster):
         [bindir / "psql", "-Xaq", "-h", cluster.directory, "-U", "postgres"], input=script,
         text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=True).stdout
     assert printed == (PROJECT / "expected/readme.out").read_text()
+    assert_exit_codes(cluster, work, [bindir / "incql", "compare"])
+
+
+def assert_exit_codes(cluster, work, command):
+    with cluster.connect() as admin:
+        for name, value in ("old", 1), ("same", 1), ("other", 2):
+            admin.run(f"CREATE DATABASE {name}")
+            with cluster.connect(name) as db:
+                db.run(f"CREATE TABLE t AS SELECT {value} AS v")
+    for target, code in ("same", 0), ("other", 1), ("absent", 2):
+        done = subprocess.run(
+            [*command, "--store", work / "store", "--report", "page.html",
+             *(f"host={cluster.directory} user=postgres dbname={name}"
+               for name in ("old", target))],
+            cwd=work, capture_output=True, text=True)
+        assert done.returncode == code, done.stdout + done.stderr
+    assert "Not accepted" in (work / "page.html").read_text()
+
+
+def test_make_compare_does_all_the_set_up_in_a_fresh_clone(new_cluster):
+    work = scratch_directory()
+    run("git", "clone", PROJECT.as_uri(), work / "clone")
+    cluster = new_cluster()
+    with cluster.connect() as old:
+        old.run("CREATE TABLE t AS SELECT 1 AS v")
+    with cluster.connect("template1") as new:
+        new.run("CREATE TABLE t AS SELECT 1 AS v")
+    address = f"postgresql://postgres:unu$ed@/%s?host={cluster.directory}"
+    printed = run("make", "compare", "SOURCE=" + address % "postgres",
+                  "TARGET=" + address % "template1", f"REPORT={work}/page.html",
+                  f"OPTIONS=--store {work}/store --name 'my copy'", cwd=work / "clone")
+    assert "my copy.public.t" in printed and "Accepted" in (work / "page.html").read_text()
