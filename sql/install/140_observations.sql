@@ -46,7 +46,7 @@ CREATE TABLE incql.observations (
 CREATE INDEX observations_by_scope ON incql.observations (assertion_id, scope, run_id);
 CREATE INDEX ON incql.observations (run_id, id);
 CREATE INDEX ON incql.observations (supersedes) WHERE supersedes IS NOT NULL;
-CREATE INDEX observations_failed ON incql.observations (assertion_id) WHERE outcome IN ('failed', 'mixed');
+CREATE INDEX observations_failed ON incql.observations (assertion_id, run_id) WHERE outcome IN ('failed', 'mixed');
 CREATE UNIQUE INDEX ON incql.observations (run_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
 CALL incql_internal.keep_records('incql.observations');
 COMMENT ON TABLE incql.observations IS

@@ -16,26 +16,43 @@ BEGIN ATOMIC
     ORDER BY o.run_id DESC LIMIT 1;
 END;
 
-CREATE FUNCTION incql_internal.size_of_recent_evidence(revision_id bigint, first_run bigint)
-RETURNS TABLE (runs bigint, observations bigint, failures bigint) LANGUAGE sql STABLE ROWS 1
+-- For each run that has failures, how many.
+CREATE FUNCTION incql_internal.failing_runs(revision_id bigint, before_run bigint)
+RETURNS TABLE (run_id bigint, failures bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT count(DISTINCT o.run_id), count(*),
-           (SELECT count(*) FROM incql.observations f
-            WHERE f.assertion_id = revision_id AND f.outcome IN ('failed', 'mixed'))
-    FROM incql.observations o WHERE o.assertion_id = revision_id AND o.run_id >= first_run;
+    SELECT f.run_id, count(*) FROM incql.observations f
+    WHERE f.assertion_id = revision_id AND f.outcome IN ('failed', 'mixed') AND f.run_id < before_run
+    GROUP BY f.run_id;
 END;
 
--- All that the runs from first_run on have reported. Of earlier runs, all that one reported at a
--- scope if it failed there, was the next to report there after a failure, waived or corrected
--- something there, or reported what a waiver names.
-CREATE FUNCTION incql_internal.recent_evidence(revision_id bigint, first_run bigint)
+-- The runs from this one up to the next that counts the root's children, which has read every scope.
+CREATE FUNCTION incql_internal.runs_up_to_next_count(revision_id bigint, root text, first_run bigint)
+RETURNS TABLE (run_id bigint) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT r.id FROM incql.runs r
+    WHERE r.assertion_id = revision_id AND r.id > first_run
+      AND r.id <= (SELECT o.run_id FROM incql.observations o
+                   WHERE o.assertion_id = revision_id AND o.scope = root AND o.run_id > first_run
+                     AND o.expected_children IS NOT NULL
+                   ORDER BY o.run_id LIMIT 1)
+    UNION ALL
+    SELECT first_run;
+END;
+
+-- All that the runs from first_run on have reported, and all that whole_runs have. Of other runs,
+-- all that one reported at a scope if it is among failing_runs and failed there, was the next to
+-- report there after such a failure, waived or corrected something there, or reported what a waiver
+-- names.
+CREATE FUNCTION incql_internal.recent_evidence(
+    revision_id bigint, first_run bigint, whole_runs bigint[], failing_runs bigint[])
 RETURNS TABLE (place tid, scope text) LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH failed AS MATERIALIZED (
-        SELECT DISTINCT f.scope::text, f.run_id
-        FROM (SELECT scope, run_id FROM incql.observations
-              WHERE assertion_id = revision_id AND outcome IN ('failed', 'mixed') OFFSET 0) f
-        WHERE f.run_id < first_run
+        SELECT f.scope, run AS run_id
+        FROM unnest(failing_runs) AS run,
+             LATERAL (SELECT DISTINCT scope::text FROM incql.observations
+                      WHERE assertion_id = revision_id AND run_id = run
+                        AND outcome IN ('failed', 'mixed')) f
     ), waivers AS MATERIALIZED (
         SELECT scope::text, run_id, waived_observations FROM incql.observations
         WHERE assertion_id = revision_id AND assurance = 'waived'
@@ -58,10 +75,15 @@ BEGIN ATOMIC
     SELECT o.ctid, o.scope::text FROM incql.observations o
     WHERE o.assertion_id = revision_id AND o.run_id >= first_run
     UNION ALL
+    SELECT o.ctid, o.scope::text
+    FROM (SELECT DISTINCT run FROM unnest(whole_runs) AS run WHERE run < first_run) whole,
+         LATERAL (SELECT o.ctid, o.scope FROM incql.observations o
+                  WHERE o.assertion_id = revision_id AND o.run_id = whole.run OFFSET 0) o
+    UNION ALL
     SELECT o.ctid, k.scope
     FROM (SELECT * FROM kept OFFSET 0) k,
          LATERAL (SELECT o.ctid FROM incql.observations o
                   WHERE o.assertion_id = revision_id AND o.scope = k.scope AND o.run_id = k.run_id
                   OFFSET 0) o
-    WHERE k.run_id < first_run;
+    WHERE k.run_id < first_run AND k.run_id <> ALL (whole_runs);
 END;

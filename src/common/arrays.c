@@ -82,7 +82,10 @@ strings_join(const List *strings, const char *separator)
 
 	initStringInfo(&joined);
 	for (int i = 0; i < list_length(strings); i++)
-		appendStringInfo(&joined, "%s%s", i > 0 ? separator : "", (char *) list_nth(strings, i));
+	{
+		appendStringInfoString(&joined, i > 0 ? separator : "");
+		appendStringInfoString(&joined, list_nth(strings, i));
+	}
 	return joined.data;
 }
 

@@ -164,10 +164,11 @@ bind_args(Args args)
 	ParamListInfo params = makeParamList(args.count);
 
 	for (int i = 0; i < args.count; i++)
-		params->params[i] = (ParamExternData){.value = args.items[i].value,
-											  .isnull = args.items[i].isnull,
-											  .pflags = PARAM_FLAG_CONST,
-											  .ptype = args.items[i].type};
+		params->params[i] =
+			(ParamExternData){.value = args.items[i].value,
+							  .isnull = args.items[i].isnull,
+							  .pflags = args.items[i].is_opaque ? 0 : PARAM_FLAG_CONST,
+							  .ptype = args.items[i].type};
 	return params;
 }
 

@@ -18,6 +18,8 @@ typedef struct Arg
 	Oid type;
 	Datum value;
 	bool isnull;
+	bool is_opaque; /* to the planner, which would copy it into the plan, and print that for workers
+					 */
 } Arg;
 
 typedef struct Args

@@ -36,6 +36,7 @@ typedef struct Call
 {
 	JsonBuilder shape;
 	List *args;
+	bool is_run_here; /* and so by this release */
 } Call;
 
 char *
@@ -106,8 +107,10 @@ call_add_all(Call *call, List *outputs, int roles)
 static char *
 call_sql(Writer *writer, Call *call, const char *function)
 {
-	return psprintf("incql_internal.%s(%s, %s)", function,
-					args_bind(&writer->args, arg_jsonb(json_finish(&call->shape))),
+	Arg shape = arg_jsonb(json_finish(&call->shape));
+
+	shape.is_opaque = call->is_run_here;
+	return psprintf("incql_internal.%s(%s, %s)", function, args_bind(&writer->args, shape),
 					strings_join(call->args, ", "));
 }
 
@@ -162,7 +165,10 @@ call_add_selection(Call *call, const Selection *selection)
 {
 	if (selection->only != NIL)
 		json_add_texts(&call->shape, "only", selection->only);
-	if (selection->skip_keys != NIL)
+	if (selection->skip_keys != NIL && call->is_run_here)
+		json_add_text(&call->shape, "skip_keys",
+					  psprintf("%s ", strings_join(selection->skip_keys, " ")));
+	else if (selection->skip_keys != NIL)
 		json_add_texts(&call->shape, "skip_keys", selection->skip_keys);
 	if (selection->sample != 0)
 		json_add_int(&call->shape, "sample", selection->sample);
@@ -524,6 +530,7 @@ static void
 call_of_rows(Call *call, const Comparison *comparison, const Selection *selection)
 {
 	call_begin(call);
+	call->is_run_here = true;
 	call_add_all(call, comparison->partitions, AS_PARTITION);
 	call_add_all(call, comparison->values, AS_KEY | AS_VALUE);
 	call_add_hashing(call, comparison);
@@ -587,6 +594,7 @@ survey_statement(const RowSet *rows, Args earlier)
 
 	writer.args = earlier;
 	call_begin(&call);
+	call.is_run_here = comparison->sides[rows->side].reader->capabilities & READER_SHARES_SNAPSHOT;
 	call_add_all(&call, comparison->partitions, AS_PARTITION);
 	if (!selection->count_only || (comparison->keys == NIL && selection->buckets > 0))
 		call_add_values(&writer, &call);

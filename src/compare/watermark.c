@@ -6,22 +6,32 @@
 #include "common/bytes.h"
 #include "common/compat.h"
 #include "compare/watermark.h"
+#include "digest/key_set.h"
 #include "types/scope.h"
 
 #define MAX_LATE_KEYS 1000000
 
+typedef struct LateKeys
+{
+	KeySet *seen;
+	List *keys;
+	int rows;
+} LateKeys;
+
 static void
 keep_key(TupleTableSlot *row, void *argument)
 {
-	List **keys = argument;
+	LateKeys *late = argument;
 	bytea *key = DatumGetByteaPP(row->tts_values[0]);
 
-	if (list_length(*keys) >= MAX_LATE_KEYS)
+	if (late->rows++ >= MAX_LATE_KEYS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("too many rows are past the watermark"),
 				errdetail("At most %d can be left out.", MAX_LATE_KEYS),
 				errhint("Choose a later watermark, or bound both sides with a filter."));
-	*keys = lappend(*keys, hex_string(VARDATA_ANY(key), (int) VARSIZE_ANY_EXHDR(key)));
+	if (key_set_add(late->seen, VARDATA_ANY(key), (int) VARSIZE_ANY_EXHDR(key)))
+		late->keys =
+			lappend(late->keys, hex_string(VARDATA_ANY(key), (int) VARSIZE_ANY_EXHDR(key)));
 }
 
 /* The encoded keys, in hexadecimal, of the rows on either side that are past the watermark. */
@@ -29,7 +39,7 @@ static List *
 late_keys(Comparison *comparison, const Watermark *watermark)
 {
 	Selection selection = {.past = watermark->value, .time_zone = watermark->time_zone};
-	List *keys = NIL;
+	LateKeys late = {key_set_create(0)};
 
 	for_each_side(side)
 	{
@@ -37,9 +47,9 @@ late_keys(Comparison *comparison, const Watermark *watermark)
 
 		if (comparison->watermark->sql[side] != NULL)
 			reader->methods->fetch_keys(reader, &(RowSet){comparison, side, selection}, keep_key,
-										&keys);
+										&late);
 	}
-	return keys;
+	return late.keys;
 }
 
 Selection

@@ -15,9 +15,6 @@
 #include "digest/spell.h"
 #include "types/scope.h"
 
-#define FNV_OFFSET UINT64CONST(0xCBF29CE484222325)
-#define FNV_PRIME UINT64CONST(0x100000001B3)
-
 static void
 require_fit(bool condition)
 {
@@ -69,7 +66,7 @@ describe_args(Shape *shape, List *args, int count, const Oid *types)
 }
 
 static InternTable *
-string_set(const JsonbValue *array, bool from_hex)
+string_set(const JsonbValue *array)
 {
 	InternTable *set = json_is_array(array) ? intern_create() : NULL;
 	ListCell *cell;
@@ -80,9 +77,42 @@ string_set(const JsonbValue *array, bool from_hex)
 
 		CHECK_FOR_INTERRUPTS();
 		require_fit(string != NULL);
-		(void) intern_bytes(
-			set, string,
-			(int) (from_hex ? hex_decode(string, strlen(string), string) : strlen(string)));
+		(void) intern_string(set, string);
+	}
+	return set;
+}
+
+/* It overwrites the text. */
+static void
+add_hex_key(KeySet *set, char *hex, size_t length)
+{
+	CHECK_FOR_INTERRUPTS();
+	(void) key_set_add(set, hex, (int) hex_decode(hex, length, hex));
+}
+
+static KeySet *
+keys_to_skip(const JsonbValue *given)
+{
+	char *joined = json_text(given);
+	List *listed = json_elements(given);
+	int count = list_length(listed);
+	ListCell *cell;
+
+	if (joined == NULL && listed == NIL)
+		return NULL;
+	for (const char *at = joined; at != NULL && *at != '\0'; at++)
+		count += *at == ' ';
+
+	KeySet *set = key_set_create(count);
+
+	for (char *at = joined, *end; at != NULL && (end = strchr(at, ' ')) != NULL; at = end + 1)
+		add_hex_key(set, at, end - at);
+	foreach(cell, listed)
+	{
+		char *hex = json_text(lfirst(cell));
+
+		require_fit(hex != NULL);
+		add_hex_key(set, hex, strlen(hex));
 	}
 	return set;
 }
@@ -100,8 +130,8 @@ shape_create(const Jsonb *description, int count, const Oid *types)
 	shape->sketch_cells = json_int(json_get(root, "sketch_cells"), 0);
 	shape->buckets = json_int(json_get(root, "buckets"), 0);
 	shape->sample = json_int(json_get(root, "sample"), PG_INT64_MAX);
-	shape->only = string_set(json_get(root, "only"), false);
-	shape->skip_keys = string_set(json_get(root, "skip_keys"), true);
+	shape->only = string_set(json_get(root, "only"));
+	shape->skip_keys = keys_to_skip(json_get(root, "skip_keys"));
 	require_fit(shape->buckets >= 0 && shape->buckets <= PG_INT32_MAX &&
 				(!shape->integer_key || shape->keys.count == 1));
 
@@ -133,17 +163,6 @@ shape_of_first_call(FunctionCallInfo fcinfo, int first)
 	return fcinfo->flinfo->fn_extra;
 }
 
-/* The server's own hash functions depend on the byte order. */
-static inline uint64
-hash_key(const StringInfoData *key)
-{
-	uint64 hash = FNV_OFFSET;
-
-	for (int i = 0; i < key->len; i++)
-		hash = (hash ^ (unsigned char) key->data[i]) * FNV_PRIME;
-	return mix_bits(hash);
-}
-
 void
 shape_read_values(Shape *shape, const NullableDatum *args)
 {
@@ -160,9 +179,9 @@ shape_read_key(Shape *shape, const NullableDatum *args)
 {
 	shape->key.len = 0;
 	encode_row(shape->keys.encoder, args, &shape->key);
-	shape->key_hash = hash_key(&shape->key);
+	shape->key_hash = hash_key(shape->key.data, shape->key.len);
 	return shape->skip_keys == NULL ||
-		   intern_find(shape->skip_keys, shape->key.data, shape->key.len) == NULL;
+		   !key_set_has(shape->skip_keys, shape->key.data, shape->key.len, shape->key_hash);
 }
 
 bool

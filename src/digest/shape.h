@@ -10,7 +10,8 @@
  *   buckets   adds a last level of partitions, by key hash
  *   sample    rows are hashed only if their key hash's upper half is below this
  *   only      the scopes, below the root, whose rows are wanted
- *   skip_keys encoded keys, in hexadecimal, whose rows are left out
+ *   skip_keys encoded keys, in hexadecimal, whose rows are left out. It is an array, or else one
+ *             string with a space after each, which is quicker but unknown to 0.1.0
  *   integer_key, sketch_cells, count_only: see sketch.h and survey.h
  */
 #ifndef INCQL_SHAPE_H
@@ -18,6 +19,7 @@
 
 #include "common/intern.h"
 #include "digest/digest.h"
+#include "digest/key_set.h"
 #include "digest/row_encoder.h"
 #include "digest/sketch.h"
 
@@ -48,7 +50,7 @@ typedef struct Shape
 	int64 buckets;
 	uint64 sample;
 	InternTable *only;
-	InternTable *skip_keys;
+	KeySet *skip_keys;
 
 	/* The row that was read last. */
 	StringInfoData partition;

@@ -6,7 +6,8 @@
  * So we read the runs from that one on, and of the earlier ones:
  *
  *  - every failure, since only the rule can tell whether it still stands;
- *  - what the next run reported at the failure's scope, which has usually lifted it;
+ *  - what the next run reported at the failure's scope, which has usually lifted it. Where
+ *    much of a run has failed, it is quicker to take that run and the next ones whole;
  *  - every waiver, with what it names, and every correction.
  *
  * A run's observations at one scope are taken or left together, as their order depends on each
@@ -16,49 +17,97 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
+#include "common/arrays.h"
 #include "common/pinned.h"
 #include "common/query.h"
 #include "reduce/recent.h"
 
 /* What it costs to pick an observation out, in observations of a scan of the whole history. */
-#define COST_OF_RECENT 4
-#define COST_OF_FAILURE 20
+#define COST_IN_WHOLE_RUN 3
+#define COST_OF_FAILURE 40
 
 /* Below this, it does not matter which way is the quicker. */
 #define NEGLIGIBLE_COST 1000
 
-static const char *const select_size =
-	"SELECT * FROM incql_internal.size_of_recent_evidence($1, $2)";
 static const char *const select_earlier_run =
 	"SELECT FROM incql.runs WHERE assertion_id = $1 AND id < $2 ORDER BY id DESC OFFSET $3 LIMIT 1";
+static const char *const select_size =
+	"SELECT count(*), sum(size)::bigint FROM (SELECT count(*) AS size FROM incql.observations"
+	" WHERE assertion_id = $1 AND run_id >= $2 GROUP BY run_id) runs";
+static const char *const select_failing_runs = "SELECT * FROM incql_internal.failing_runs($1, $2)";
+static const char *const select_next_runs =
+	"SELECT ARRAY(SELECT DISTINCT r.run_id FROM unnest($3) AS run,"
+	" LATERAL incql_internal.runs_up_to_next_count($1, $2, run) r)";
 static const char *const select_places =
-	"SELECT place FROM incql_internal.recent_evidence($1, $2) ORDER BY scope COLLATE \"C\"";
+	"SELECT place FROM incql_internal.recent_evidence($1, $2, $3, $4) ORDER BY scope COLLATE \"C\"";
 
-/* Earlier runs are taken to be as large as the recent ones. */
-static bool
-is_worth_picking(const Evidence *evidence)
+/* Each earlier run that has a failure is in one of these arrays. */
+typedef struct Choice
 {
-	Arg revision = arg_int8(evidence->assertion_id);
-	Arg first_run = arg_int8(evidence->counting_run);
+	Arg whole_runs;
+	Arg failing_runs;
+} Choice;
 
-	if (query_read(select_earlier_run, ARGS(revision, first_run, arg_int8(0)))->count == 0)
+static bool
+has_earlier_runs(const Evidence *evidence, int64 count)
+{
+	return query_read(select_earlier_run,
+					  ARGS(arg_int8(evidence->assertion_id), arg_int8(evidence->counting_run),
+						   arg_int8(count - 1)))
+			   ->count > 0;
+}
+
+static Arg
+arg_runs(const int64 *runs, int count)
+{
+	return arg_datum(INT8ARRAYOID, int64s_to_array(runs, count), false);
+}
+
+/* Returns false if that is no quicker. Earlier runs are taken to be as large as the recent ones. */
+static bool
+choose_runs(const Evidence *evidence, Choice *choice)
+{
+	if (!has_earlier_runs(evidence, 1))
 		return false;
 
-	Rows *size = query_read(select_size, ARGS(revision, first_run));
+	Args since = ARGS(arg_int8(evidence->assertion_id), arg_int8(evidence->counting_run));
+	Rows *size = query_read(select_size, since);
+	Rows *failing = query_read(select_failing_runs, since);
 	int64 recent = rows_int8(size, 0, 1);
-	int64 per_run = recent / Max(rows_int8(size, 0, 0), 1);
-	int64 cost = COST_OF_RECENT * recent + COST_OF_FAILURE * rows_int8(size, 0, 2);
+	int64 per_run = Max(recent / Max(rows_int8(size, 0, 0), 1), 1);
+	int64 cost_of_two_runs = per_run * 2 * COST_IN_WHOLE_RUN;
+	int64 cost = COST_IN_WHOLE_RUN * recent;
+	int64 *dense = palloc(sizeof(int64) * failing->count);
+	int64 *sparse = palloc(sizeof(int64) * failing->count);
+	int dense_count = 0;
+	int sparse_count = 0;
 
-	/* That also bounds the list of places, which is held in memory. */
-	if (cost * (int64) sizeof(ItemPointerData) > (int64) MaxAllocSize / 8)
+	for (int i = 0; i < failing->count; i++)
+	{
+		int64 one_by_one = COST_OF_FAILURE * rows_int8(failing, i, 1);
+
+		if (one_by_one < cost_of_two_runs)
+			sparse[sparse_count++] = rows_int8(failing, i, 0);
+		else
+			dense[dense_count++] = rows_int8(failing, i, 0);
+		cost += Min(one_by_one, cost_of_two_runs);
+	}
+
+	/* The first of these bounds the list of places, which is held in memory. */
+	if (cost * (int64) sizeof(ItemPointerData) > (int64) MaxAllocSize / 8 ||
+		(cost > NEGLIGIBLE_COST && !has_earlier_runs(evidence, (cost - recent) / per_run + 1)))
 		return false;
-	return cost < NEGLIGIBLE_COST ||
-		   query_read(select_earlier_run,
-					  ARGS(revision, first_run, arg_int8((cost - recent) / Max(per_run, 1))))
-				   ->count > 0;
+	*choice = (Choice){arg_runs(dense, dense_count), arg_runs(sparse, sparse_count)};
+	if (dense_count > 0)
+		choice->whole_runs.value = rows_datum(
+			query_read(select_next_runs,
+					   ARGS(since.items[0], arg_text(evidence->assertion), choice->whole_runs)),
+			0, 0, &choice->whole_runs.isnull);
+	return true;
 }
 
 static void
@@ -76,14 +125,16 @@ recent_evidence(const Evidence *evidence)
 
 	int nest_level = pin_index_plans();
 	Recent *recent = NULL;
+	Choice choice;
 
-	if (is_worth_picking(evidence))
+	if (choose_runs(evidence, &choice))
 	{
 		StringInfoData places;
 
 		initStringInfo(&places);
 		query_each(select_places,
-				   ARGS(arg_int8(evidence->assertion_id), arg_int8(evidence->counting_run)),
+				   ARGS(arg_int8(evidence->assertion_id), arg_int8(evidence->counting_run),
+						choice.whole_runs, choice.failing_runs),
 				   keep_place, &places);
 		recent = palloc(sizeof(Recent));
 		*recent = (Recent){evidence->counting_run, places.len / (int) sizeof(ItemPointerData),
