@@ -11,7 +11,7 @@
 #include "common/bytes.h"
 #include "common/compat.h"
 #include "common/errors.h"
-#include "exchange/document.h"
+#include "exchange/document_packing.h"
 
 #define NAME_MAX_IMPORTED_BYTES 1500
 #define PATH_KEY_MAX_BYTES 64
@@ -32,7 +32,7 @@ value_is(const Value *value, ValueKind kind)
 Value *
 value_get(const Value *object, const char *key)
 {
-	if (!value_is(object, VALUE_OBJECT) || object->count == 0 || key == NULL)
+	if (!value_is(object, VALUE_OBJECT) || value_first(object) == NULL || key == NULL)
 		return NULL;
 
 	Value **found = bsearch(key, object->items, object->count, sizeof(Value *), compare_key);
@@ -43,7 +43,11 @@ value_get(const Value *object, const char *key)
 Value *
 value_first(const Value *container)
 {
-	return container != NULL && container->count > 0 ? container->items[0] : NULL;
+	if (container == NULL || container->count == 0)
+		return NULL;
+	if (value_is_packed(container))
+		value_unpack((Value *) container);
+	return container->items[0];
 }
 
 const char *
@@ -265,8 +269,10 @@ append_json(StringInfo json, const Value *value, bool by_meaning)
 		escape_json(json, by_meaning && value->meaning != NULL ? value->meaning : value->text);
 	else
 	{
+		ItemCursor cursor = {value};
+
 		appendStringInfoChar(json, is_object ? '{' : '[');
-		foreach_value(item, value_first(value))
+		for (const Value *item; (item = cursor_next(&cursor)) != NULL;)
 		{
 			if (is_object)
 			{
@@ -274,7 +280,7 @@ append_json(StringInfo json, const Value *value, bool by_meaning)
 				appendStringInfoChar(json, ':');
 			}
 			append_json(json, item, by_meaning);
-			if (item->next != NULL)
+			if (cursor.place < value->count)
 				appendStringInfoChar(json, ',');
 		}
 		appendStringInfoChar(json, is_object ? '}' : ']');
@@ -331,12 +337,14 @@ coverage_add_path(Coverage *coverage, const char *path)
 static void
 count_scalars(Value *value, Coverage *coverage)
 {
+	ItemCursor cursor = {value};
+
 	if (value->text != NULL)
 	{
 		coverage->total++;
 		coverage->mapped += value->is_mapped;
 	}
-	foreach_value(item, value_first(value))
+	for (Value *item; (item = cursor_next(&cursor)) != NULL;)
 	{
 		count_scalars(item, coverage);
 		value->is_mapped |= item->is_mapped;
@@ -346,7 +354,9 @@ count_scalars(Value *value, Coverage *coverage)
 static bool
 holds_scalar(const Value *value)
 {
-	foreach_value(item, value_first(value))
+	ItemCursor cursor = {value};
+
+	for (const Value *item; (item = cursor_next(&cursor)) != NULL;)
 		if (holds_scalar(item))
 			return true;
 	return value->text != NULL;
@@ -355,9 +365,11 @@ holds_scalar(const Value *value)
 static void
 list_unmapped(const Value *container, Coverage *coverage, StringInfo path)
 {
-	CHECK_FOR_INTERRUPTS();
-	foreach_value(item, value_first(container))
+	ItemCursor cursor = {container};
+
+	for (const Value *item; (item = cursor_next(&cursor)) != NULL;)
 	{
+		CHECK_FOR_INTERRUPTS();
 		if (item->is_mapped)
 			list_unmapped(item, coverage, path);
 		else if (holds_scalar(item))

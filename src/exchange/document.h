@@ -21,16 +21,21 @@ typedef enum ValueKind
 
 typedef struct Value
 {
-	ValueKind kind;
 	int line;
 	int count;
-	bool is_mapped;		/* set on a container, it has its unmapped members listed one by one */
-	bool is_redacted;	/* it, or something within it, lost a password */
-	bool has_free_keys; /* its keys are the user's names, not the format's */
+	uint8 kind;			 /* a ValueKind */
+	uint8 packed_length; /* if that is short, and otherwise 0 */
+	bool is_mapped;		 /* set on a container, it has its unmapped members listed one by one */
+	bool is_redacted;	 /* it, or something within it, lost a password */
+	bool has_free_keys;	 /* its keys are the user's names, not the format's */
 	const char *key;
 	char *text;
-	const char *meaning;  /* stands for the text in a fingerprint, where spellings vary */
-	struct Value **items; /* an object's are sorted by key */
+	union
+	{
+		const char *meaning; /* stands for the text in a fingerprint, where spellings vary */
+		const char *packed;	 /* a container's items: see document_packing.h */
+	};
+	struct Value **items; /* an object's are sorted by key. NULL until value_first() is asked */
 	struct Value *parent;
 	struct Value *next;
 } Value;

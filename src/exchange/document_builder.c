@@ -53,7 +53,13 @@ append_item(Value *container, Value *item)
 	else if ((container->count & (container->count - 1)) == 0)
 		container->items = repalloc(container->items, sizeof(Value *) * container->count * 2);
 	container->items[container->count++] = item;
-	item->parent = container;
+}
+
+/* YAML's anchors point to values, so those stay as they are. */
+static bool
+packs_at_once(const Builder *builder, const Value *container)
+{
+	return !builder->is_yaml && value_is(container, VALUE_ARRAY);
 }
 
 static Value *
@@ -67,7 +73,8 @@ add_value(Builder *builder, ValueKind kind, char *text)
 	require_within(++builder->values, DOCUMENT_MAX_VALUES, "values", builder->line);
 	require_within(builder->bytes, DOCUMENT_MAX_BYTES, "bytes of text", builder->line);
 	builder->key = NULL;
-	if (builder->open != NULL)
+	value->parent = builder->open;
+	if (builder->open != NULL && !packs_at_once(builder, builder->open))
 		append_item(builder->open, value);
 	return value;
 }
@@ -107,6 +114,9 @@ redact(Value *value)
 {
 	static const char *const naming_keys[] = {"property", "name", "key"};
 
+	/* Its items were redacted before they were packed. */
+	if (value_is_packed(value))
+		return;
 	if (is_secret_key(value->key))
 		erase(value);
 	if (value->kind == VALUE_STRING)
@@ -129,6 +139,36 @@ redact(Value *value)
 		redact(item);
 		value->is_redacted |= item->is_redacted;
 	}
+}
+
+/* An array's item, once it is complete. An object's must wait to be sorted. */
+static void
+pack_into_array(Builder *builder, Value *item)
+{
+	Value *array = builder->open;
+	StringInfo packed = &builder->packing[builder->depth];
+
+	if (array->count++ == 0)
+		initStringInfo(packed);
+	if (builder->callback != NULL)
+		redact(item);
+	array->is_redacted |= item->is_redacted;
+	pack_item(packed, item);
+}
+
+static void
+pack_object(const Builder *builder, Value *object)
+{
+	StringInfoData packed;
+
+	if (builder->callback != NULL)
+		redact(object);
+	initStringInfo(&packed);
+	for (int i = 0; i < object->count; i++)
+		pack_item(&packed, object->items[i]);
+	pfree(object->items);
+	object->items = NULL;
+	pack_finish(object, &packed);
 }
 
 static void
@@ -160,6 +200,8 @@ builder_scalar(Builder *builder, ValueKind kind, char *text)
 				errmsg("cannot tell the format of the document at line %d", builder->line),
 				errdetail("It is a single value, where an object was expected."),
 				errhint("Pass the content of a file, not its name, with no stray text before it."));
+	if (packs_at_once(builder, builder->open))
+		pack_into_array(builder, value);
 	return value;
 }
 
@@ -265,12 +307,18 @@ builder_close(Builder *builder)
 	}
 	if (container->kind == VALUE_OBJECT && container->count > 0)
 		settle_members(builder, container);
-	for (int i = 0; i < container->count; i++)
+	for (int i = 0; container->items != NULL && i < container->count; i++)
 		container->items[i]->next = i + 1 < container->count ? container->items[i + 1] : NULL;
+	if (container->count > 0 && packs_at_once(builder, container))
+		pack_finish(container, &builder->packing[builder->depth]);
+	else if (container->count > 0 && !builder->is_yaml && container->parent != NULL)
+		pack_object(builder, container);
 	builder->depth--;
 	builder->open = container->parent;
 	if (builder->open == NULL)
 		deliver(builder, container);
+	else if (packs_at_once(builder, builder->open))
+		pack_into_array(builder, container);
 }
 
 /* YAML's flow style starts with a bracket too, but seldom goes on with a quote. */

@@ -4,7 +4,7 @@
 #ifndef INCQL_DOCUMENT_BUILDER_H
 #define INCQL_DOCUMENT_BUILDER_H
 
-#include "exchange/document.h"
+#include "exchange/document_packing.h"
 
 #define MEGABYTE ((int64) 1024 * 1024)
 #define SOURCE_MAX_BYTES (512 * MEGABYTE)
@@ -27,10 +27,13 @@ typedef struct Builder
 	int64 documents;
 	char *key; /* of the next value */
 	Value *open;
+	StringInfoData
+		packing[DOCUMENT_MAX_DEPTH + 1]; /* the items of each open JSON array, by depth */
 	List *repairs;
 } Builder;
 
-/* The readers run in builder->memory. Strings become the builder's. */
+/* The readers run in builder->memory. Strings become the builder's. What these return for JSON
+ * is packed or freed as soon as it is complete, so only YAML may keep it. */
 extern Value *builder_scalar(Builder *builder, ValueKind kind, char *text);
 extern Value *builder_open(Builder *builder, ValueKind kind); /* NULL for an array at the top */
 extern void builder_close(Builder *builder);

@@ -58,6 +58,8 @@ on_scalar(void *state, char *token, JsonTokenType type)
 
 	(void) builder_scalar(builder_at(reader, reader->lexer->prev_token_terminator),
 						  type == JSON_TOKEN_NULL ? VALUE_NULL : kind, token);
+	if (type == JSON_TOKEN_NULL)
+		pfree(token);
 	JSON_ACTION_DONE;
 }
 
