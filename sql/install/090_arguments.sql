@@ -19,10 +19,11 @@ LANGUAGE sql STABLE
 RETURN ARRAY(SELECT DISTINCT name COLLATE "C"
              FROM unnest(incql_internal.name_list(names, argument_name)) AS name ORDER BY 1);
 
--- The parts of a dotted SQL name, or NULL for other text.
+-- The parts of a dotted SQL name, or NULL for other text. The pattern is slow on megabytes.
 CREATE FUNCTION incql_internal.identifiers(name text) RETURNS text[]
 LANGUAGE sql STABLE
-RETURN CASE WHEN name || '.' ~ '^(?:(?:(?![0-9$])(?:[A-Za-z0-9_$]|[^[:ascii:]])+|"(?:[^"]|"")+")\.)+$' THEN parse_ident(name) END;
+RETURN CASE WHEN octet_length(name) > 10000 THEN NULL
+            WHEN name || '.' ~ '^(?:(?:(?![0-9$])(?:[A-Za-z0-9_$]|[^[:ascii:]])+|"(?:[^"]|"")+")\.)+$' THEN parse_ident(name) END;
 
 -- A name in a record goes through no search path, and need not exist. So one that lacks only its
 -- schema would be taken for something else, in silence.

@@ -44,6 +44,7 @@ BEGIN
     PERFORM incql_internal.require(name, 'assertion');
     SELECT * INTO assertion FROM incql_internal.find_assertion(name);
     IF NOT FOUND THEN
+        PERFORM incql_internal.require_name(name, 'assertion') WHERE name <> '';
         RAISE EXCEPTION 'assertion "%" does not exist', name USING
             ERRCODE = 'undefined_object',
             DETAIL = 'No assertion has been declared under this name.',

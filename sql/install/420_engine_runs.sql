@@ -32,7 +32,7 @@ RETURN EXISTS (SELECT FROM incql.runs r
                  AND r.recorded_by = incql_internal.caller()
                  -- Reading the catalog for a constraint is not running it.
                  AND NOT EXISTS (SELECT FROM incql.observations o WHERE o.run_id = r.id AND o.basis = 'catalog'
-                                   AND o.check_name = 'constraint'));
+                                   AND o.check_name = 'constraint' OFFSET 0));
 
 -- The name of the CheckKind that runs an assertion; NULL if the engine does not.
 CREATE FUNCTION incql_internal.check_kind(assertion incql.assertions) RETURNS text

@@ -281,6 +281,11 @@ examine(Read *read)
 static bool
 is_too_small_for_workers(const char *name)
 {
+	char *unused;
+
+	if (split_name_on_server(name, &unused, &unused, &unused))
+		return false;
+
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(find_relation(name)));
 
 	if (!HeapTupleIsValid(tuple))

@@ -7,6 +7,7 @@
 #include "checks/comparison.h"
 #include "checks/kinds.h"
 #include "checks/tables.h"
+#include "common/arguments.h"
 #include "common/arrays.h"
 #include "common/user_tables.h"
 #include "compare/inputs.h"
@@ -107,6 +108,8 @@ lasting_options(const JsonbValue *options)
 TableSet
 table_set_begin(const Request *request, const StoredSet *stored)
 {
+	require_name(request->assertion, "assertion");
+
 	TableSet set = {
 		.request = request, .options = options_expanded(request->options), .stored = stored};
 

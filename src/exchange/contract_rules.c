@@ -42,9 +42,9 @@ add_thresholds(JsonBuilder *params, Standard standard, const Value *rule)
 			continue;
 		if (ends->kind != VALUE_ARRAY || ends->count != 2)
 			value_refuse(ends, "is not a list of two numbers", "Write it like [1, 100].");
-		json_add_texts(
-			params, paired[i],
-			list_make2((char *) number_in(ends->items[0]), (char *) number_in(ends->items[1])));
+		json_add_texts(params, paired[i],
+					   list_make2((char *) number_in(value_first(ends)),
+								  (char *) number_in(value_first(ends)->next)));
 		if (standard == DATA_CONTRACT_SPECIFICATION)
 			json_add_bool(params, "ends_included", true);
 		has_any = true;
@@ -164,7 +164,7 @@ threshold_problem(const Value *rule, bool has_threshold)
 {
 	foreach_value(member, value_first(rule))
 		if (strncmp(member->key, "must", 4) == 0 && member->kind != VALUE_NULL &&
-			!member->is_mapped && !(member->count > 0 && member->items[0]->is_mapped))
+			!member->is_mapped && !(member->count > 0 && value_first(member)->is_mapped))
 			return psprintf("The standards have no threshold \"%s\".", member->key);
 	return has_threshold ? NULL : "It has no threshold, such as mustBe.";
 }

@@ -10,12 +10,15 @@
 #include "utils/timestamp.h"
 
 #include "common/arguments.h"
+#include "common/bytes.h"
 #include "common/owner.h"
 #include "common/pinned.h"
 #include "graph/caveats.h"
 #include "graph/implied.h"
 #include "graph/walk.h"
 #include "types/diagnostics.h"
+
+#define LONGEST_NAME_ASKED 10000
 
 #define DEPTH_LIMIT 1000
 #define ROW_LIMIT 1000000
@@ -170,6 +173,9 @@ write_truncation(const Asking *asking, WalkEnding ending, List *caveats)
 static Rows *
 resolve(const Asking *asking, const char *name, Arg node_kinds, Arg space)
 {
+	/* What is longer matches no node, cut or whole, and would be slow to take apart. */
+	name = clip_to_bytes(name, LONGEST_NAME_ASKED);
+
 	int max_rows = asking->question.max_rows;
 	Rows *matches =
 		query_read(select_matches, ARGS(asking->question.selection, arg_text(name), node_kinds,

@@ -17,7 +17,8 @@ STEPS = {
     "the gate": "SELECT incql.gate('t', '{verified,waived}')",
     "project()": "SELECT count(*) FROM incql.project('t')",
     "the report": "SELECT length(incql.report('t'))",
-    "a graph question": "SELECT count(*) FROM incql.where_does_field_come_from('public.totals.amount')",
+    "a graph question": """SELECT count(*)
+                           FROM incql.where_does_field_come_from('public.totals.amount')""",
     "a rerun": f"BEGIN; {VERIFY}; ROLLBACK",
 }
 

@@ -1,11 +1,14 @@
 """Whether import time is linear: a tenth of the input, and the whole, each into an empty store."""
 
+import contextlib
 import json
 import os
 import pathlib
 import uuid
 
-from harness import figure, heading, ratio, scaled, server
+import psycopg2
+
+from harness import figure, heading, peak_private_megabytes, ratio, scaled, server
 
 
 def events(count):
@@ -58,7 +61,22 @@ def import_time(db, document):
     return cpu_seconds(db, document)
 
 
+def memory_for(db, document):
+    def attempt():
+        with contextlib.suppress(psycopg2.Error):
+            outcomes.append(fresh.value("SELECT status FROM incql.import_artifact(%s)", document))
+
+    outcomes = []
+    with db.another() as fresh:
+        megabytes = peak_private_megabytes(fresh, attempt)
+    ratio(f"{len(document) / 1e6:.0f} MB, {outcomes[0] if outcomes else 'refused'}",
+          megabytes * 2**20 / len(document))
+
+
 with server() as (_, db):
+    heading("Peak private memory over the size, for a document of nothing but small numbers")
+    for count in scaled(9_000_000), 11_000_000:
+        memory_for(db, '{"kind": "DataContract", "id": "c", "a": [' + "0," * count + "0]}")
     for title, make, size in (("events", events, scaled(100_000)),
                               ("bytes of dbt manifest", manifest, scaled(50_000_000))):
         heading(f"Importing {size:,} {title}, in CPU time")

@@ -105,7 +105,8 @@ def test_every_length_up_to_300(db):
     values = values_of_lengths([n for n in range(2, 301) for _ in range(3)], seed=1)
     assert {len(row([value])) for value in values} == set(range(2, 301)) - {130}
     assert hashes(db, values) == expected(values)
-    assert db.value("SELECT incql.digest_agg(NULL::pg_class)") == f"1:{hashlib.sha256().hexdigest()}"
+    of_nothing = hashlib.sha256().hexdigest()
+    assert db.value("SELECT incql.digest_agg(NULL::pg_class)") == f"1:{of_nothing}"
     assert db.value("SELECT incql.digest_agg(%s, 0)", bytes(126)) == digest([[bytes(126), 0]])
 
 

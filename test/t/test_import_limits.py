@@ -39,6 +39,37 @@ NAMED = {
 }
 
 
+@pytest.mark.parametrize("call", ["passes(%s)", "verify_schema('public', 'incql', %s)"])
+def test_a_long_name_is_not_looked_for_or_repeated(db, call):
+    with pytest.raises(psycopg2.errors.ProgramLimitExceeded, match="assertion is too long"):
+        db.run(f"SELECT incql.{call}", "x" * 100_000)
+
+
+def test_what_is_packed_comes_out_as_it_went_in(db):
+    """Containers on both sides of the sizes at which their items are stored in another way."""
+    generator = random.Random(1)
+
+    def value(depth):
+        size = generator.choice([0, 1, 2, 5, 84, 86, 130] if depth == 1 else [0, 1, 3, 6])
+        if depth == 0 or generator.random() < 0.2:
+            return generator.choice([None, True, 0, -1.5, "", "é", "x" * generator.randrange(300)])
+        if generator.random() < 0.5:
+            return [value(depth - 1) for _ in range(size)]
+        return {f"k{generator.randrange(999)}": value(depth - 1) for _ in range(size)}
+
+    extra = [value(4) for _ in range(12)] + [[0] * n for n in (84, 85, 86, 5000)]
+    document = {"kind": "DataContract", "id": "c", "x": extra, "y": [[{"password": "hunter2"}]]}
+    first = load(db, json.dumps(document, indent=1))
+    assert "credentials_removed" in str(first.diagnostics)
+    stored = db.value("SELECT string_agg(d::text, '') FROM incql.restricted_details d")
+    assert "hunter2" not in stored and "k" in stored
+
+    # YAML is never packed, and JSON is YAML once it does not begin like JSON.
+    again = load(db, "---\n" + json.dumps(document, ensure_ascii=False))
+    assert (again.status, again.fingerprint, again.total_fields) == (
+        "unchanged", first.fingerprint, first.total_fields)
+
+
 @pytest.mark.parametrize("place", NAMED)
 def test_names(db, place):
     code, detail = refusal(db, "%s", NAMED[place](name_of(1501)))

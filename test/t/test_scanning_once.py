@@ -44,7 +44,7 @@ def test_batches_are_for_layouts_that_make_them_cheap(db, source, target):
 
 @pytest.mark.parametrize("in_a_worker", [False, True])
 def test_one_scan_reports_its_rows_and_starts_again_when_interrupted(db, in_a_worker):
-    db.run(f"""CREATE FUNCTION held(id integer) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE
+    db.run(f"""CREATE FUNCTION held(id int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL SAFE
                AS 'BEGIN IF id = 5000 THEN PERFORM pg_advisory_xact_lock_shared(1); END IF;
                    RETURN id; END';
                {LAYOUTS['no index'][1].format('src')}; CREATE TABLE behind AS TABLE src;
