@@ -43,6 +43,8 @@ struct Suspects
 	List *all;
 	InternTable *by_identity;
 	int64 findings;
+	bool was_read[SIDES];
+	bool reads_all[SIDES]; /* a narrowed read has missed a row */
 	bool is_probed[SIDES];
 	bool has_versions[SIDES];
 };
@@ -336,8 +338,8 @@ take_row(TupleTableSlot *row, void *argument)
 	MemoryContextReset(sweep->row_memory);
 }
 
-void
-suspects_read(Suspects *suspects, const List *open, SideIndex side)
+static void
+sweep_side(Suspects *suspects, const List *open, SideIndex side)
 {
 	Comparison *narrowed =
 		memcpy(palloc(sizeof(Comparison)), suspects->comparison, sizeof(Comparison));
@@ -358,7 +360,7 @@ suspects_read(Suspects *suspects, const List *open, SideIndex side)
 				   .row_memory = AllocSetContextCreate(CurrentMemoryContext, "incql row",
 													   ALLOCSET_DEFAULT_SIZES)};
 
-	if (reader->capabilities & READER_TAKES_CONDITIONS)
+	if ((reader->capabilities & READER_TAKES_CONDITIONS) && !suspects->reads_all[side])
 		narrowed->sides[side].filter = narrowed_filter(suspects, open, side);
 	if (has_versions(suspects, side))
 		add_version(narrowed, side);
@@ -371,6 +373,41 @@ suspects_read(Suspects *suspects, const List *open, SideIndex side)
 	}
 	reader->methods->fetch_rows(reader, &sweep.rows, take_row, &sweep);
 	MemoryContextDelete(sweep.row_memory);
+}
+
+static bool
+has_missed_a_row(const List *open, SideIndex side)
+{
+	ListCell *cell;
+	ListCell *found;
+
+	foreach(cell, open)
+		foreach(found, ((Suspect *) lfirst(cell))->findings)
+			if (((Finding *) lfirst(found))->has_row[side] &&
+				((Suspect *) lfirst(cell))->latest[side].digest.rows == 0)
+				return true;
+	return false;
+}
+
+/*
+ * A row that a narrowed read misses, as it would through a corrupt index, looks deleted, which may
+ * clear its key. So we first see that it finds the suspects under the snapshot that had them.
+ */
+void
+suspects_read(Suspects *suspects, const List *open, SideIndex side)
+{
+	sweep_side(suspects, open, side);
+	if (suspects->was_read[side])
+		return;
+	suspects->was_read[side] = true;
+	suspects->reads_all[side] = has_missed_a_row(open, side);
+	if (suspects->reads_all[side])
+		sweep_side(suspects, open, side);
+	if (has_missed_a_row(open, side))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the %s gave other rows when it was read again", side_names[side]),
+				errdetail("It keeps no snapshot, or uses a volatile function."),
+				errhint("Run the check again, or on a copy that holds still."));
 }
 
 bool

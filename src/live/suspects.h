@@ -51,7 +51,8 @@ extern bool suspects_note(const Difference *difference, void *suspects);
 /* A new list of those that are unsettled. */
 extern List *suspects_open(const Suspects *suspects);
 
-/* Sets their "latest" on one side, from the reader's present snapshot. */
+/* Sets their "latest" on one side, from the reader's present snapshot. The first time, that must be
+ * the snapshot of the first read. */
 extern void suspects_read(Suspects *suspects, const List *open, SideIndex side);
 
 /* Whether the two latest sightings are one row each, and equal within the tolerances. */

@@ -1,6 +1,6 @@
 """The option live, on a real publisher and subscriber under pgbench.
 
-LIVE_RUNS=200 makes the trials as long as those that the manual quotes.
+LIVE_RUNS=200 makes a long trial of each method.
 """
 
 import concurrent.futures

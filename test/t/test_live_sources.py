@@ -51,6 +51,17 @@ def test_a_backlog_that_is_still_draining_fails_nothing(db):
     assert not db.value("SELECT incql.passes('t', '{verified,unknown}')")
 
 
+def test_a_row_that_an_index_has_lost_is_not_taken_for_deleted(db):
+    db.run("""CREATE TABLE src AS SELECT n::text AS id, n AS v FROM generate_series(1, 5000) n;
+              CREATE TABLE tgt AS TABLE src; DELETE FROM src WHERE id = '7';
+              CREATE INDEX lossy ON tgt (id) WHERE id <> '7'; ANALYZE tgt;
+              UPDATE pg_index SET indpred = NULL WHERE indexrelid = 'lossy'::regclass""")
+    with db.another() as fresh:
+        assert fresh.run("SELECT * FROM tgt WHERE id = '7'") == []
+        assert fresh.value("""SELECT outcome FROM incql.verify('t', 'src', 'tgt', '{id}',
+                                  options => '{"live": true, "settle_seconds": 1}')""") == "failed"
+
+
 @pytest.mark.skipif(not daemon(), reason="there is no MariaDB")
 def test_mysql(db):
     if not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
