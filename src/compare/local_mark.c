@@ -299,7 +299,7 @@ catalog_change(const char *name, const Jsonb *layout, const Jsonb *mark, bool *h
 	/* Locking has brought in what was committed in the meantime. */
 	change = identity_change(name, layout, mark);
 	if (change.status == RELATION_UNCHANGED && list_length(locked) == list_length(wanted))
-		change = definition_change(linitial_oid(locked), layout, mark, has_new_storage);
+		change = definition_change(find_relation(name), layout, mark, has_new_storage);
 	foreach(cell, locked)
 		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
 	return change;

@@ -163,12 +163,13 @@ take_census(const RemoteTable *table, const RowMark *mark, Oid highest, bool has
 	int64 age = remote_int8(remote_query(table->remote, "SELECT age($1::xid)",
 										 list_make1(psprintf("%u", (uint32) mark->xmin))),
 							0, 0);
+	int64 youngest_in_window = age - (mark->xmax - mark->xmin) + 1;
 	char *window =
 		mark->xmin == mark->xmax
 			? "NULL::integer[]"
 			: psprintf(
 				  "array_agg(DISTINCT age(xmin)) FILTER (WHERE age(xmin) BETWEEN %lld AND %lld)",
-				  (long long) (age - (mark->xmax - mark->xmin) + 1), (long long) age);
+				  (long long) youngest_in_window, (long long) age);
 	RemoteRows *rows = remote_query(
 		table->remote,
 		psprintf("SELECT count(*), min(age(xmin)) FILTER (WHERE age(xmin) > 0), %s, %s FROM %s",

@@ -212,7 +212,8 @@ state_of_link(Preparation *preparation)
 LiveRead *
 live_prepare(LiveRun *run, const Job *job)
 {
-	Preparation preparation = {run, job->relations, job->options.settle_milliseconds};
+	Preparation preparation = {
+		.run = run, .relations = job->relations, .patience = job->options.settle_milliseconds};
 
 	run_and_roll_back(locate, &preparation);
 
@@ -254,8 +255,9 @@ locate_and_unlock(void *preparation)
 bool
 live_align_again(int64 run, const List *relations, bool *is_aligned)
 {
-	Preparation preparation = {&(LiveRun){run, CurrentMemoryContext, NIL}, relations,
-							   run_options_parse(NULL).settle_milliseconds};
+	Preparation preparation = {.run = &(LiveRun){run, CurrentMemoryContext, NIL},
+							   .relations = relations,
+							   .patience = run_options_parse(NULL).settle_milliseconds};
 	const char *obstacle =
 		"It takes two PostgreSQL servers, and the isolation level READ COMMITTED.";
 

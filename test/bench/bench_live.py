@@ -59,7 +59,7 @@ def main():
         db.run(f"""CREATE EXTENSION postgres_fdw;
                    CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw
                        OPTIONS (host '{other.directory}', dbname 'postgres');
-                   CREATE USER MAPPING FOR CURRENT_USER SERVER other""")
+                   CREATE USER MAPPING FOR CURRENT_USER SERVER other OPTIONS (user 'postgres')""")
         changed_since_beside(db, "far", """SELECT incql.verify_database('far', 'other',
                                  options => '{"include": ["public.src"], "objects": false}')""",
                              "the source on another server")
