@@ -72,11 +72,10 @@ locate(void *argument)
 {
 	Preparation *preparation = argument;
 	List *readers = NIL;
-	ListCell *cell;
 
-	foreach(cell, preparation->relations)
+	for_each_side(side)
 	{
-		Reader *reader = reader_open_if_there(lfirst(cell));
+		Reader *reader = reader_open_if_there(list_nth(preparation->relations, side));
 
 		if (reader == NULL)
 			return;

@@ -9,7 +9,8 @@ from support import Cluster, wait_until
 PUBLISHER = ("wal_level = logical", "max_prepared_transactions = 10",
              "logical_decoding_work_mem = '64kB'", "wal_writer_delay = '20ms'")
 SUBSCRIBER = ("shared_preload_libraries = 'pg_incql_evidence'", "max_prepared_transactions = 10",
-              "wal_retrieve_retry_interval = '50ms'")
+              "wal_retrieve_retry_interval = '50ms'", "max_logical_replication_workers = 8",
+              "max_worker_processes = 16")
 
 # pgbench's own script runs on these. The history has no key.
 TABLES = """
