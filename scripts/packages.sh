@@ -19,6 +19,7 @@ packages_for() {
 	local purpose=$1 major=$2
 	echo gcc make libc6-dev libpq-dev libssl-dev libyaml-dev "postgresql-$major" "postgresql-server-dev-$major"
 	echo libmariadb-dev libpcre2-dev
+	[[ $major != 1[5-7] ]] && echo libkrb5-dev
 	case $purpose in
 	test)
 		echo "postgresql-$major-mysql-fdw" mariadb-server-core mariadb-client-core pgloader

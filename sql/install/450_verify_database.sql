@@ -14,6 +14,12 @@ BEGIN
 END
 $$;
 
+-- Whether a run compares two databases, of which this is one.
+CREATE FUNCTION incql_internal.reads_this_whole_database(run bigint) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (SELECT 'null' IN (a.definition -> 'source_server', a.definition -> 'target_server')
+        FROM incql.runs r JOIN incql.assertions a ON a.id = r.assertion_id WHERE r.id = run);
+
 CREATE FUNCTION incql.verify_database(
     assertion text, source text, target text DEFAULT NULL, options jsonb DEFAULT NULL,
     assurance incql.assurance DEFAULT NULL, profile text DEFAULT NULL)

@@ -234,7 +234,7 @@ draft_of_failure(const TableSet *tables, ErrorData *error)
 static RunDraft *
 draft_databases(TableSet tables, const char *source, const char *target)
 {
-	DatabaseSet set = {tables};
+	DatabaseSet set = {.tables = tables};
 
 	set.tables.is_of_databases = true;
 	set.tables.servers[SOURCE] = source;

@@ -47,6 +47,14 @@
 #define foreign_scan_user(scan, entry) ((entry)->checkAsUser)
 #endif
 
+/* The ClientKey or the ServerKey with which this session logged in by SCRAM, or NULL. */
+#if PG_VERSION_NUM >= 180000
+#define session_scram_key(which)                                                                   \
+	(MyProcPort != NULL && MyProcPort->has_scram_keys ? MyProcPort->scram_##which : NULL)
+#else
+#define session_scram_key(which) NULL
+#endif
+
 /* Raises the executor's error unless the current user may do what one level of a query does. */
 #if PG_VERSION_NUM >= 160000
 #define check_query_permissions(query)                                                             \

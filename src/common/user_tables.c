@@ -228,12 +228,23 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 }
 
 void
+sandbox_hold_earlier_snapshot(Snapshot snapshot, TimestampTz moment, XLogRecPtr log_position)
+{
+	sandbox_release_snapshot();
+	held.snapshot = RegisterSnapshotOnOwner(snapshot, TopTransactionResourceOwner);
+	held.moment = moment;
+	held.log_position = log_position;
+}
+
+void
 sandbox_hold_snapshot(void)
 {
 	sandbox_release_snapshot();
-	held.moment = snapshot_moment();
-	held.snapshot = RegisterSnapshotOnOwner(GetTransactionSnapshot(), TopTransactionResourceOwner);
-	held.log_position = GetXLogInsertRecPtr();
+
+	TimestampTz moment = snapshot_moment();
+	Snapshot snapshot = GetTransactionSnapshot();
+
+	sandbox_hold_earlier_snapshot(snapshot, moment, GetXLogInsertRecPtr());
 }
 
 void

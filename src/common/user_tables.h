@@ -4,8 +4,10 @@
 #ifndef INCQL_USER_TABLES_H
 #define INCQL_USER_TABLES_H
 
+#include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 #include "common/relations.h"
 
@@ -28,6 +30,10 @@ extern struct InternTable *sandbox_sources(void);
  */
 extern void sandbox_hold_snapshot(void);
 extern void sandbox_release_snapshot(void);
+
+/* The same with one whose xmin this process shows. */
+extern void sandbox_hold_earlier_snapshot(Snapshot snapshot, TimestampTz moment,
+										  XLogRecPtr log_position);
 
 /* No commit that the held snapshot sees lies beyond it. NULL if none is held. */
 extern char *held_log_position(void);

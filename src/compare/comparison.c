@@ -474,7 +474,7 @@ comparison_inspect(Comparison *comparison)
 		Reader *reader = comparison->sides[side].reader;
 
 		if (reader->methods->inspect != NULL && comparison->obstacles == NIL)
-			reader->methods->inspect(reader, &(RowSet){comparison, side}, comparison);
+			reader->methods->inspect(reader, &(RowSet){comparison, .side = side}, comparison);
 	}
 
 	const Reader *source = comparison->sides[SOURCE].reader;

@@ -87,7 +87,8 @@ postgres_open_reader(Database *database, const char *schema, const char *table)
 	return OidIsValid(find_relation(name)) ? reader_open(name) : NULL;
 }
 
-static const DatabaseMethods postgres_methods = {postgres_tables, postgres_open_reader};
+static const DatabaseMethods postgres_methods = {.tables = postgres_tables,
+												 .open_reader = postgres_open_reader};
 
 static Database *
 postgres_open(const char *server)

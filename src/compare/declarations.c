@@ -135,7 +135,8 @@ alteration_sql(const DeclaredColumn *column)
 	const char *as_exact = psprintf("%s%s", format_type_be(exact == MONEYOID ? NUMERICOID : exact),
 									OidIsValid(element) ? "[]" : "");
 
-	return psprintf("%s::%s%s::%s <> %s::text::%s", copy_form(name, &(ValueType){VALUE_TEXT}),
+	return psprintf("%s::%s%s::%s <> %s::text::%s",
+					copy_form(name, &(ValueType){.kind = VALUE_TEXT}),
 					format_type_with_typemod(column->type, column->modifier), by_text, as_exact,
 					name, as_exact);
 }
@@ -238,7 +239,7 @@ streamed_sql(const DeclaredColumn *column)
 		return name;
 	if (column->modifier != -1 || (column->type != TEXTOID && column->type < FirstGenbkiObjectId))
 		return NULL;
-	return copy_form(name, &(ValueType){VALUE_TEXT});
+	return copy_form(name, &(ValueType){.kind = VALUE_TEXT});
 }
 
 /*

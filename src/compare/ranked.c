@@ -39,9 +39,12 @@ ranked_begin(const Comparison *comparison, SideIndex side, Shape *shape)
 	int width = list_length(outputs);
 	RankedRows *ranked = palloc(sizeof(RankedRows));
 
-	*ranked = (RankedRows){
-		comparison,		  shape, width, palloc(sizeof(int16) * width), palloc(sizeof(bool) * width),
-		byte_sort_begin()};
+	*ranked = (RankedRows){comparison,
+						   shape,
+						   width,
+						   palloc(sizeof(int16) * width),
+						   palloc(sizeof(bool) * width),
+						   .sort = byte_sort_begin()};
 	initStringInfo(&ranked->record);
 	for (int i = 0; i < width; i++)
 		get_typlenbyval(((Output *) list_nth(outputs, i))->types[side], &ranked->lengths[i],

@@ -324,7 +324,7 @@ add_key_bits(const NullableDatum *row, void *argument)
 	NullableDatum *each =
 		memcpy(palloc(sizeof(NullableDatum) * width), row, sizeof(NullableDatum) * width);
 
-	survey->has_repeats |= pg_popcount64(bits) != DatumGetInt64(row[width + 1].value);
+	survey->has_repeats |= pg_popcount64(bits) != DatumGetInt16(row[width + 1].value);
 	for (; bits != 0; bits &= bits - 1)
 	{
 		each[key].value = row[key].value + pg_rightmost_one_pos64(bits);
@@ -358,7 +358,7 @@ count_by_key_bits(RemoteReader *reader, const RowSet *rows)
 	select_built_in(pass, survey->shape->keys.items[0].position, first, INT8OID);
 	select_built_in(pass, pass->width,
 					psprintf("bit_or(1::bigint << (%s & 63)::integer)", key->alias), INT8OID);
-	select_built_in(pass, pass->width + 1, "count(*)", INT8OID);
+	select_built_in(pass, pass->width + 1, "least(count(*), 65)::smallint", INT2OID);
 	pass_start(pass, false, "true", grouping_by_partitions(pass, first));
 
 	Survey *counts = finish_survey(&survey->task);
@@ -386,7 +386,8 @@ remote_count(RemoteReader *reader, const RowSet *given)
 	{
 		SurveyGroup *group = lfirst(cell);
 
-		group->digest = (Digest){rows.selection.count_only ? group->rows : group->digest.rows};
+		group->digest =
+			(Digest){.rows = rows.selection.count_only ? group->rows : group->digest.rows};
 	}
 	return survey;
 }
@@ -454,8 +455,8 @@ deliver_key(const NullableDatum *row, void *argument)
 
 	(void) shape_read_identity(delivery->shape, row);
 	if (is_asked_for(delivery, row))
-		deliver(delivery,
-				&(NullableDatum){PointerGetDatum(cstring_to_text_with_len(key->data, key->len))});
+		deliver(delivery, &(NullableDatum){.value = PointerGetDatum(
+											   cstring_to_text_with_len(key->data, key->len))});
 }
 
 static void

@@ -103,7 +103,7 @@ survey_side_by_side(const Comparison *comparison, const Selection *selection,
 	{
 		Reader *reader = comparison->sides[side].reader;
 
-		rows[side] = (RowSet){comparison, side, *selection};
+		rows[side] = (RowSet){comparison, side, .selection = *selection};
 		surveys[side] = NULL;
 		is_read[side] =
 			!OidIsValid(selection->past.type) || comparison->watermark->sql[side] != NULL;

@@ -314,11 +314,12 @@ prepare_sides(const PairScan *scan, HashedSide sides[SIDES])
 							   .cell_count = cells,
 							   .sums = palloc0(sizeof(CellSum) * cells)};
 		hashed->cell = cell_sql(comparison, side, hashed->image, cells);
-		hashed->from = psprintf(
-			"%s WHERE %s",
-			deparse_plain_outputs(&(PlainQuery){
-				comparison, side, hashed->remote != NULL ? hashed->remote->from : reader->name}),
-			deparse_plain_narrowing(&hashed->rows, types[side]));
+		hashed->from =
+			psprintf("%s WHERE %s",
+					 deparse_plain_outputs(&(PlainQuery){
+						 comparison, side,
+						 .from = hashed->remote != NULL ? hashed->remote->from : reader->name}),
+					 deparse_plain_narrowing(&hashed->rows, types[side]));
 	}
 }
 
@@ -477,7 +478,8 @@ leave_common_rows(Survey *survey, const Survey *suspects, bool has_sums)
 		SurveyGroup *group = survey_group(survey, part->scope);
 
 		group->rows -= part->rows;
-		digest_subtract(&group->digest, has_sums ? &part->digest : &(Digest){part->digest.rows});
+		digest_subtract(&group->digest,
+						has_sums ? &part->digest : &(Digest){.rows = part->digest.rows});
 		if (group->rows < 0 || group->digest.rows < 0)
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("a side gave other rows when it was read again"),

@@ -14,12 +14,20 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
+#include "common/bytes.h"
+#include "common/compat.h"
 #include "common/owner.h"
 #include "common/relations.h"
 #include "remote/address.h"
 #include "remote/connection.h"
 
+/* For session_scram_key(). It needs Kerberos's headers, which older versions are spared. */
+#if PG_VERSION_NUM >= 180000
+#include "libpq/libpq-be.h"
+#endif
+
 #define DEFAULT_CONNECT_TIMEOUT 30
+#define MOST_OWN_OPTIONS 8
 
 /* Their validators keep from users the options that name this server's files. */
 bool
@@ -79,14 +87,33 @@ add_option(Address *address, int *count, const char *keyword, const char *value)
 	address->values[(*count)++] = value;
 }
 
+/* The option use_scram_passthrough: the role logs in there with the keys that it showed here. */
+static bool
+add_scram_keys(Address *address, int *count)
+{
+	const void *keys[] = {session_scram_key(ClientKey), session_scram_key(ServerKey)};
+
+	if (keys[0] == NULL)
+		return false;
+	for (size_t i = 0; i < lengthof(keys); i++)
+		add_option(
+			address, count, i == 0 ? "scram_client_key" : "scram_server_key",
+			TextDatumGetCString(DirectFunctionCall2(
+				binary_encode, PointerGetDatum(cstring_to_text_with_len(keys[i], SHA256_BYTES)),
+				CStringGetTextDatum("base64"))));
+	add_option(address, count, "require_auth", "scram-sha-256");
+	return true;
+}
+
 Address
 address_of(const ForeignServer *server, Oid user, bool for_replication)
 {
 	List *options =
 		list_concat_copy(server->options, GetUserMapping(user, server->serverid)->options);
-	Size size = sizeof(char *) * (list_length(options) + 8);
+	Size size = sizeof(char *) * (list_length(options) + MOST_OWN_OPTIONS + 1);
 	Address address = {palloc0(size), palloc0(size), DEFAULT_CONNECT_TIMEOUT, !superuser_arg(user)};
 	bool has_password = false;
+	bool passes_keys = false;
 	int count = 0;
 	ListCell *cell;
 
@@ -104,10 +131,14 @@ address_of(const ForeignServer *server, Oid user, bool for_replication)
 			has_password = defGetString(option)[0] != '\0';
 		else if (strcmp(option->defname, "connect_timeout") == 0)
 			address.timeout = (int) Min(strtol(defGetString(option), NULL, 10), SECS_PER_DAY);
+		else if (strcmp(option->defname, "use_scram_passthrough") == 0)
+			passes_keys = defGetBoolean(option);
 		/* Only a superuser can set this. */
 		else if (strcmp(option->defname, "password_required") == 0 && !defGetBoolean(option))
 			address.needs_password = false;
 	}
+	if (passes_keys && add_scram_keys(&address, &count))
+		address.needs_password = false;
 	add_option(&address, &count, "client_encoding", GetDatabaseEncodingName());
 	if (for_replication)
 		add_option(&address, &count, "replication", "database");

@@ -29,7 +29,10 @@ static const char *const select_columns =
 	" LEFT JOIN pg_type t ON t.oid = a.atttypid"
 	" WHERE n.nspname = $1 AND c.relname = $2 ORDER BY a.attnum";
 
-/* Whether it has a policy; whether any table has; and a view's columns, if it calls a function. */
+/*
+ * Whether it has a policy; whether any table has; and a view's columns, if it calls a function.
+ * row_security_active() also knows of a policy that is newer than our snapshot.
+ */
 static const char *const select_policies =
 	"WITH RECURSIVE used (class, id) AS ("
 	"    SELECT 'pg_class'::regclass::oid, $1::oid"
@@ -37,7 +40,9 @@ static const char *const select_policies =
 	"    SELECT d.refclassid, d.refobjid FROM used u"
 	"    JOIN pg_rewrite r ON r.ev_class = u.id AND u.class = 'pg_class'::regclass"
 	"    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid)"
-	" SELECT row_security_active($1::oid), EXISTS (SELECT FROM pg_class WHERE relrowsecurity),"
+	" SELECT row_security_active($1::oid), "
+	"    EXISTS (SELECT FROM pg_class"
+	"            WHERE relkind IN ('r', 'p') AND (relrowsecurity OR row_security_active(oid))),"
 	"    (SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute"
 	"     WHERE attrelid = $1::oid AND attnum > 0 AND has_column_privilege(attrelid, attnum, "
 	"'SELECT')"
@@ -96,7 +101,8 @@ look_up(const Visit *visit)
 							   name,
 							   name_on_server(schema, name, NULL),
 							   (Oid) remote_int8(rows, 0, 0),
-							   remote_char(rows, 0, 1)};
+							   remote_char(rows, 0, 1),
+							   NIL};
 	for (int i = 0; i < rows->count && remote_text(rows, i, 2) != NULL; i++)
 	{
 		RealColumn *column = palloc(sizeof(RealColumn));
@@ -111,7 +117,7 @@ look_up(const Visit *visit)
 RealRelation *
 real_relation(Oid foreign_table, Oid user)
 {
-	Visit visit = {foreign_table, user};
+	Visit visit = {foreign_table, user, NULL};
 
 	return run_in_subtransaction(connect_for, &visit) == NULL ? look_up(&visit) : NULL;
 }
@@ -185,5 +191,5 @@ require_no_hidden_rows(Oid foreign_table, Oid user)
 {
 	if (is_postgres_fdw_table(foreign_table) &&
 		!turns_row_security_off(GetForeignTable(foreign_table)->serverid))
-		remote_scope_run(ask_about_policies, &(Visit){foreign_table, user});
+		remote_scope_run(ask_about_policies, &(Visit){foreign_table, user, NULL});
 }

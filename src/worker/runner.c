@@ -18,9 +18,11 @@
 #include "common/locks.h"
 #include "common/progress.h"
 #include "common/query.h"
+#include "common/user_tables.h"
 #include "remote/connection.h"
 #include "run/driver.h"
 #include "worker/dispatch.h"
+#include "worker/holder.h"
 #include "common/process.h"
 
 /* A run that makes its process die must not go on doing so. */
@@ -46,6 +48,8 @@ typedef struct Runner
 	int end_of_group; /* the parts up to here were tried together */
 	bool is_group_done;
 	bool is_live;
+	HeldSnapshot *held; /* or NULL, if each step reads under a snapshot of its own */
+	bool reads_tables;
 
 	int64 part;
 	MemoryContext part_memory;
@@ -160,6 +164,11 @@ list_parts(Runner *runner)
 	MemoryContextSwitchTo(runner->memory);
 	runner->is_live = run_is_live(runner->order.run);
 	runner->parts = runner->is_live ? NIL : driver_open_parts(runner->order.run);
+	if (list_length(runner->parts) > 1 &&
+		rows_bool(query_write("SELECT incql_internal.reads_this_whole_database($1)",
+							  ARGS(arg_int8(runner->order.run))),
+				  0, 0))
+		runner->held = holder_start();
 }
 
 static void
@@ -265,7 +274,17 @@ step_as_submitter(void *argument)
 	GetUserIdAndSecContext(&user, &security_context);
 	if (OidIsValid(runner->role))
 		SetUserIdAndSecContext(runner->role, security_context | SECURITY_LOCAL_USERID_CHANGE);
-	runner->step(runner);
+	if (runner->held != NULL && runner->reads_tables)
+		holder_lend(runner->held);
+	PG_TRY();
+	{
+		runner->step(runner);
+	}
+	PG_FINALLY();
+	{
+		sandbox_release_snapshot();
+	}
+	PG_END_TRY();
 	SetUserIdAndSecContext(user, security_context);
 }
 
@@ -285,9 +304,11 @@ take_timed_step(Runner *runner, void (*step)(Runner *))
 {
 	if (StatementTimeout > 0)
 		enable_timeout_after(STATEMENT_TIMEOUT, StatementTimeout);
+	runner->reads_tables = true;
 
 	const ErrorData *error = take_step(runner, step);
 
+	runner->reads_tables = false;
 	disable_timeout(STATEMENT_TIMEOUT, false);
 	return error;
 }

@@ -12,7 +12,8 @@ from support import scratch_directory
 CHANGED = 100
 TABLE = """
     CREATE TABLE {name} AS
-    SELECT n::bigint AS id, (n::bigint * 7919 % 100003)::int AS customer, date '2026-01-01' + n % 365 AS day,
+    SELECT n::bigint AS id, (n::bigint * 7919 % 100003)::int AS customer,
+           date '2026-01-01' + n % 365 AS day,
            timestamptz '2026-01-01Z' + n * interval '1 s' AS placed_at,
            (n % 100000 / 100.0)::numeric(12, 2) AS amount, n % 3 = 0 AS is_paid,
            md5(n::text)::uuid AS token, 'order ' || md5((-n)::text) AS note
@@ -68,7 +69,8 @@ def check(db, place, table="orders", source="old", target=None):
 
 
 def check_foreign_table(db):
-    assert db.value("SELECT outcome FROM incql.verify('f', 'ops.orders', 'orders', '{id}')") != "passed"
+    root = db.row("SELECT * FROM incql.verify('f', 'ops.orders', 'orders', '{id}')")
+    assert root.outcome in ("mixed", "failed")
 
 
 def main():

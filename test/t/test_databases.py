@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import threading
 
 import psycopg2
@@ -11,15 +12,19 @@ import pytest
 from comparing import codes
 from source_servers import (PASSWORD, last_verdicts, link, new_source, our_backends, outcomes,
                             source_server, verify_database)
-from support import PROJECT, wait_until
+from support import PROJECT, scratch_directory, wait_until
 
 TABLES = """
-    CREATE TABLE a (id int PRIMARY KEY, v text); INSERT INTO a SELECT n, n FROM generate_series(1, 300) n;
+    CREATE TABLE a (id int PRIMARY KEY, v text);
+    INSERT INTO a SELECT n, n FROM generate_series(1, 300) n;
     CREATE TABLE b (LIKE a INCLUDING ALL); INSERT INTO b TABLE a;
     CREATE TABLE c (LIKE a INCLUDING ALL); INSERT INTO c TABLE a"""
 
 # Reading a row of b waits for an advisory lock, on the side whose filter this is.
 WAITS = "pg_advisory_xact_lock_shared(id - id)::text = ''"
+
+HOLDERS = """SELECT pid FROM pg_stat_activity
+             WHERE backend_type = 'incql snapshot holder' AND datname = current_database()"""
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +105,8 @@ def test_the_source_may_be_this_database(db, old):
 def test_choosing_tables(db, old):
     parted = """CREATE TABLE {0}.p (id int) PARTITION BY LIST (id);
                 CREATE SCHEMA parts; CREATE TABLE parts.p1 PARTITION OF {0}.p DEFAULT;
-                CREATE VIEW {0}.v AS SELECT 1; CREATE MATERIALIZED VIEW {0}.m AS SELECT 1 WITH NO DATA"""
+                CREATE VIEW {0}.v AS SELECT 1;
+                CREATE MATERIALIZED VIEW {0}.m AS SELECT 1 WITH NO DATA"""
     old.run(parted.format("public"))
     db.run("CREATE SCHEMA shop; ALTER TABLE a SET SCHEMA shop; ALTER TABLE b SET SCHEMA shop;"
            + parted.format("shop") + "; CREATE FOREIGN TABLE shop.f (id int) SERVER old")
@@ -112,7 +118,8 @@ def test_choosing_tables(db, old):
     assert {code: named(root, code) for code in left_out} == {
         "tables_left_out": ["public.c@old"], "schemas_left_out": ["public"],
         "views_not_compared": ["public.v@old", "shop.v"],
-        "views_not_populated": ["public.m@old", "shop.m"], "foreign_tables_not_compared": ["shop.f"]}
+        "views_not_populated": ["public.m@old", "shop.m"],
+        "foreign_tables_not_compared": ["shop.f"]}
     verify_database(db, {**mapped, "include": ["parts.*", "public.a"]})
     assert set(outcomes(db)) == {"parts.p1", "public.a"}
     verify_database(db, {**mapped, "exclude": ["public.p"]})
@@ -184,8 +191,9 @@ def test_both_sides_are_read_at_the_same_time(db, old):
     for side in db, old:
         side.run("INSERT INTO b SELECT n, repeat('x', 50) FROM generate_series(301, 20000) n")
     check = Paused(db, old, side="target")
-    check.options["tables"]["public.b"]["target_filter"] = \
-        f"CASE WHEN id = 20000 THEN {WAITS} WHEN id % 512 = 0 THEN pg_sleep(0.01)::text = '' ELSE true END"
+    check.options["tables"]["public.b"]["target_filter"] = f"""
+        CASE WHEN id = 20000 THEN {WAITS}
+             WHEN id % 512 = 0 THEN pg_sleep(0.01)::text = '' ELSE true END"""
     with check:
         wait_until(lambda: [row.state for row in our_backends(old)] == ["idle in transaction"],
                    "the source to have sent far more than a socket holds", seconds=20)
@@ -245,7 +253,8 @@ def test_an_error_on_either_side_costs_one_table(db, old):
         holder.run("SELECT pg_advisory_lock(0)")
         verify_database(db, {"tables": {"public.b": {
             "source_filter": WAITS,
-            "target_filter": "CASE WHEN id = 1 THEN length(pg_sleep(0.2)::text) END / (id - 1) = 0"}}})
+            "target_filter":
+                "CASE WHEN id = 1 THEN length(pg_sleep(0.2)::text) END / (id - 1) = 0"}}})
     assert outcomes(db) == {"public.a": "passed", "public.b": "errored", "public.c": "passed"}
 
 
@@ -273,6 +282,20 @@ def test_a_server_that_cannot_be_reached_shuts_the_gate(db, old):
     assert not db.run("SELECT FROM incql.restricted_details d WHERE d::text ~ %s", PASSWORD)
 
 
+def test_a_server_that_never_answers(db, old):
+    directory = scratch_directory()
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(f"{directory}/.s.PGSQL.5432")
+        (directory / ".s.PGSQL.5432").chmod(0o777)
+        silent.listen()
+        db.run("ALTER SERVER old OPTIONS (SET host %s)", str(directory))
+        with pytest.raises(psycopg2.errors.QueryCanceled):
+            db.run("SET statement_timeout = 200; SELECT incql.verify_database('d', 'old')")
+        db.run("ALTER SERVER old OPTIONS (ADD connect_timeout '1')")
+        with pytest.raises(psycopg2.OperationalError, match="within connect_timeout"):
+            verify_database(db)
+
+
 def test_a_submitted_run_keeps_its_snapshots_and_can_be_cancelled(db, old):
     options = json.dumps({"tables": {"public.b": {"source_filter": WAITS}}, "objects": False})
     for cancels in False, True:
@@ -284,10 +307,24 @@ def test_a_submitted_run_keeps_its_snapshots_and_can_be_cancelled(db, old):
             wait_until(lambda: not our_backends(old), "the other server's query to end")
         else:
             old.run("DELETE FROM c WHERE id = 1")
+            db.run("DELETE FROM c WHERE id = 2")
+            db.run("VACUUM c")
         old.run("SELECT pg_advisory_unlock(0)")
         assert db.value("SELECT incql.wait(%s)", run)
         assert [row.outcome for row in last_verdicts(db, "d")] == [
             "passed", *["errored" if cancels else "passed"] * 2]
+        wait_until(lambda: not db.run(HOLDERS), "the holder to end")
+
+
+def test_a_submitted_run_does_not_go_on_without_its_snapshot(db, old):
+    options = json.dumps({"tables": {"public.a": {"source_filter": WAITS}}})
+    old.run("SELECT pg_advisory_lock(0)")
+    run = db.value("SELECT incql.submit_database('d', 'old', options => %s)", options)
+    wait_until(lambda: is_waiting(old), "the run to reach a")
+    db.run("SELECT pg_terminate_backend(%s, 20000)", db.value(HOLDERS))
+    old.run("SELECT pg_advisory_unlock(0)")
+    assert db.value("SELECT incql.wait(%s)", run)
+    assert outcomes(db) == {"public.a": "passed", "public.b": "errored", "public.c": "errored"}
 
 
 def test_a_waiver_and_a_recheck_hold_wherever_rows_are_hashed(db, old):
@@ -316,7 +353,8 @@ def test_a_waiver_and_a_recheck_hold_wherever_rows_are_hashed(db, old):
 
 def test_who_may_connect(db, old):
     role = f"engineer_{db.dbname}"
-    db.run(f"""BEGIN; CREATE ROLE {role} IN ROLE incql_writer; CREATE ROLE {role}_2 IN ROLE incql_writer;
+    db.run(f"""BEGIN; CREATE ROLE {role} IN ROLE incql_writer;
+               CREATE ROLE {role}_2 IN ROLE incql_writer;
                GRANT SELECT ON a, b, c TO PUBLIC;
                CREATE USER MAPPING FOR PUBLIC SERVER old OPTIONS (user 'postgres')""")
 
@@ -331,7 +369,8 @@ def test_who_may_connect(db, old):
     refused("The user mapping has none")
     db.run("ALTER USER MAPPING FOR PUBLIC SERVER old OPTIONS (ADD password %s)", PASSWORD)
     refused("The server did not ask for one")
-    db.run(f"ALTER USER MAPPING FOR PUBLIC SERVER old OPTIONS (SET user 'checker'); SET ROLE {role}")
+    db.run("ALTER USER MAPPING FOR PUBLIC SERVER old OPTIONS (SET user 'checker')")
+    db.run(f"SET ROLE {role}")
     assert verify_database(db).outcome == "passed"
     db.run("RESET ROLE")
     for name in "d", "d.public.a":

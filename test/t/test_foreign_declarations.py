@@ -6,7 +6,7 @@ import psycopg2.errors
 import pytest
 
 from comparing import codes, diff, verify
-from source_servers import link, new_source, source_server
+from source_servers import PASSWORD, link, new_source, source_server
 from support import wait_until
 
 # The real type, a value, the declared type, and whether that changes the value.
@@ -50,7 +50,8 @@ def said(root, code):
 
 def basis(db):
     return db.value("""SELECT s.capture_basis FROM incql.observations o
-                       JOIN incql.snapshots s ON s.name = o.source_snapshot ORDER BY o.id DESC LIMIT 1""")
+                       JOIN incql.snapshots s ON s.name = o.source_snapshot
+                       ORDER BY o.id DESC LIMIT 1""")
 
 
 def test_a_copy_that_was_made_through_a_narrow_declaration_does_not_pass(db, old):
@@ -63,7 +64,8 @@ def test_a_copy_that_was_made_through_a_narrow_declaration_does_not_pass(db, old
                                    else "declared_type_differs")) == (
             "unsupported" if changes else "passed", ["v"]), (real, declared)
 
-    db.run("CREATE VIEW shown AS TABLE t0; CREATE TABLE parent (LIKE t0); ALTER TABLE t0 INHERIT parent")
+    db.run("CREATE VIEW shown AS TABLE t0")
+    db.run("CREATE TABLE parent (LIKE t0); ALTER TABLE t0 INHERIT parent")
     for source in "shown", "parent":
         assert verify(db, source=source, target="copy0").outcome == "unsupported"
     with pytest.raises(psycopg2.errors.DatatypeMismatch, match="rounds or cuts"):
@@ -108,7 +110,8 @@ def test_rows_come_by_copy_only_where_they_are_the_same(db, old):
                CREATE FOREIGN TABLE src (id int OPTIONS (column_name 'number'), m mood, label text)
                    SERVER old OPTIONS (table_name 'tgt');
                ALTER USER MAPPING FOR CURRENT_USER SERVER old OPTIONS (SET user 'postgres')""")
-    last = "SELECT fingerprint, details FROM incql.observations WHERE outcome = 'failed' ORDER BY id DESC"
+    last = """SELECT fingerprint, details FROM incql.observations
+              WHERE outcome = 'failed' ORDER BY id DESC"""
     verify(db, ["id"])
     streamed = db.run(last)[0]
     assert basis(db) == "connector_attested"
@@ -130,7 +133,8 @@ def test_a_policy_is_found_inside_functions_on_either_server(db, old):
                CREATE FUNCTION f() RETURNS SETOF t LANGUAGE plpgsql
                    AS 'BEGIN RETURN QUERY TABLE public.t; END';
                CREATE VIEW v AS SELECT * FROM f(); CREATE VIEW owners AS TABLE t""")
-    db.run("""CREATE TABLE tgt AS SELECT 1 AS id; IMPORT FOREIGN SCHEMA public FROM SERVER old INTO public;
+    db.run("""CREATE TABLE tgt AS SELECT 1 AS id;
+              IMPORT FOREIGN SCHEMA public FROM SERVER old INTO public;
               CREATE FUNCTION f() RETURNS SETOF t LANGUAGE plpgsql
                   AS 'BEGIN RETURN QUERY TABLE public.t; END';
               CREATE VIEW here AS SELECT * FROM f()""")
@@ -155,3 +159,21 @@ def test_a_server_that_allows_one_connection(db, old):
     wait_until(lambda: has_connected(db), "the wrapper's first connection to end")
     root = verify(db)
     assert root.outcome == "passed" and "catalog_not_read" in codes(root)
+
+
+def test_a_login_that_is_passed_on(cluster):
+    with new_source(cluster) as there, new_source(cluster) as here:
+        if here.connection.server_version < 180000:
+            pytest.skip("use_scram_passthrough came with PostgreSQL 18")
+        there.run("CREATE TABLE src AS SELECT 1 AS id, 2 AS more")
+        here.run(f"""
+            CREATE EXTENSION pg_incql_evidence; CREATE EXTENSION postgres_fdw;
+            GRANT incql_writer TO checker;
+            CREATE SERVER old FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+                host '{cluster.directory}', dbname '{there.dbname}', use_scram_passthrough 'true');
+            CREATE USER MAPPING FOR checker SERVER old OPTIONS (user 'checker');
+            CREATE FOREIGN TABLE src (id int) SERVER old; CREATE TABLE tgt AS SELECT 1 AS id""")
+        with here.another(user="checker", password=PASSWORD) as db:
+            db.run("SET default_transaction_read_only = off")
+            root = verify(db)
+    assert (root.outcome, said(root, "columns_not_declared")) == ("passed", ["more"])

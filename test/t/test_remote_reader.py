@@ -78,7 +78,8 @@ ORDERS = """
            timestamp '2026-01-01' + n * interval '1 min', ROW('sad', NULL, n, 'a')::types.inner
     FROM generate_series(-20, 1500) n"""
 FAULTS = """
-    DELETE FROM orders WHERE id IN (8, 1499); UPDATE orders SET amount = amount + 0.004 WHERE id = 9;
+    DELETE FROM orders WHERE id IN (8, 1499);
+    UPDATE orders SET amount = amount + 0.004 WHERE id = 9;
     UPDATE orders SET code = lower(code), note.c = 'A' WHERE id = 10;
     UPDATE orders SET day = '2027-01-01' WHERE id = 11;
     INSERT INTO orders SELECT * FROM orders WHERE id = 12; INSERT INTO orders (id) VALUES (NULL)"""
@@ -166,7 +167,8 @@ def test_every_type_is_encoded_as_it_is_locally(db, old):
             assert (essentials(found), ways(found)) == (essentials(expected), {way})
 
     # Each row gets the next one's values, and the last is gone.
-    db.run("ALTER TABLE t DROP CONSTRAINT t_pkey; UPDATE t SET id = id - 1; DELETE FROM t WHERE id < 0")
+    db.run("ALTER TABLE t DROP CONSTRAINT t_pkey; UPDATE t SET id = id - 1")
+    db.run("DELETE FROM t WHERE id < 0")
     expected = local_verdicts(db, {})
     assert expected[0].details["changed"] == len(rows) - 1
     verify_database(db, {"include": ["public.*"]})
@@ -191,6 +193,21 @@ def test_every_option_works_as_it_does_locally(db, old):
             has_digests = place == "here" or not target
             assert essentials(found, has_digests) == essentials(expected, has_digests), (own, place)
             assert ("remote_digest" in ways(found)) == (place == "source" and hashes_there), own
+
+
+def test_keys_that_travel_as_bits_are_counted_in_their_buckets(db, old):
+    table = """CREATE TABLE {0}.t (id {1} PRIMARY KEY, part int);
+               INSERT INTO {0}.t SELECT n, n % 2 FROM generate_series(-200, 900) n
+               WHERE n % 7 <> 0"""
+    old.run(table.format("public", "bigint"))
+    db.run(f"""CREATE SCHEMA twin; {table.format("twin", "bigint")};
+               {table.format("public", "smallint")}; DELETE FROM t WHERE id IN (-64, -1, 64)""")
+    link(db, "new", db, user=db.value("SELECT current_user"))
+    for own in {"buckets": 3, "partition_by": ["part"]}, {"sample": 0.7}:
+        expected = local_verdicts(db, {"tables": {"t": own}})
+        verify_database(db, {"include": ["public.*"], "tables": {"public.t": own},
+                             "hash_at": "source"}, target="new")
+        assert essentials(last_verdicts(db, "d")) == essentials(expected, with_digests=False)
 
 
 @pytest.mark.parametrize("place", ["here", "source"])
@@ -261,7 +278,8 @@ def test_a_wider_type_is_still_hashed_there_and_the_plan_says_why_not(db, old):
     old.run(f"""CREATE TABLE a (id int PRIMARY KEY, n int, s char(9), at timestamptz);
                 CREATE TABLE b (id int, n int, s text, at timestamp);
                 INSERT INTO a {rows}; INSERT INTO b {rows}""")
-    db.run(f"""CREATE TABLE a (id bigint, n numeric, s text, at timestamptz); CREATE TABLE b (LIKE a);
+    db.run(f"""CREATE TABLE a (id bigint, n numeric, s text, at timestamptz);
+               CREATE TABLE b (LIKE a);
                INSERT INTO a {rows}; INSERT INTO b {rows}""")
 
     def notes(options):
