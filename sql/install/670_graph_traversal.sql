@@ -256,6 +256,7 @@ CREATE INDEX opaque_edges ON incql_internal.edge_records (source_id)
 
 -- Why an answer about lineage may be incomplete, whatever hops it has. Nothing leads from a table
 -- to a function that cannot be seen through, so any such function may hide a table's dependents.
+-- That diagnostic comes last.
 CREATE FUNCTION incql_internal.standing_caveats(s incql_internal.selection, is_about_impact boolean)
 RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_bitmapscan = off AS $$
 DECLARE

@@ -31,7 +31,8 @@ struct Caveats
 	IdMap *nodes;
 	bool is_outdated;
 	bool is_opaque;
-	bool reaches_table;
+	List *standing;
+	Jsonb *about_tables; /* a standing caveat that holds once the walk reaches one of ours */
 };
 
 /* The fingerprint is as incql_internal.lineage_artifact() makes it. */
@@ -45,12 +46,37 @@ static const char *const select_replaced =
 
 static const char *const select_standing = "SELECT incql_internal.standing_caveats($1, $2)";
 
+static List *
+load_standing(const Question *question, bool is_about_impact)
+{
+	Rows *found = query_read(select_standing, ARGS(question->selection, arg_bool(is_about_impact)));
+	List *caveats = NIL;
+	ListCell *cell;
+
+	foreach(cell, json_elements(json_root(rows_jsonb(found, 0, 0))))
+		caveats = lappend(caveats, JsonbValueToJsonb(lfirst(cell)));
+	return caveats;
+}
+
+List *
+standing_caveats(const Question *question)
+{
+	return load_standing(question, false);
+}
+
 Caveats *
-caveats_create(void)
+caveats_create(const Question *question)
 {
 	Caveats *caveats = palloc(sizeof(Caveats));
+	List *standing = load_standing(question, question->downstream && !question->is_general);
 
-	*caveats = (Caveats){.artifacts = ids_create(0), .nodes = ids_create(0)};
+	*caveats = (Caveats){.artifacts = ids_create(0), .nodes = ids_create(0), .standing = standing};
+	if (standing != NIL &&
+		strcmp(json_text(json_get(json_root(llast(standing)), "code")), "opaque_function") == 0)
+	{
+		caveats->about_tables = llast(standing);
+		caveats->standing = list_delete_last(standing);
+	}
 	return caveats;
 }
 
@@ -204,14 +230,10 @@ caveats_note_node(Walk *walk, const text *name)
 {
 	Caveats *caveats = walk->caveats;
 
-	caveats->reaches_table =
-		caveats->reaches_table || OidIsValid(relation_in_catalog(text_to_cstring(name)));
-}
-
-bool
-caveats_reach_table(const Walk *walk)
-{
-	return walk->caveats->reaches_table;
+	if (caveats->about_tables == NULL || !OidIsValid(relation_in_catalog(text_to_cstring(name))))
+		return;
+	caveats->standing = lappend(caveats->standing, caveats->about_tables);
+	caveats->about_tables = NULL;
 }
 
 List *
@@ -231,17 +253,5 @@ caveats_met(const Walk *walk)
 									 "The answer passes a function, a trigger or a temporary table "
 									 "that cannot be seen through, so it may be incomplete.",
 									 "See the hops' diagnostics."));
-	return caveats;
-}
-
-List *
-standing_caveats(const Question *question, bool is_about_impact)
-{
-	Rows *found = query_read(select_standing, ARGS(question->selection, arg_bool(is_about_impact)));
-	List *caveats = NIL;
-	ListCell *cell;
-
-	foreach(cell, json_elements(json_root(rows_jsonb(found, 0, 0))))
-		caveats = lappend(caveats, JsonbValueToJsonb(lfirst(cell)));
-	return caveats;
+	return list_concat(caveats, walk->caveats->standing);
 }

@@ -8,7 +8,7 @@
 
 typedef struct Caveats Caveats;
 
-extern Caveats *caveats_create(void);
+extern Caveats *caveats_create(const Question *question);
 
 /*
  * Looks at an edge that was read from a query tree, as the answer takes it. If the catalog no
@@ -16,12 +16,11 @@ extern Caveats *caveats_create(void);
  */
 extern void caveats_check_edge(Walk *walk, Edge *edge);
 
-/* Whether one of the nodes noted is a relation of this database, which any function could read. */
+/* A relation of this database could be read by any function that cannot be seen through. */
 extern void caveats_note_node(Walk *walk, const text *name);
-extern bool caveats_reach_table(const Walk *walk);
 
-/* Lists of diagnostics: for what the walk has passed, and for what holds of the whole graph. */
+/* Lists of diagnostics: all for a finished walk, or those that hold of the whole graph. */
 extern List *caveats_met(const Walk *walk);
-extern List *standing_caveats(const Question *question, bool is_about_impact);
+extern List *standing_caveats(const Question *question);
 
 #endif

@@ -37,11 +37,13 @@ struct ImpliedEdges
 	bool has_edges;
 };
 
+/* Starting a GIN scan takes time that is quadratic in its keys, so it gets a few at a time. */
 static const char *const select_anchors =
-	"SELECT DISTINCT unnest(anchors) FROM incql_internal.anchors"
-	" WHERE anchors && $1 AND (NOT is_execution OR $2)"
+	"SELECT DISTINCT anchor FROM generate_series(1, cardinality($1), 64) i, LATERAL ("
+	" SELECT unnest(anchors) FROM incql_internal.anchors"
+	" WHERE anchors && $1[i:i + 63] AND (NOT is_execution OR $2)"
 	" UNION ALL (SELECT NULL FROM incql_internal.anchors"
-	" WHERE anchors && $1 AND is_execution AND NOT $2 OFFSET 0 LIMIT 1)";
+	" WHERE anchors && $1[i:i + 63] AND is_execution AND NOT $2 LIMIT 1) OFFSET 0) found (anchor)";
 
 static const char *const select_executions = "SELECT unnest(incql_internal.owner_ids(names)), id"
 											 " FROM incql_internal.latest_executions($1)";

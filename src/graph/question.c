@@ -189,7 +189,7 @@ resolve(const Asking *asking, const char *name, Arg node_kinds, Arg space)
 									  psprintf("no selected evidence graph node matched %s %s",
 											   asking->noun, name),
 									  "Names match exactly. See incql.graph_nodes."),
-						   standing_caveats(&asking->question, false)));
+						   standing_caveats(&asking->question)));
 	for (int match = 0; match < Min(matches->count, max_rows); match++)
 		write_notice(
 			asking, "ambiguous", matches, match,
@@ -217,10 +217,7 @@ finish(const Asking *asking, Walk *walk, const Rows *start, const char *code, co
 	if (asking->question.destination != NULL && walk->has_evidence)
 		return;
 
-	bool is_about_impact =
-		asking->question.downstream && !asking->question.is_general && caveats_reach_table(walk);
-	List *caveats =
-		list_concat(caveats_met(walk), standing_caveats(&asking->question, is_about_impact));
+	List *caveats = caveats_met(walk);
 
 	if (walk->ending != WALK_COMPLETE)
 		write_truncation(asking, walk->ending, caveats);

@@ -51,7 +51,7 @@ walk_begin(const Question *question, TupleDesc descriptor, Tuplestorestate *answ
 		.answer = answer,
 		.memory = CurrentMemoryContext,
 		.implied = implied_create(),
-		.caveats = caveats_create(),
+		.caveats = caveats_create(question),
 		.relation_facts = ids_create(0),
 		.sees_restricted = sees_restricted(),
 		.restricted_nodes = ids_create(0),

@@ -21,8 +21,8 @@ FROM_A_TABLE = """\\set aid random(1, 100000)
 
 
 def rate(cluster, role, *arguments):
-    printed = cluster.program("pgbench", "-h", cluster.directory, "-U", role, "-n", "-t", "2000",
-                              *arguments, "postgres")
+    printed = cluster.program("pgbench", "-h", cluster.directory, "-U", role, "-n", "-t",
+                              str(max(100, scaled(2000))), *arguments, "postgres")
     return float(re.search(r"^tps = ([\d.]+)", printed, re.M)[1])
 
 
