@@ -27,8 +27,10 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
-static const struct config_enum_entry batch_choices[] = {
-	{"auto", BATCHES_AUTO}, {"off", BATCHES_OFF}, {"on", BATCHES_ON}, {NULL}};
+static const struct config_enum_entry batch_choices[] = {{"auto", BATCHES_AUTO, false},
+														 {"off", BATCHES_OFF, false},
+														 {"on", BATCHES_ON, false},
+														 {NULL, 0, false}};
 
 void
 _PG_init(void)

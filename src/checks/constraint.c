@@ -324,4 +324,4 @@ constraint_record_aside(const Findings *of_check, ConstraintCheck *check, const 
 	return check->observation_id;
 }
 
-const CheckKind constraint_kind = {"constraint", load, NULL, examine, report};
+const CheckKind constraint_kind = {"constraint", load, NULL, examine, report, NULL};

@@ -274,7 +274,7 @@ report(Job *job, Findings *findings)
 		report_clause(findings, lfirst(cell));
 }
 
-const CheckKind contract_kind = {"contract", load, NULL, examine, report};
+const CheckKind contract_kind = {"contract", load, NULL, examine, report, NULL};
 
 static Datum
 verify_contract(PG_FUNCTION_ARGS)

@@ -124,4 +124,4 @@ report(Job *job, Findings *findings)
 		(void) findings_add(findings, *(Observation *) lfirst(cell));
 }
 
-const CheckKind large_objects_kind = {"large_objects", load, NULL, examine, report};
+const CheckKind large_objects_kind = {"large_objects", load, NULL, examine, report, NULL};

@@ -111,4 +111,4 @@ report(Job *job, Findings *findings)
 			findings, observation_of(lfirst(cell), list_nth(leaves, foreach_current_index(cell))));
 }
 
-const CheckKind objects_kind = {"objects", load, NULL, examine, report};
+const CheckKind objects_kind = {"objects", load, NULL, examine, report, NULL};

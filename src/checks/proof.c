@@ -231,7 +231,7 @@ report(Job *job, Findings *findings)
 	}
 }
 
-const CheckKind proof_kind = {"proof", load, NULL, examine, report};
+const CheckKind proof_kind = {"proof", load, NULL, examine, report, NULL};
 
 static Datum
 verify_proof(PG_FUNCTION_ARGS)

@@ -181,4 +181,4 @@ report(Job *job, Findings *findings)
 		report_check(findings, lfirst(cell), list_nth(leaves, foreach_current_index(cell)));
 }
 
-const CheckKind sequences_kind = {"sequences", load, NULL, examine, report};
+const CheckKind sequences_kind = {"sequences", load, NULL, examine, report, NULL};

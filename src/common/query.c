@@ -52,7 +52,7 @@ static bool wants_index_plans;
 Arg
 arg_datum(Oid type, Datum value, bool isnull)
 {
-	return (Arg){type, value, isnull};
+	return (Arg){type, value, isnull, false};
 }
 
 Arg

@@ -60,7 +60,7 @@ batches_are_cheap(const Comparison *comparison)
 			!partitions_can_be_searched(comparison, side))
 			return false;
 	for_each_side(side)
-		if (!side_is_cheap(&(RowSet){comparison, side}))
+		if (!side_is_cheap(&(RowSet){comparison, .side = side}))
 			return false;
 	return true;
 }

@@ -169,7 +169,7 @@ scan_survey_together(const List *scans)
 			const PairScan *scan = lfirst(cell);
 			RowSet *rows = palloc(sizeof(RowSet));
 
-			*rows = (RowSet){scan->comparison, side, scan->selection};
+			*rows = (RowSet){scan->comparison, side, .selection = scan->selection};
 			row_sets = lappend(row_sets, rows);
 		}
 

@@ -39,15 +39,15 @@ static List *
 late_keys(Comparison *comparison, const Watermark *watermark)
 {
 	Selection selection = {.past = watermark->value, .time_zone = watermark->time_zone};
-	LateKeys late = {key_set_create(0)};
+	LateKeys late = {.seen = key_set_create(0)};
 
 	for_each_side(side)
 	{
 		Reader *reader = comparison->sides[side].reader;
 
 		if (comparison->watermark->sql[side] != NULL)
-			reader->methods->fetch_keys(reader, &(RowSet){comparison, side, selection}, keep_key,
-										&late);
+			reader->methods->fetch_keys(reader, &(RowSet){comparison, side, .selection = selection},
+										keep_key, &late);
 	}
 	return late.keys;
 }

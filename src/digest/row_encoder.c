@@ -37,7 +37,7 @@ void
 row_encoder_add(RowEncoder *row_encoder, int position, Encoder *encoder)
 {
 	row_encoder->columns[row_encoder->count++] =
-		encoder == NULL ? (Column){position}
+		encoder == NULL ? (Column){.position = position}
 						: (Column){position, encoder->shortcut, encoder->integer_tag,
 								   encoder->unused_bits, encoder};
 }

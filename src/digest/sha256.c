@@ -22,13 +22,13 @@ typedef enum HashMethod
 } HashMethod;
 
 static const struct config_enum_entry method_names[] = {
-	{"auto", HASH_AUTO},
-	{"avx512", HASH_AVX512},
-	{"sha", HASH_SHA},
-	{"avx2", HASH_AVX2},
-	{"openssl_blocks", HASH_OPENSSL_BLOCKS},
-	{"openssl", HASH_OPENSSL},
-	{NULL},
+	{"auto", HASH_AUTO, false},
+	{"avx512", HASH_AVX512, false},
+	{"sha", HASH_SHA, false},
+	{"avx2", HASH_AVX2, false},
+	{"openssl_blocks", HASH_OPENSSL_BLOCKS, false},
+	{"openssl", HASH_OPENSSL, false},
+	{NULL, 0, false},
 };
 
 static const Kernel *const kernels[] = {

@@ -109,10 +109,10 @@ keys_to_skip(const JsonbValue *given)
 		add_hex_key(set, at, end - at);
 	foreach(cell, listed)
 	{
-		char *hex = json_text(lfirst(cell));
+		const JsonbValue *hex = lfirst(cell);
 
-		require_fit(hex != NULL);
-		add_hex_key(set, hex, strlen(hex));
+		require_fit(hex->type == jbvString);
+		add_hex_key(set, json_text(hex), hex->val.string.len);
 	}
 	return set;
 }

@@ -269,7 +269,7 @@ append_json(StringInfo json, const Value *value, bool by_meaning)
 		escape_json(json, by_meaning && value->meaning != NULL ? value->meaning : value->text);
 	else
 	{
-		ItemCursor cursor = {value};
+		ItemCursor cursor = {.container = value};
 
 		appendStringInfoChar(json, is_object ? '{' : '[');
 		for (const Value *item; (item = cursor_next(&cursor)) != NULL;)
@@ -337,7 +337,7 @@ coverage_add_path(Coverage *coverage, const char *path)
 static void
 count_scalars(Value *value, Coverage *coverage)
 {
-	ItemCursor cursor = {value};
+	ItemCursor cursor = {.container = value};
 
 	if (value->text != NULL)
 	{
@@ -354,7 +354,7 @@ count_scalars(Value *value, Coverage *coverage)
 static bool
 holds_scalar(const Value *value)
 {
-	ItemCursor cursor = {value};
+	ItemCursor cursor = {.container = value};
 
 	for (const Value *item; (item = cursor_next(&cursor)) != NULL;)
 		if (holds_scalar(item))
@@ -365,7 +365,7 @@ holds_scalar(const Value *value)
 static void
 list_unmapped(const Value *container, Coverage *coverage, StringInfo path)
 {
-	ItemCursor cursor = {container};
+	ItemCursor cursor = {.container = container};
 
 	for (const Value *item; (item = cursor_next(&cursor)) != NULL;)
 	{

@@ -127,7 +127,7 @@ void
 value_unpack(Value *container)
 {
 	Value *root = container;
-	ItemCursor cursor = {container};
+	ItemCursor cursor = {.container = container};
 
 	while (root->parent != NULL)
 		root = root->parent;

@@ -289,7 +289,7 @@ walk_back_to(const Evidence *evidence, ScopeNode *node, int64 run)
 		if (node->whole_from <= run)
 			continue;
 
-		Completion completion = {node, fact_decoder(evidence), intern_create()};
+		Completion completion = {node, fact_decoder(evidence), intern_create(), 0};
 		FactReader *reader = fact_reader_open(evidence, add_missing_fact, &completion);
 
 		for (const Fact *fact = node->facts; fact != NULL; fact = fact->next)
