@@ -183,8 +183,7 @@ open_reader(Database *database, const char *schema, const char *name)
 	if ((only != NULL && pg_strcasecmp(only, schema) != 0) ||
 		!mysql_table_exists(session, schema, name))
 		return NULL;
-	return mysql_reader_open(session, mysql_table_describe(session, schema, name),
-							 database->instance);
+	return mysql_reader_open(session, mysql_table_describe(session, schema, name));
 }
 
 /* A counter holds the next value that it will give. One beyond bigint is beyond any sequence. */

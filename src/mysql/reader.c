@@ -20,7 +20,6 @@ typedef struct MysqlReader
 	Reader reader;
 	MysqlSession *session;
 	MysqlTable *table;
-	char *database; /* with its server's identity */
 	TimestampTz moment;
 } MysqlReader;
 
@@ -82,7 +81,7 @@ layout(Reader *reader)
 		appendStringInfo(&definition, "%s %s %s;", mysql_identifier(column->name),
 						 column->definition, column->charset != NULL ? column->charset : "");
 	}
-	return layout_create(own->database, InvalidOid, own->table->sql, definition.data,
+	return layout_create(reader->instance, InvalidOid, own->table->sql, definition.data,
 						 psprintf("%s %s", own->table->engine, own->table->created));
 }
 
@@ -150,7 +149,7 @@ from_item(const char *name, const char *server, const MysqlTable *table)
 }
 
 Reader *
-mysql_reader_open(MysqlSession *session, MysqlTable *table, const char *instance)
+mysql_reader_open(MysqlSession *session, MysqlTable *table)
 {
 	const MysqlState *state = mysql_session_state(session);
 	MysqlReader *own = palloc(sizeof(MysqlReader));
@@ -163,12 +162,11 @@ mysql_reader_open(MysqlSession *session, MysqlTable *table, const char *instance
 	*own = (MysqlReader){.reader = {.methods = &methods,
 									.name = name,
 									.from = from_item(name, state->server, table),
-									.instance = pstrdup(instance),
+									.instance = psprintf("%s/%s", state->system, table->database),
 									.capabilities = READER_TAKES_CONDITIONS | READER_STREAMS,
 									.point.rows_fetched = true},
 						 .session = session,
 						 .table = table,
-						 .database = psprintf("%s/%s", state->system, table->database),
 						 .moment = state->moment};
 	return &own->reader;
 }

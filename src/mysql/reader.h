@@ -7,7 +7,7 @@
 #include "compare/reader.h"
 #include "mysql/table.h"
 
-extern Reader *mysql_reader_open(MysqlSession *session, MysqlTable *table, const char *instance);
+extern Reader *mysql_reader_open(MysqlSession *session, MysqlTable *table);
 
 /* MySQL's names may be longer than ours. This cuts one as the parser, and so a migration, does. */
 extern char *mysql_name_here(const char *name);

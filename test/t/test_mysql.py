@@ -477,6 +477,17 @@ def test_a_server_that_has_gone_shuts_the_gate(db, mysql, shop):
     assert not db.value("SELECT incql.passes('c')")
 
 
+def test_a_database_is_not_compared_with_itself(db, mysql, shop):
+    shop("CREATE TABLE t (id int)", "SELECT 1")
+    db.run(f"""CREATE SERVER whole FOREIGN DATA WRAPPER incql_mysql OPTIONS (port '{mysql.port}');
+               CREATE USER MAPPING FOR CURRENT_USER SERVER whole
+                   OPTIONS (user 'checker', password 'secret')""")
+    with pytest.raises(psycopg2.Error, match="same database"):
+        db.run("SELECT incql.verify_database('c', 'legacy', 'legacy')")
+    root = db.row("SELECT * FROM incql.verify_database('c', 'legacy', 'whole')")
+    assert root.outcome == "errored" and "same database" in errors(db)
+
+
 def test_tls_can_be_required(db, mysql, shop):
     shop("CREATE TABLE t (id int)", "CREATE TABLE t (id int)")
     db.run("ALTER SERVER legacy OPTIONS (sslmode 'require')")
