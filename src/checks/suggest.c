@@ -34,7 +34,7 @@ keep_suggestion(Comparison *comparison, void *argument)
 static Jsonb *
 suggestion_of(Recorded *recorded)
 {
-	Suggested suggested = {CurrentMemoryContext};
+	Suggested suggested = {CurrentMemoryContext, NULL};
 
 	if (!recorded->compares_rows)
 		return NULL;

@@ -174,7 +174,7 @@ type_of(const Comparison *comparison, SideIndex side, const char *sql)
 	Reader *reader = probe.sides[side].reader = comparison->sides[side].reader;
 
 	input.sql[side] = pstrdup(sql);
-	return reader->methods->describe(reader, &(RowSet){&probe, side})[0];
+	return reader->methods->describe(reader, &(RowSet){&probe, .side = side})[0];
 }
 
 /* The server casts between boolean and integer, but no other width. Text leads anywhere. */

@@ -171,7 +171,7 @@ sources_configure(const List *readers, const Jsonb *equality)
 	List *configured = NIL;
 	ListCell *cell;
 
-	for (SideIndex side = SOURCE; side < Min(list_length(readers), SIDES); side++)
+	for (SideIndex side = SOURCE; side < SIDES && (int) side < list_length(readers); side++)
 	{
 		SourceSettings settings = source_settings(json_root(equality), side);
 
@@ -384,9 +384,9 @@ require_no_copied_stand_ins(const PairScan *scan)
 			list_concat_copy(comparison->partitions, comparison->values), side,
 			AllocSetContextCreate(CurrentMemoryContext, "incql row", ALLOCSET_DEFAULT_SIZES)};
 
-		reader->methods->fetch_rows(reader,
-									&(RowSet){comparison, side, {.only = scan->selection.only}},
-									refuse_stand_ins, &search);
+		reader->methods->fetch_rows(
+			reader, &(RowSet){comparison, side, .selection.only = scan->selection.only},
+			refuse_stand_ins, &search);
 		MemoryContextDelete(search.row_memory);
 	}
 }

@@ -157,8 +157,10 @@ list_tables(Database *database, const char *schema)
 
 		if (schema != NULL && strcmp(column_of(row, 0), schema) != 0)
 			continue;
-		*table = (DatabaseTable){column_of(row, 0), column_of(row, 1),
-								 strcmp(column_of(row, 2), "VIEW") == 0 ? TABLE_VIEW : TABLE_PLAIN};
+		*table = (DatabaseTable){.schema = column_of(row, 0),
+								 .name = column_of(row, 1),
+								 .kind = strcmp(column_of(row, 2), "VIEW") == 0 ? TABLE_VIEW
+																				: TABLE_PLAIN};
 		keyed_put(by_name, table_key(row), table);
 		tables = lappend(tables, table);
 	}

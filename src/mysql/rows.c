@@ -106,7 +106,10 @@ mysql_rows_begin(MysqlSession *session, const MysqlTable *table, Source *source,
 	MysqlForm *forms = palloc0(sizeof(MysqlForm) * (descriptor->natts + 1));
 	List *selected = NIL;
 
-	*rows = (MysqlRows){NULL, descriptor, fields, CurrentMemoryContext, CurrentResourceOwner};
+	*rows = (MysqlRows){.descriptor = descriptor,
+						.fields = fields,
+						.memory = CurrentMemoryContext,
+						.owner = CurrentResourceOwner};
 	for (int i = 0; i < descriptor->natts; i++)
 	{
 		if (fields[i].column == NULL)

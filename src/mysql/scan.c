@@ -85,7 +85,7 @@ wanted_by_table(const MysqlScan *scan, Relation relation)
 		source_named(qualified_name(table->relid)),
 		mysql_session_open_as(table->serverid, OidIsValid(user) ? user : GetUserId()),
 		option_or(table->options, "dbname", get_namespace_name(RelationGetNamespace(relation))),
-		option_or(table->options, "table_name", RelationGetRelationName(relation))};
+		option_or(table->options, "table_name", RelationGetRelationName(relation)), NIL};
 
 	for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(relation); number++)
 		wanted.columns = lappend(

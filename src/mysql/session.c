@@ -292,7 +292,8 @@ mysql_result_begin(MysqlSession *session, const char *sql, const MysqlForm *form
 
 	if (!start_query(session, sql, forms, &columns))
 		report_error(session);
-	*result = (MysqlResult){session, false, make_way, argument, {end_result, result}};
+	*result =
+		(MysqlResult){session, false, make_way, argument, {.func = end_result, .arg = result}};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &result->end);
 	session->result = result;
 	return result;
