@@ -117,7 +117,7 @@ map_folded_schemas(DatabaseSet *set)
 	{
 		const char *other = only_in_any_case(schemas[TARGET], lfirst(cell));
 
-		if (other == NULL || strcmp(other, lfirst(cell)) == 0 || json_get(given, lfirst(cell)) ||
+		if (other == NULL || same_text(other, lfirst(cell)) || json_get(given, lfirst(cell)) ||
 			!only_in_any_case(schemas[SOURCE], other) ||
 			!same_text(schema_counterpart(given, TARGET, other), other))
 			continue;

@@ -426,12 +426,12 @@ is_asked_for(Delivery *delivery, const NullableDatum *row)
 }
 
 static void
-deliver(Delivery *delivery, const NullableDatum *values)
+deliver(Delivery *delivery, const NullableDatum *values, int count)
 {
 	TupleTableSlot *slot = ExecClearTuple(delivery->slot);
 	MemoryContext outer = MemoryContextSwitchTo(delivery->memory);
 
-	for (int i = 0; i < delivery->width; i++)
+	for (int i = 0; i < count; i++)
 	{
 		slot->tts_values[i] = values[i].value;
 		slot->tts_isnull[i] = values[i].isnull;
@@ -441,10 +441,12 @@ deliver(Delivery *delivery, const NullableDatum *values)
 }
 
 static void
-deliver_row(const NullableDatum *row, void *delivery)
+deliver_row(const NullableDatum *row, void *argument)
 {
+	Delivery *delivery = argument;
+
 	if (is_asked_for(delivery, row))
-		deliver(delivery, row);
+		deliver(delivery, row, delivery->width);
 }
 
 static void
@@ -455,8 +457,10 @@ deliver_key(const NullableDatum *row, void *argument)
 
 	(void) shape_read_identity(delivery->shape, row);
 	if (is_asked_for(delivery, row))
-		deliver(delivery, &(NullableDatum){.value = PointerGetDatum(
-											   cstring_to_text_with_len(key->data, key->len))});
+		deliver(delivery,
+				&(NullableDatum){
+					.value = PointerGetDatum(cstring_to_text_with_len(key->data, key->len))},
+				1);
 }
 
 static void

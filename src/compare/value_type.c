@@ -152,21 +152,28 @@ value_type_family(const ValueType *type, const Rules *rules, bool *by_text)
 
 	check_stack_depth();
 	foreach(cell, type->parts)
-		parts = lappend(parts, value_type_family(lfirst(cell), rules, by_text));
+	{
+		char *family = value_type_family(lfirst(cell), rules, by_text);
+
+		if (type->kind == VALUE_COMPOSITE)
+			family = psprintf("%s %s",
+							  quote_identifier(list_nth(type->names, foreach_current_index(cell))),
+							  family);
+		parts = lappend(parts, family);
+	}
+
+	char *inner = strings_join(parts, ", ");
+
 	switch (type->kind)
 	{
 		case VALUE_ARRAY:
-			return psprintf("array of %s", (char *) linitial(parts));
+			return psprintf("array of %s", inner);
 		case VALUE_RANGE:
-			return psprintf("range of %s", (char *) linitial(parts));
+			return psprintf("range of %s", inner);
 		case VALUE_MULTIRANGE:
-			return psprintf("multi%s", (char *) linitial(parts));
+			return psprintf("multi%s", inner);
 		case VALUE_COMPOSITE:
-			foreach(cell, parts)
-				lfirst(cell) = psprintf(
-					"%s %s", quote_identifier(list_nth(type->names, foreach_current_index(cell))),
-					(char *) lfirst(cell));
-			return psprintf("composite (%s)", strings_join(parts, ", "));
+			return psprintf("composite (%s)", inner);
 		case VALUE_OPAQUE:
 			*by_text = true;
 			return type->name;
