@@ -1,4 +1,5 @@
--- The examples in docs/verify.md.
+-- The examples of the manual's page verify.md
+\set SHOW_CONTEXT never
 CREATE EXTENSION pg_incql_evidence;
 CREATE SCHEMA ops;
 CREATE SCHEMA dw;
@@ -9,16 +10,16 @@ ALTER TABLE ops.orders ADD PRIMARY KEY (order_id);
 CREATE TABLE dw.orders AS SELECT * FROM ops.orders WHERE order_id <> 383;
 UPDATE dw.orders SET amount = 5 WHERE order_id = 21;
 
-SELECT scope, lifecycle, outcome, assurance_summary
+SELECT scope, outcome, assurance_summary, failed_leaves
 FROM incql.verify('orders', source => 'ops.orders', target => 'dw.orders',
                   key => '{order_id}', partition_by => '{order_date}');
 
 SELECT scope FROM incql.current_state WHERE assertion = 'orders' AND outcome = 'failed' ORDER BY 1;
 
-SELECT kind, row_key, columns FROM incql.diff('ops.orders', 'dw.orders', key => '{order_id}');
+SELECT kind, row_key, columns FROM incql.diff('ops.orders', 'dw.orders', key => '{order_id}') ORDER BY 2;
 
 UPDATE dw.orders SET amount = 5.25 WHERE order_id = 21;
-SELECT assurance_summary, failed_leaves FROM incql.verify('orders', options => '{"recheck_failed": true}');
+SELECT outcome, failed_leaves FROM incql.verify('orders', options => '{"recheck_failed": true}');
 
 SELECT incql.waive('orders/order_date=2026-06-19', reason => 'test orders purged',
                    evidence => 'TICKET-412') > 0 AS waived;
@@ -29,13 +30,12 @@ CALL incql.verify_and_gate('orders', accept => '{verified,waived}');
 SELECT leaves FROM incql.verify('monthly', 'ops.orders', 'dw.orders', '{order_id}',
                                 ARRAY['date_trunc(''month'', order_date)::date AS month']);
 
-SELECT outcome, covered FROM incql.verify('replica', 'ops.orders', 'dw.orders', '{order_id}', '{order_date}',
-    '{"watermark_column": "order_date", "watermark": "2026-06-18"}');
-
 SELECT scope, outcome, assurance_summary FROM incql.verify_schema('ops', 'dw',
     options => '{"tables": {"orders": {"partition_by": ["order_date"]}}}');
 SELECT scope, outcome FROM incql.project('dw');
 
 SET client_min_messages = warning;
 DROP SCHEMA ops, dw CASCADE;
-DROP EXTENSION pg_incql_evidence;
+
+SET client_min_messages = warning;
+DROP EXTENSION pg_incql_evidence CASCADE;

@@ -262,10 +262,19 @@ RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET 
 DECLARE
     caveats jsonb := '[]'::jsonb;
 BEGIN
+    -- Lineage is never pruned, so such a question has an answer. It may only lack passes.
+    IF (s.as_of IS NOT NULL OR s.during IS NOT NULL) AND EXISTS (
+        SELECT FROM incql.removals r
+        WHERE r.before > s.as_of OR tstzrange(NULL, r.before) && s.during AND r.before IS NOT NULL)
+    THEN
+        caveats := incql_internal.diagnostic(
+            'history_pruned', 'Passes from that time have been pruned, so checks may be missing from the answer.',
+            'incql.run_results still has each run''s result.');
+    END IF;
     IF ('semantic_lineage' = ANY (s.include)) IS FALSE THEN
         RETURN caveats;
     END IF;
-    caveats := coalesce((
+    caveats := caveats || coalesce((
         SELECT a.diagnostics FROM (SELECT * FROM incql_internal.artifact_records
                                    WHERE name = 'lost_lineage' AND (recorded_at <= s.as_of) IS NOT FALSE
                                    ORDER BY revision DESC LIMIT 1) a

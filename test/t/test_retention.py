@@ -150,6 +150,19 @@ def test_a_question_about_a_pruned_time_says_so(db, nights):
     assert "history_pruned" in str(loss)
 
 
+def test_an_answer_of_the_graph_says_when_it_may_lack_pruned_passes(db, nights):
+    db.run("CREATE TABLE a (n int); CREATE VIEW b AS TABLE a; SELECT incql.capture_lineage('public')")
+    then = db.value("SELECT clock_timestamp()")
+    prune(db)
+
+    def is_warned(time):
+        return "history_pruned" in db.value(
+            f"SELECT string_agg(diagnostics::text, '') FROM incql.traverse_graph('public.b', {time})")
+
+    assert is_warned(f"as_of => '{then}'") and is_warned(f"during => tstzrange('{then}', NULL)")
+    assert not is_warned("as_of => now()") and not is_warned("during => tstzrange(now(), NULL)")
+
+
 def test_every_other_deletion_is_refused_or_found(db, nights):
     checkpoint = call(db, "seal")
     prune(db)

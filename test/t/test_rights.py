@@ -8,7 +8,7 @@ import pytest
 from support import PROJECT
 
 ROLES = ["public", "incql_reader", "incql_auditor", "incql_writer", "incql_verifier",
-         "incql_approver", "incql_proof_sandbox"]
+         "incql_approver", "incql_proof_sandbox", "incql_archivist"]
 LETTERS = {"EXECUTE": "X", "SELECT": "r", "INSERT": "a", "UPDATE": "w", "DELETE": "d",
            "TRUNCATE": "D", "REFERENCES": "x", "TRIGGER": "t", "USAGE": "U", "CREATE": "C"}
 
