@@ -22,7 +22,7 @@ COMMENT ON COLUMN incql.evidence_graphs.status IS
 COMMENT ON COLUMN incql.evidence_graphs.artifact_ids IS
     'The selected rows of incql.graph_artifacts, without the restricted ones.';
 
--- It changes whenever ids or mapping rules do.
+-- It changes whenever ids do. A manifest's schema_version rises when only the mapping rules change.
 CREATE FUNCTION incql_internal.graph_profile() RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 'incql-graph-1';
 
@@ -103,7 +103,7 @@ BEGIN
     INSERT INTO incql.evidence_graphs AS g
         (profile, schema_version, include, as_of, during, snapshot, watermark, status, artifact_ids,
          coverage, diagnostics)
-    VALUES (incql_internal.graph_profile(), 1, include, s.as_of, during, snapshot, watermark,
+    VALUES (incql_internal.graph_profile(), 2, include, s.as_of, during, snapshot, watermark,
             CASE WHEN diagnostics @> '[{"code": "mapping_incomplete"}]' THEN 'incomplete'
                  ELSE 'complete' END,
             ARRAY(SELECT a.id FROM incql_internal.selected_artifacts(s) a ORDER BY 1), coverage,

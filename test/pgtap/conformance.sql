@@ -241,7 +241,7 @@ SELECT holds(g, jsonb_build_object(
            'during', '[2026-01-01Z,)'::tstzrange, 'watermark', timestamptz '2026-06-20Z',
            'artifact_ids', ARRAY(SELECT id FROM incql.graph_artifacts
                                  WHERE family IN ('semantic_lineage', 'declarations') ORDER BY id)) || '{
-           "profile": "incql-graph-1", "schema_version": 1, "snapshot": "s@1", "status": "complete", "diagnostics": [],
+           "profile": "incql-graph-1", "schema_version": 2, "snapshot": "s@1", "status": "complete", "diagnostics": [],
            "coverage": {"declarations": {"artifacts": 2, "partly_mapped": 0, "records": 0},
                         "semantic_lineage": {"artifacts": 1, "partly_mapped": 0, "records": 0}}}',
              'a manifest has every field') FROM incql.evidence_graphs g WHERE id = :graph;
