@@ -45,7 +45,7 @@ SELECT w.id AS waiver_id, w.assertion, w.scope::text, w.outcome::text, w.status,
        w.evidence, w.waived_by, w.waived_at, w.expires_at,
        CASE WHEN isfinite(w.expires_at)
             THEN round(extract(epoch FROM w.expires_at - statement_timestamp()) / 86400, 2) END AS days_left,
-       coalesce(w.expires_at <= statement_timestamp() + '7 days', false) AS is_expiring
+       coalesce(w.expires_at <= statement_timestamp() + '7 days', false) AS is_expiring, w.login
 FROM incql.waivers w
 WHERE w.status IN ('applies', 'lapsed')
   AND NOT EXISTS (SELECT FROM incql.assertions later
@@ -122,6 +122,7 @@ BEGIN
             ('reason', 'Why the exception was accepted.'),
             ('source', 'On whose authority.'),
             ('waived_by', 'The role that recorded the waiver.'),
+            ('login', 'The session''s user, who may have taken that role with SET ROLE.'),
             ('waived_at', 'When it was recorded.'),
             ('expires_at', 'When it ends, or NULL for never.'),
             ('days_left', 'Days until it ends, or NULL for never.'),

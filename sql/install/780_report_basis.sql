@@ -89,10 +89,7 @@ $$;
 CREATE FUNCTION incql_internal.read_report_scopes(
     name text, OUT scopes incql_internal.report_scope[], OUT notes incql_internal.report_note[],
     OUT root incql.projection)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    found record;
-BEGIN
+LANGUAGE sql STABLE AS $$
     WITH states AS MATERIALIZED (
         SELECT s AS whole, incql_internal.mark_of(s, incql_internal.state_word(s)) AS mark
         FROM (SELECT ROW(c.*)::incql.projection AS s FROM incql.current_state c WHERE c.assertion = name OFFSET 0) c
@@ -130,12 +127,7 @@ BEGIN
            ARRAY(SELECT (name, code, message, min(place), CASE WHEN min(place) = name THEN 1 ELSE count(*) END,
                          every(is_finding IS TRUE))::incql_internal.report_note
                  FROM noted GROUP BY code, message) AS notes,
-           (SELECT whole FROM states WHERE (whole).depth = 0) AS root
-    INTO found;
-    scopes := found.scopes;
-    notes := found.notes;
-    root := found.root;
-END
+           (SELECT whole FROM states WHERE (whole).depth = 0) AS root;
 $$;
 
 CREATE FUNCTION incql_internal.leaf_noun(a incql.assertions, kind text, root incql.projection) RETURNS text

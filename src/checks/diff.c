@@ -45,8 +45,9 @@ typedef struct RecordedDiff
 static DiffResult
 result_begin(FunctionCallInfo fcinfo, int max_rows)
 {
-	DiffResult result = {(ReturnSetInfo *) fcinfo->resultinfo,
-						 PG_ARGISNULL(max_rows) ? PG_INT64_MAX : PG_GETARG_INT64(max_rows)};
+	DiffResult result = {.info = (ReturnSetInfo *) fcinfo->resultinfo,
+						 .max_rows =
+							 PG_ARGISNULL(max_rows) ? PG_INT64_MAX : PG_GETARG_INT64(max_rows)};
 
 	require_valid(result.max_rows > 0, "max_rows must be positive",
 				  "No rows would read as no differences.", "Leave it out for all of them.");
@@ -253,7 +254,7 @@ static Datum
 differences(PG_FUNCTION_ARGS)
 {
 	char *assertion = required_text(fcinfo, 0, "assertion");
-	RecordedDiff diff = {result_begin(fcinfo, 1)};
+	RecordedDiff diff = {.result = result_begin(fcinfo, 1)};
 	ListCell *cell;
 
 	foreach(cell, recorded_checks(assertion, "differences"))

@@ -169,7 +169,8 @@ read_and_unlock(void *reading)
 ErrorData *
 recorded_read(Recorded *recorded, void (*work)(Comparison *, void *), void *argument)
 {
-	ErrorData *error = run_in_subtransaction(read_and_unlock, &(Reading){recorded, work, argument});
+	ErrorData *error =
+		run_in_subtransaction(read_and_unlock, &(Reading){recorded, work, argument, NIL});
 
 	/* The query holds the assertion's filters and expressions, which only auditors may see. */
 	if (error != NULL)

@@ -28,15 +28,17 @@ static const Reach reaches[] = {
 	{{"empty_string_as_null", "trim_leading_spaces", "trim_trailing_spaces", "case_insensitive",
 	  "unicode_nfc"},
 	 {"text"},
-	 "text"},
-	{{"numeric_scale"}, {"number", "float"}, "numbers"},
+	 "text",
+	 false},
+	{{"numeric_scale"}, {"number", "float"}, "numbers", false},
 	{{"tolerance", "relative_tolerance"}, {"number", "float"}, "numbers outside the key", true},
 	{{"timestamp_precision", "timestamp_rounding"},
 	 {"time", "time with time zone", "timestamp", "timestamp with time zone"},
-	 "times and timestamps"},
+	 "times and timestamps",
+	 false},
 	/* A watermark on a date is read in this zone too. */
-	{{"assume_time_zone"}, {"timestamp", "date"}, "timestamps without a time zone"},
-	{{"justify_interval"}, {"interval"}, "intervals"},
+	{{"assume_time_zone"}, {"timestamp", "date"}, "timestamps without a time zone", false},
+	{{"justify_interval"}, {"interval"}, "intervals", false},
 };
 
 static bool

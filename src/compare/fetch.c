@@ -213,7 +213,7 @@ carrying(const Comparison *comparison, SideIndex side, const List *columns)
 		wider->values = lappend(wider->values, output);
 	}
 
-	Oid *types = reader->methods->describe(reader, &(RowSet){wider, side});
+	Oid *types = reader->methods->describe(reader, &(RowSet){.comparison = wider, .side = side});
 
 	for (int i = list_length(comparison->values); i < list_length(wider->values); i++)
 		((Output *) list_nth(wider->values, i))->types[side] =
@@ -274,7 +274,7 @@ fetch_side(PairScan *scan, SideIndex side, const Selection *selection, InternTab
 	Comparison *comparison = scan->comparison;
 	Reader *reader = comparison->sides[side].reader;
 	int partitions = list_length(comparison->partitions);
-	RowSet rows = {comparison, side, *selection};
+	RowSet rows = {.comparison = comparison, .side = side, .selection = *selection};
 
 	if (content.carried != NULL && content.carried[side] != NIL)
 		rows.comparison = carrying(comparison, side, content.carried[side]);

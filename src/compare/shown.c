@@ -51,7 +51,7 @@ size_of(const JsonbValue *value)
 {
 	return value->type == jbvString	   ? value->val.string.len
 		   : value->type == jbvBinary  ? value->val.binary.len
-		   : value->type == jbvNumeric ? VARSIZE(value->val.numeric)
+		   : value->type == jbvNumeric ? (int) VARSIZE(value->val.numeric)
 									   : 0;
 }
 
@@ -100,7 +100,7 @@ may_raise(Value value, Form form)
 static JsonbValue *
 value_in_form(Value value, Form form, int64 room)
 {
-	Conversion conversion = {value, form};
+	Conversion conversion = {.value = value, .form = form};
 
 	if (value.isnull)
 		return palloc0(sizeof(JsonbValue));

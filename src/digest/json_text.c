@@ -194,7 +194,8 @@ put_object(const char **at, StringInfo out)
 		Member *member = palloc(sizeof(Member));
 
 		require_json((members == NIL || skip(at, ",")) && skip(at, "\""));
-		*member = (Member){read_string(at), list_length(members), values.len};
+		*member =
+			(Member){.key = read_string(at), .place = list_length(members), .start = values.len};
 		require_json(skip(at, ":"));
 		put_value(at, &values);
 		member->end = values.len;

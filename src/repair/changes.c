@@ -78,8 +78,10 @@ reference_for(const Planner *planner, const ForeignKey *key)
 		MemoryContext outer = MemoryContextSwitchTo(plan->memory);
 		Reference *reference = entry->payload = palloc(sizeof(Reference));
 
-		*reference = (Reference){planner->repair, key->can_defer, pstrdup(key->drop),
-								 copy_strings(key->add)};
+		*reference = (Reference){.table = planner->repair,
+								 .can_defer = key->can_defer,
+								 .drop = pstrdup(key->drop),
+								 .add = copy_strings(key->add)};
 		plan->references = lappend(plan->references, reference);
 		MemoryContextSwitchTo(outer);
 	}
@@ -481,8 +483,11 @@ repair_add_changes(RepairPlan *plan, TableRepair *repair, const Recorded *record
 	if (!has_unequal_digests(scan))
 		return;
 
-	Planner planner = {plan, repair, intern_create(), comparison,
-					   target_describe(comparison->sides[TARGET].reader)};
+	Planner planner = {.plan = plan,
+					   .repair = repair,
+					   .waived = intern_create(),
+					   .comparison = comparison,
+					   .table = target_describe(comparison->sides[TARGET].reader)};
 
 	foreach(cell, recorded->waived)
 		(void) intern_string(planner.waived, lfirst(cell));

@@ -206,9 +206,9 @@ spelled(const Fitting *fitting)
 
 	if (zone == NULL || source.type != TIMESTAMPTZOID)
 		return NULL;
-	return value_output(
-		(Value){TIMESTAMPOID,
-				DirectFunctionCall2(timestamptz_zone, CStringGetTextDatum(zone), source.datum)});
+	return value_output((Value){
+		.type = TIMESTAMPOID,
+		.datum = DirectFunctionCall2(timestamptz_zone, CStringGetTextDatum(zone), source.datum)});
 }
 
 static bool
@@ -262,8 +262,10 @@ cell_of_source(const Difference *difference, const TargetColumn *column)
 
 	Value source = difference_value(difference, SOURCE, column->places[SOURCE]);
 	Oid type = type_to_fit(difference, column, source);
-	Fitting fitting = {source, type, type == column->builtin_type ? column->typmod : -1,
-					   column->compared};
+	Fitting fitting = {.source = source,
+					   .type = type,
+					   .typmod = type == column->builtin_type ? column->typmod : -1,
+					   .compared = column->compared};
 
 	if (source.isnull && column->is_not_null && !column->is_generated)
 		return (Cell){0};

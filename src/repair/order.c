@@ -121,7 +121,7 @@ add_edges(StepGraph *graph, const List *earlier, const List *later, Reference *r
 static StepGraph
 graph_of(const RepairPlan *plan, bool with_foreign_keys)
 {
-	StepGraph graph = {plan, list_length(plan->steps)};
+	StepGraph graph = {.plan = plan, .nodes = list_length(plan->steps)};
 
 	for (int start = 0, end; start < list_length(plan->uses); start = end)
 	{

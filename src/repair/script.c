@@ -361,7 +361,8 @@ write_script(Script *script, RepairPlan *plan, RepairOptions options)
 static Datum
 repair_sql(PG_FUNCTION_ARGS)
 {
-	Script script = {(ReturnSetInfo *) fcinfo->resultinfo, required_text(fcinfo, 0, "assertion")};
+	Script script = {.result = (ReturnSetInfo *) fcinfo->resultinfo,
+					 .assertion = required_text(fcinfo, 0, "assertion")};
 	RepairOptions options = repair_options_parse(optional_jsonb(fcinfo, 1));
 	RepairPlan plan = {.memory = CurrentMemoryContext,
 					   .texts = spill_begin(),

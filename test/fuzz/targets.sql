@@ -42,6 +42,10 @@ INSERT INTO fuzz.targets VALUES
                                   WHEN 1 THEN fuzz.text($1)::incql.assurance::text
                                   ELSE fuzz.text($1)::incql.lifecycle::text END$$,
      fuzz.bytes('passed', ' Verified ', 'complete')),
+    ('json_value',
+     $$SELECT fuzz.require(incql.digest_agg(j)::text = incql.digest_agg(j::jsonb)::text)
+       FROM (SELECT fuzz.text($1)::json) given (j)$$,
+     fuzz.bytes('{"b": [1.50e2, null], "a": "\ud83d\ude00\n", "a": {}}', '-0.001e131074')),
     ('receive',
      $$SELECT fuzz.receive((ARRAY['incql_internal.outcome_recv', 'incql_internal.assurance_recv',
                                   'incql_internal.lifecycle_recv']::regproc[])[length($1) % 3 + 1], $1)$$,
