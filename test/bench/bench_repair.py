@@ -1,7 +1,7 @@
 """The memory that a report, differences() and a repair take, and how a repair's time grows."""
 
 import harness
-from harness import best_times, figure, heading, peak_private_megabytes, ratio, scaled, seconds
+from harness import best_times, figure, heading, peak_private_megabytes, ratio, scaled
 
 
 def peak(cluster, sql):
@@ -63,14 +63,14 @@ def long_value(cluster, db):
 def repairs(cluster, db):
     count = scaled(200_000)
     heading(f"Repairs of {count // 4:,} and of {count:,} missing rows, each referring to the next")
-    times = []
     for name, rows in ("short", count // 4), ("long", count):
         db.run(f"""CREATE TABLE {name} AS SELECT n AS id, nullif(n + 1, {rows + 1}) AS next,
                        md5(n::text) AS body FROM generate_series(1, {rows}) n;
                    CREATE TABLE {name}_copy (id int PRIMARY KEY, next int REFERENCES {name}_copy,
                                              body text UNIQUE);
                    SELECT incql.verify('{name}', '{name}', '{name}_copy', '{{id}}')""")
-        times.append(seconds(lambda: db.run("SELECT count(*) FROM incql.repair_sql(%s)", name)))
+    times = best_times(*(lambda name=name: db.run("SELECT count(*) FROM incql.repair_sql(%s)", name)
+                         for name in ("short", "long")))
     figure("writing the larger", times[1])
     ratio("4 times the rows, against the smaller", times[1] / times[0], at_most=6)
     figure("memory for the larger", peak(cluster, "SELECT count(*) FROM incql.repair_sql('long')"),
