@@ -253,9 +253,10 @@ declare_members(const char *set, JsonBuilder *sides, const Jsonb *options, const
 	DefinitionsWanted wanted = {option_is_on(options, "owners", false),
 								option_is_on(options, "grants", false)};
 	bool wants_privileges = wanted.owners || wanted.grants;
-	Prospect prospect = {finish_definition(sides, json_root(options), equality),
-						 binding_for(equality, json_get(json_root(options), "tables")),
-						 option_is_on(options, "objects", objects_by_default || wants_privileges)};
+	Prospect prospect = {
+		.definition = finish_definition(sides, json_root(options), equality),
+		.binding = binding_for(equality, json_get(json_root(options), "tables")),
+		.wants_objects = option_is_on(options, "objects", objects_by_default || wants_privileges)};
 	CatalogMembers members = {0};
 
 	require_valid(prospect.wants_objects || !wants_privileges, "the options do not fit together",
@@ -368,7 +369,8 @@ List *
 catalog_member_mends(const char *assertion, bool rows_will_change)
 {
 	Rows *member = stored_member(assertion);
-	MendRequest request = {rows_jsonb(member, 0, 1), rows_jsonb(member, 0, 2), rows_will_change};
+	MendRequest request = {rows_jsonb(member, 0, 1), rows_jsonb(member, 0, 2), rows_will_change,
+						   NIL};
 
 	require_trusted_revision(assertion);
 	sandbox_run(NIL, find_mends, &request);

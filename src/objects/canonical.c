@@ -371,7 +371,7 @@ incql_canonical_sql(PG_FUNCTION_ARGS)
 {
 	Pairing pairing = {
 		.schemas = {text_to_cstring(PG_GETARG_TEXT_PP(1)), text_to_cstring(PG_GETARG_TEXT_PP(2))}};
-	char *sql = translate_sql(&(Translation){&pairing, intern_create()},
+	char *sql = translate_sql(&(Translation){&pairing, intern_create(), false},
 							  text_to_cstring(PG_GETARG_TEXT_PP(0)), NULL);
 
 	PG_RETURN_TEXT_P(cstring_to_text(canonical_sql(sql, false)));

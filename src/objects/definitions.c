@@ -125,7 +125,8 @@ grants_of(const Pairing *pairing, const CatalogObject *object)
 static void
 judge_privileges(Judging *judging, const ObjectVerdict *of_object, const char *aspect)
 {
-	ObjectVerdict about = {aspect, psprintf("%s %s", of_object->kind, of_object->label)};
+	ObjectVerdict about = {.kind = aspect,
+						   .label = psprintf("%s %s", of_object->kind, of_object->label)};
 
 	for_each_side(side)
 	{
@@ -247,7 +248,7 @@ judge_object(Judging *judging, const CatalogObject *object)
 	if (parent != NULL && (parent->partner == NULL || is_behind_wrapper(pairing, parent)))
 		return;
 
-	ObjectVerdict about = {object->kind, object_label(judging->inventory, object)};
+	ObjectVerdict about = {.kind = object->kind, .label = object_label(judging->inventory, object)};
 
 	/* A scope has the source's names, as far as there are any. */
 	if (parent != NULL && parent->side == TARGET)
@@ -331,7 +332,7 @@ Definitions *
 definitions_compare(const Pairing *pairing, DefinitionsWanted wanted)
 {
 	Definitions *result = palloc0(sizeof(Definitions));
-	Judging judging = {result, inventory_take(pairing), wanted};
+	Judging judging = {.result = result, .inventory = inventory_take(pairing), .wanted = wanted};
 	ListCell *cell;
 
 	result->inventory = judging.inventory;

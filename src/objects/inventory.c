@@ -429,7 +429,7 @@ note_extension_members(Inventory *inventory)
 
 		Counterpart *member = palloc(sizeof(Counterpart));
 
-		*member = (Counterpart){there != NULL ? there : schema, name, there == NULL};
+		*member = (Counterpart){there != NULL ? there : schema, name, there == NULL, NULL};
 		keyed_put(inventory->translation.objects, key, member);
 	}
 }
@@ -439,7 +439,7 @@ inventory_take(const Pairing *pairing)
 {
 	Inventory *inventory = palloc(sizeof(Inventory));
 
-	*inventory = (Inventory){pairing, .translation = {pairing, intern_create()}};
+	*inventory = (Inventory){pairing, .translation = {pairing, intern_create(), false}};
 	for_each_side(side)
 		read_side(inventory, side);
 	pair_round(inventory, 0);

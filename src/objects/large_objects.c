@@ -197,9 +197,10 @@ large_objects_compare(const Pairing *pairing, DefinitionsWanted wanted)
 
 	for_each_side(side)
 	{
-		cursors[side] = (Cursor){pairing->catalogs[side],
-								 AllocSetContextCreate(CurrentMemoryContext, "incql large objects",
-													   ALLOCSET_DEFAULT_SIZES)};
+		cursors[side] =
+			(Cursor){.catalog = pairing->catalogs[side],
+					 .memory = AllocSetContextCreate(CurrentMemoryContext, "incql large objects",
+													 ALLOCSET_DEFAULT_SIZES)};
 		fetch_after(&cursors[side], InvalidOid);
 	}
 

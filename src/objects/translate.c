@@ -128,7 +128,7 @@ rewrite(Rewriter *rewriter, const List *tokens, const Counterpart *table)
 char *
 translate_sql(Translation *translation, const char *sql, const Counterpart *table)
 {
-	Rewriter rewriter = {translation, sql};
+	Rewriter rewriter = {.translation = translation, .sql = sql};
 
 	initStringInfo(&rewriter.out);
 	rewrite(&rewriter, tokens_parse(sql), table);
