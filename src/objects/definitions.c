@@ -193,7 +193,8 @@ is_needless_extension(const Pairing *pairing, const CatalogObject *object)
 static bool
 is_ignored_column(const Pairing *pairing, const CatalogObject *object)
 {
-	if (!object_is(object, "column") || object->partner != NULL)
+	if (object->parent == NULL || object->parent->partner == NULL || object->partner != NULL ||
+		!object_is(object, "column"))
 		return false;
 
 	const CatalogObject *table = object->side == SOURCE ? object->parent : object->parent->partner;
@@ -226,7 +227,7 @@ judge_definition(Judging *judging, const CatalogObject *object, ObjectVerdict ab
 			compared[side] = object_compared(judging->inventory, about.objects[side]);
 	if (object_is(object, "extension"))
 		compared[SOURCE] = extension_as_expected(judging->inventory->pairing, &about);
-	if (object->is_renamed)
+	if (object->partner != NULL && object->is_renamed)
 		about.remark = diagnostic(
 			"object_renamed", psprintf("The target calls it \"%s\".", object->partner->name), NULL);
 

@@ -200,9 +200,12 @@ sequences_read_positions(const Pairing *pairing, const List *checks)
 	{
 		const SequenceCheck *check = lfirst(cell);
 
-		if (check->is_unreadable || (check->demands == NIL && check->source->is_unreadable))
+		if (check->is_unreadable)
 			continue;
-		if (check->source != NULL && !check->source->position.exists)
+
+		/* Where the target has none, the source's position is only for the hint. */
+		if (check->source != NULL && !check->source->position.exists &&
+			(check->demands != NIL || !check->source->is_unreadable))
 			sequences[SOURCE] = lappend(sequences[SOURCE], check->source);
 		foreach(each, check->demands)
 		{
@@ -220,10 +223,13 @@ sequences_read_positions(const Pairing *pairing, const List *checks)
 	read_sequences(pairing->catalogs[TARGET], sequences[TARGET]);
 	read_sequences(pairing->catalogs[SOURCE], sequences[SOURCE]);
 	foreach(cell, checks)
-		foreach(each, ((SequenceCheck *) lfirst(cell))->demands)
-			if (((SequenceDemand *) lfirst(each))->column == NULL)
-				((SequenceDemand *) lfirst(each))->position =
-					((SequenceCheck *) lfirst(cell))->source->position;
+	{
+		const SequenceCheck *check = lfirst(cell);
+
+		foreach(each, check->demands)
+			if (check->source != NULL && ((SequenceDemand *) lfirst(each))->column == NULL)
+				((SequenceDemand *) lfirst(each))->position = check->source->position;
+	}
 }
 
 static int128
