@@ -183,6 +183,7 @@ finish_document(Import *import, const Coverage *coverage)
 {
 	Artifact *artifact = import->artifact;
 	JsonBuilder details = {0};
+	char *document = value_json(import->root);
 
 	json_begin_object(&details, NULL);
 	json_add_text(&details, "format_version", import->format_version);
@@ -191,9 +192,10 @@ finish_document(Import *import, const Coverage *coverage)
 	json_add_int(&details, "mapped_fields", coverage->mapped);
 	json_add_int(&details, "total_fields", coverage->total);
 	json_add_texts(&details, "unsupported_fields", coverage->unsupported);
-	json_add_text(&import->restricted, "document", value_json(import->root));
+	json_add_text(&import->restricted, "document", document);
 	artifact->details = json_finish(&details);
 	artifact->restricted = json_finish(&import->restricted);
+	pfree(document);
 	artifact->diagnostics = diagnostics_array(import->diagnostics);
 	artifact->is_partial = coverage->mapped < coverage->total;
 	artifact_finish(artifact);

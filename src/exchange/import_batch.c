@@ -3,7 +3,9 @@
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
+#include "access/toast_internals.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -135,6 +137,25 @@ artifact_begin(ImportBatch *batch, Artifact artifact)
 	return begun;
 }
 
+/*
+ * The executor copies an artifact's row at each step on its way into the table, and most of the row
+ * is the document. The table would compress that anyway, and keeps it as it is if we do so first.
+ */
+static Arg
+arg_compressed(const Jsonb *value)
+{
+	Arg argument = arg_jsonb(value);
+
+	if (value == NULL || VARSIZE(value) <= TOAST_TUPLE_THRESHOLD)
+		return argument;
+
+	Datum compressed = toast_compress_datum(argument.value, InvalidCompressionMethod);
+
+	if (DatumGetPointer(compressed) != NULL)
+		argument.value = compressed;
+	return argument;
+}
+
 void
 artifact_finish(const Artifact *artifact)
 {
@@ -148,7 +169,7 @@ artifact_finish(const Artifact *artifact)
 			 arg_text(artifact->fingerprint), arg_time(artifact->effective_at),
 			 arg_bool(batch->is_restricted),
 			 arg_text(artifact->is_partial ? "partial" : "complete"), arg_jsonb(artifact->details),
-			 arg_jsonb(artifact->diagnostics), arg_jsonb(artifact->restricted)));
+			 arg_jsonb(artifact->diagnostics), arg_compressed(artifact->restricted)));
 }
 
 static void

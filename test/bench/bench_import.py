@@ -62,11 +62,13 @@ def import_time(db, document):
 
 
 def memory_for(db, document):
+    """The document comes from a table, since the server's parser copies a literal several times."""
     def attempt():
         with contextlib.suppress(psycopg2.Error):
-            outcomes.append(fresh.value("SELECT status FROM incql.import_artifact(%s)", document))
+            outcomes.append(fresh.value("SELECT status FROM given, incql.import_artifact(body)"))
 
     outcomes = []
+    db.run("DROP TABLE IF EXISTS given; CREATE TABLE given AS SELECT %s::text AS body", document)
     with db.another() as fresh:
         megabytes = peak_private_megabytes(fresh, attempt)
     ratio(f"{len(document) / 1e6:.0f} MB, {outcomes[0] if outcomes else 'refused'}",
@@ -77,6 +79,8 @@ with server() as (_, db):
     heading("Peak private memory over the size, for a document of nothing but small numbers")
     for count in scaled(9_000_000), 11_000_000:
         memory_for(db, '{"kind": "DataContract", "id": "c", "a": [' + "0," * count + "0]}")
+    heading("The same for a dbt manifest")
+    memory_for(db, manifest(scaled(18_000_000)).replace("model.", "model.m"))
     for title, make, size in (("events", events, scaled(100_000)),
                               ("bytes of dbt manifest", manifest, scaled(50_000_000))):
         heading(f"Importing {size:,} {title}, in CPU time")
