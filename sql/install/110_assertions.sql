@@ -44,8 +44,8 @@ BEGIN
     PERFORM incql_internal.require(name, 'assertion');
     SELECT * INTO assertion FROM incql_internal.find_assertion(name);
     IF NOT FOUND THEN
-        PERFORM incql_internal.require_name(name, 'assertion') WHERE name <> '';
-        RAISE EXCEPTION 'assertion "%" does not exist', name USING
+        -- No name is longer than this, and the rest could be megabytes.
+        RAISE EXCEPTION 'assertion "%" does not exist', substr(name, 1, 500) USING
             ERRCODE = 'undefined_object',
             DETAIL = 'No assertion has been declared under this name.',
             HINT = 'Call incql.declare_assertion(), or incql.verify() with a source and a target.';

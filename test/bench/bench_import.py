@@ -80,7 +80,7 @@ with server() as (_, db):
     for count in scaled(9_000_000), 11_000_000:
         memory_for(db, '{"kind": "DataContract", "id": "c", "a": [' + "0," * count + "0]}")
     heading("The same for a dbt manifest")
-    memory_for(db, manifest(scaled(18_000_000)).replace("model.", "model.m"))
+    memory_for(db, manifest(scaled(18_000_000)))
     for title, make, size in (("events", events, scaled(100_000)),
                               ("bytes of dbt manifest", manifest, scaled(50_000_000))):
         heading(f"Importing {size:,} {title}, in CPU time")

@@ -20,7 +20,8 @@ IN_URI = "s3cret%3A%5C%2Ax"
 WAITS = "pg_advisory_xact_lock_shared(1)::text = ''"
 SHOP = """CREATE TABLE orders (id serial PRIMARY KEY, note text);
           CREATE TABLE "odd\033[2J" (n int);
-          INSERT INTO orders (note) VALUES ('a'), ('O''Neill'), ('é'); CREATE INDEX ON orders (note);
+          INSERT INTO orders (note) VALUES ('a'), ('O''Neill'), ('é');
+          CREATE INDEX ON orders (note);
           GRANT pg_read_all_data TO checker"""
 
 

@@ -151,13 +151,15 @@ def test_a_question_about_a_pruned_time_says_so(db, nights):
 
 
 def test_an_answer_of_the_graph_says_when_it_may_lack_pruned_passes(db, nights):
-    db.run("CREATE TABLE a (n int); CREATE VIEW b AS TABLE a; SELECT incql.capture_lineage('public')")
+    db.run("CREATE TABLE a (n int); CREATE VIEW b AS TABLE a")
+    call(db, "capture_lineage", "public")
     then = db.value("SELECT clock_timestamp()")
     prune(db)
 
     def is_warned(time):
         return "history_pruned" in db.value(
-            f"SELECT string_agg(diagnostics::text, '') FROM incql.traverse_graph('public.b', {time})")
+            "SELECT string_agg(diagnostics::text, '')"
+            f" FROM incql.traverse_graph('public.b', {time})")
 
     assert is_warned(f"as_of => '{then}'") and is_warned(f"during => tstzrange('{then}', NULL)")
     assert not is_warned("as_of => now()") and not is_warned("during => tstzrange(now(), NULL)")
