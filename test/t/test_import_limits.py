@@ -39,10 +39,12 @@ NAMED = {
 }
 
 
-@pytest.mark.parametrize("call", ["passes(%s)", "verify_schema('public', 'incql', %s)"])
-def test_a_long_name_is_not_looked_for_or_repeated(db, call):
-    with pytest.raises(psycopg2.errors.ProgramLimitExceeded, match="assertion is too long"):
+@pytest.mark.parametrize("call, state", [("passes(%s)", "42704"),
+                                         ("verify_schema('public', 'incql', %s)", "54000")])
+def test_a_long_name_is_not_looked_for_or_repeated(db, call, state):
+    with pytest.raises(psycopg2.Error) as refusal:
         db.run(f"SELECT incql.{call}", "x" * 100_000)
+    assert refusal.value.pgcode == state and len(str(refusal.value)) < 2000
 
 
 def test_what_is_packed_comes_out_as_it_went_in(db):
