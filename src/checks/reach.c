@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 
 #include "checks/reach.h"
+#include "common/errors.h"
 #include "compare/inputs.h"
 #include "compare/watermark.h"
 
@@ -105,9 +106,10 @@ reach_require_all(const Job *job)
 			!was_found_under_same_watermark(job, failure))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("the watermark leaves out rows where an earlier run found a failure"),
-					errdetail("That run had no watermark, or another column or time zone, so the "
-							  "rows that differ may be among them."),
-					errhint("Check the failed scopes as that run did, or waive them."));
+					errdetail("A failure was found with no watermark, or with another column or "
+							  "time zone, so the rows that differ may be among those left out."),
+					errhint("Check the failed scopes as that run did, or waive them."),
+					errpublic());
 	}
 }
 

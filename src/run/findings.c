@@ -164,9 +164,11 @@ name_failures(const Findings *findings, Observation *verdict)
 			unread = lappend(unread, failure);
 	}
 	name_as_lifted(verdict, lifted);
-	add_naming(verdict, "failure_not_rechecked",
-			   "An earlier failure still stands, since this run may not have read its rows.",
-			   "Run the check again with no sample and no watermark.", list_truncate(unread, 100));
+	add_naming(
+		verdict, "failure_not_rechecked",
+		"An earlier failure still stands, since this run may not have read its rows.",
+		"Run the check again on all rows, or with a watermark that is past the failing ones.",
+		list_truncate(unread, 100));
 }
 
 int64

@@ -1,5 +1,5 @@
 -- A failure goes only when its rows have been read again, and a waiver covers only what it was given for.
-SELECT plan(29);
+SELECT plan(33);
 SET client_min_messages = error;
 
 CREATE TABLE src AS SELECT n AS id, n / 10 AS day, n AS seq, 0 AS v FROM generate_series(0, 29) n;
@@ -39,6 +39,20 @@ SELECT verdict(incql.start_run('job', 's', 't'), 'job/day=2', 'failed', 'atteste
 SELECT is(at_mark('job', 25), 'mixed', 'a watermark does not hide what a job found');
 CALL reset();
 SELECT is(at_mark('job', 25), 'passed', 'unless the late rows are equal too');
+
+DELETE FROM tgt WHERE id = 28;
+SELECT count(incql.verify(name, 'src', 'tgt', '{id}', '{day}')) FROM unnest('{unmarked,excused}'::text[]) name \gset
+SELECT is(at_mark('unmarked', 25), 'mixed', 'a late row that failed without a watermark still fails with one');
+CALL reset();
+DELETE FROM tgt WHERE id = 29;
+SELECT at_mark('unmarked', 25) \gset
+SELECT matches(diagnostics::text, 'A failure was found with no watermark', 'any reader sees why the run is errored')
+FROM incql.project('unmarked') WHERE depth = 0;
+SELECT incql.waive('excused/day=2', 'it was late', 'T-0') \gset
+SELECT at_mark('excused', 25) \gset
+SELECT ok(incql.passes('excused', '{verified,waived}'), 'a waiver is one way out');
+CALL reset();
+SELECT is(at_mark('unmarked', 25), 'passed', 'and a night with no late difference is another');
 
 UPDATE tgt SET v = 1;
 SELECT incql.verify('sample', 'src', 'tgt', '{id}', options => '{"sample": 0.6}') \gset
