@@ -9,6 +9,7 @@ import subprocess
 import psycopg2
 import pytest
 
+from recipes import blocks
 from support import (PROJECT, Cluster, comparable_answers, release_bindir, server_user,
                      wait_until)
 
@@ -73,6 +74,7 @@ USERS_OWN = f"""
     SELECT s.assertion, s.outcome::text, incql.passes(s.assertion, '{{verified,waived}}'), p.leaves
     FROM incql.assertion_status s, incql.project(s.assertion) p
     WHERE s.assertion = 'typed' AND p.depth = 0;
+    CREATE TABLE notes AS SELECT 'GRANT ALL ON FUNCTION incql.gate(text) TO analyst' AS note;
     CREATE MATERIALIZED VIEW seen AS SELECT * FROM incql.observations"""
 
 WAIVED = """
@@ -122,6 +124,8 @@ def fill(cluster):
         queued = db.value("""SELECT incql.submit('rechecked',
                                                  options => '{"recheck_failed": true}')""")
         before = answers(cluster)
+        cluster.program("pg_dump", "-h", cluster.directory, "-U", "postgres",
+                        "-f", cluster.directory / "released.sql")
         cluster.stop()
     return begun, queued, before
 
@@ -184,6 +188,25 @@ def test_a_users_views_and_grants_survive_it_and_a_dump(updated):
         db.run("CREATE DATABASE restored")
     (updated.directory / "dump.sql").write_text(dump)
     run_script(updated, updated.directory / "dump.sql", "restored")
+
+
+def test_a_dump_of_the_release_restores_with_its_grants_as_the_manual_says(updated):
+    (recipe,) = [block for block in blocks("updating.md", "sh", {"dump.sql": "released.sql"})
+                 if "sed" in block]
+    with updated.connect() as db:
+        db.run("CREATE DATABASE from_release")
+    subprocess.run(["sh", "-c", recipe], cwd=updated.directory, check=True,
+                   stdout=subprocess.DEVNULL,
+                   env={**os.environ, "PGHOST": updated.directory, "PGDATABASE": "from_release"})
+    with updated.connect("from_release") as db:
+        may_call = "SELECT has_function_privilege(%s, %s::regproc, 'EXECUTE')"
+        assert db.value(may_call, "analyst", "incql.verify_and_gate")
+        assert not db.value(may_call, "incql_reader", "incql.gate")
+        assert db.value("TABLE notes") == "GRANT ALL ON FUNCTION incql.gate(text) TO analyst"
+        checkpoint = dict(db.run("TABLE handed_out"))["checkpoint"]
+        assert db.run("SELECT * FROM incql.audit(%s)", checkpoint) == []
+        db.run("SET ROLE analyst")
+        assert db.run("TABLE verdict") == [(True,)]
 
 
 def test_a_function_that_has_gained_arguments_keeps_its_callers(updated):
