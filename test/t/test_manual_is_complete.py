@@ -57,3 +57,39 @@ def test_the_manual_lists_exactly_the_error_codes():
 def test_every_page_is_in_the_readme():
     linked = set(re.findall(r"\(docs/([\w-]+\.md)", text_of("README.md")))
     assert linked == {page.name for page in PROJECT.glob("docs/*.md")}
+
+
+def prose_of(page):
+    return re.sub(r"^ *```.*?^ *```$", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors_of(page):
+    """As GitHub makes them from headings. It numbers those that repeat."""
+    names = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+             for heading in re.findall(r"^#+ +(.*?) *$", prose_of(page), re.M)]
+    return {f"{name}-{repeats}" if (repeats := names[:place].count(name)) else name
+            for place, name in enumerate(names)}
+
+
+def broken_links(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors_of(target))
+
+    links = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose_of(page)))
+    return [link for link in links if "://" not in link and not resolves(link)]
+
+
+def test_every_link_and_anchor_resolves():
+    pages = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+    assert [(page.name, link) for page in pages for link in broken_links(page)] == []
+
+
+def test_what_counts_as_a_broken_link(tmp_path):
+    (tmp_path / "other.md").write_text("# Is `it` shut?\n## Rows\n## Rows\n```sh\n# code\n```\n")
+    (tmp_path / "page.md").write_text("""# Top
+        [a](#top) [b](other.md) [c](other.md#is-it-shut) [d](other.md#rows-1) `[e](quoted)`
+        [f](#rows) ![g](gone.png) [`h`](other.md#code) [i](other.md#rows-2)""")
+    assert broken_links(tmp_path / "page.md") == ["#rows", "gone.png", "other.md#code",
+                                                  "other.md#rows-2"]
