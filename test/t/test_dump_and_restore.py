@@ -1,9 +1,11 @@
 """Every record comes back unchanged from each kind of dump."""
 
+import os
 import subprocess
 
 import pytest
 
+from recipes import blocks
 from support import PROJECT, scratch_directory
 
 RECORD_TABLES = "SELECT tgrelid::regclass::text FROM pg_trigger WHERE tgname = 'append_only'"
@@ -56,3 +58,19 @@ def test_records_survive(db, new_database, restore):
 
     highest = db.value("SELECT max(id) FROM incql.runs")
     assert copy.value("SELECT incql.start_run('reported')") > highest
+
+
+def test_an_auditor_takes_the_evidence_away_as_the_manual_says(db, new_database):
+    db.run("""CREATE TABLE src AS SELECT 1 AS id; CREATE TABLE tgt AS SELECT 2 AS id;
+              SELECT incql.verify('t', 'src', 'tgt', '{id}', options => '{"keep_rows": 5}')""")
+    checkpoint = db.value("SELECT incql.seal()")
+    (recipe,) = [block for block in blocks("audit.md", "sh") if "pg_dump" in block]
+    work = scratch_directory()
+    subprocess.run(["sh", "-c", recipe], cwd=work, check=True,
+                   env={**os.environ, "PGDATABASE": db.dbname,
+                        "PGOPTIONS": "-c role=incql_auditor"})
+
+    copy = new_database(extension=False)
+    copy.output_of("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", work / "evidence.sql")
+    assert contents(copy)[0] == contents(db)[0]
+    assert copy.run("SELECT * FROM incql.audit(%s)", checkpoint) == []
