@@ -30,6 +30,8 @@ LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM incql.runs r
                WHERE r.assertion_id = has_run.assertion_id AND r.origin = 'engine'
                  AND r.recorded_by = incql_internal.caller()
+                 -- A run whose tables could not be listed has read nothing.
+                 AND NOT r.binding ? 'unlisted'
                  -- Reading the catalog for a constraint is not running it.
                  AND NOT EXISTS (SELECT FROM incql.observations o WHERE o.run_id = r.id AND o.basis = 'catalog'
                                    AND o.check_name = 'constraint' OFFSET 0));

@@ -131,6 +131,12 @@ BEGIN
                          ELSE coalesce(pair.source_kind, pair.target_kind) END;
         IF NOT incql_internal.is_chosen(pair.schema || '.' || pair.name, options) THEN
             left_out := 'not_chosen';
+        END IF;
+        -- What two databases have under one name is named once, and with neither's server.
+        IF left_out IS NOT NULL AND cardinality(shown) = 2
+           AND (pair.schema, pair.name) = (pair.target_schema, pair.target_name) THEN
+            shown := ARRAY[incql_internal.name_on_server(pair.schema, pair.name, NULL)];
+        ELSIF left_out = 'not_chosen' THEN
             shown := shown[:1];
         END IF;
 
@@ -208,3 +214,16 @@ BEGIN ATOMIC
            incql_internal.chosen_by(a), incql_internal.has_run(a.id), a.restricted_id IS NOT NULL
     FROM incql_internal.find_assertion(name) a WHERE a.kind = 'set';
 END;
+
+-- What a run of a database's member is opened with, if the tables could not be listed.
+CREATE FUNCTION incql_internal.member_to_fail(name text, OUT assertion_id bigint, OUT profile text, OUT binding jsonb)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT m.id, m.binding INTO assertion_id, binding FROM incql_internal.catalog_member(name) m;
+    IF NOT FOUND THEN
+        SELECT c.assertion_id, c.profile INTO assertion_id, profile FROM incql_internal.comparison_to_rerun(name) c;
+    END IF;
+    profile := coalesce(profile, 'exact');
+    binding := coalesce(binding, '{}');
+END
+$$;

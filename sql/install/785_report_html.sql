@@ -15,6 +15,7 @@ dd{margin:0;overflow-wrap:anywhere}
 table{border-collapse:collapse;width:100%;font-size:13px}th{color:#566070;font-weight:600}
 th,td{text-align:left;vertical-align:top;padding:4px 14px 4px 0;border-bottom:1px solid #dde2e8}
 td{overflow-wrap:break-word;max-width:560px}td.number,th.number{text-align:right;font-variant-numeric:tabular-nums}
+td:first-child{overflow-wrap:anywhere;min-width:200px;max-width:400px}
 .scroll,.map{overflow-x:auto}
 pre{white-space:pre-wrap;overflow-wrap:anywhere;background:#f3f5f7;padding:8px;font-size:12px;margin:6px 0}
 .legend{display:flex;flex-wrap:wrap;gap:4px 16px;margin:6px 0 10px}

@@ -157,9 +157,10 @@ draft_tables(DatabaseSet *set)
 		}
 	table_set_draft(tables);
 	if (tables->views != NIL)
-		tables->omissions = lappend(tables->omissions,
-									diagnostic_of_names("views_not_compared", "Rows not compared",
-														"relations", tables->views, NULL));
+		tables->omissions =
+			lappend(tables->omissions,
+					diagnostic_of_names("views_not_compared", "Views, whose rows are not compared",
+										"relations", tables->views, NULL));
 	list_sort(unmapped, compare_string_cells);
 	if (unmapped != NIL)
 		tables->omissions =
@@ -208,6 +209,24 @@ set_is_of_databases(const StoredSet *stored)
 }
 
 /*
+ * A member's run that only takes an error. It reads nothing, so the caller need not trust the
+ * member's author. Nor have they agreed to, so the mark keeps it from counting as a run of theirs.
+ */
+static RunDraft *
+draft_unlisted_member(const char *assertion, const Jsonb *mark)
+{
+	Rows *rows =
+		query_write("SELECT * FROM incql_internal.member_to_fail($1)", ARGS(arg_text(assertion)));
+	RunDraft *draft = palloc(sizeof(RunDraft));
+
+	*draft = (RunDraft){.assertion = assertion,
+						.assertion_id = rows_int8(rows, 0, 0),
+						.profile = rows_text(rows, 0, 1),
+						.binding = json_concat(rows_jsonb(rows, 0, 2), mark)};
+	return draft;
+}
+
+/*
  * Earlier evidence must not go on opening the gate once a server cannot be read, so the set as it
  * was last listed gets an errored run. A wrong argument or a missing privilege is the caller's own
  * error, and so is any error of a set that has no evidence yet.
@@ -225,8 +244,13 @@ draft_of_failure(const TableSet *tables, ErrorData *error)
 		!same_text(stored_server(stored, TARGET), tables->servers[TARGET]))
 		ReThrowError(error);
 
-	RunDraft *draft = draft_of_stored_set(&(Request){assertion, .assurance = LABEL_NONE}, stored);
+	RunDraft *draft = draft_of_members(assertion, stored->id, NIL);
+	ListCell *cell;
 
+	draft->binding = json_parse("{\"unlisted\": true}");
+	foreach(cell, stored->members)
+		draft->members =
+			lappend(draft->members, draft_unlisted_member(lfirst(cell), draft->binding));
 	draft->error = error;
 	return draft;
 }

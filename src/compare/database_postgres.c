@@ -15,7 +15,10 @@ typedef struct PostgresDatabase
 	Remote *remote; /* NULL for this one */
 } PostgresDatabase;
 
-/* The third column is a TableKind. */
+/*
+ * The third column is a TableKind. An extension's view has no rows of its own, and its definition
+ * follows from the extension's version, so it is not worth a mention.
+ */
 static const char *const select_tables =
 	"WITH RECURSIVE above (id, ancestor) AS ("
 	"    SELECT inhrelid, inhparent FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid"
@@ -47,7 +50,9 @@ static const char *const select_tables =
 	" LEFT JOIN ancestors ON ancestors.id = c.oid"
 	" WHERE c.relkind IN ('r', 'p', 'm', 'v', 'f') AND coalesce(n.nspname = $1::text,"
 	"    n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'incql', "
-	"'incql_internal'))";
+	"'incql_internal'))"
+	"   AND NOT (c.relkind = 'v' AND EXISTS (SELECT FROM pg_depend d WHERE d.objid = c.oid"
+	"            AND d.classid = 'pg_class'::regclass AND d.deptype = 'e'))";
 
 static List *
 postgres_tables(Database *database, const char *schema)

@@ -13,12 +13,15 @@ void
 require_trusted_author(const char *author, const char *what)
 {
 	if (!is_trusted_author(author))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("%s would run another role's SQL with your rights", what),
-				errdetail("\"%s\" defined it, and it has expressions, or reads a relation that can "
-						  "run code or that they may not read.",
-						  author),
-				errhint("Give the relations, the key, the partitions and the options yourself."));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("%s would run another role's SQL with your rights", what),
+			errdetail("\"%s\" defined it, and it has expressions, or reads a relation that can "
+					  "run code or that they may not read.",
+					  author),
+			errhint(
+				"Give the relations, the key, the partitions and the options yourself. For two "
+				"schemas or databases, call incql.verify_schema() or incql.verify_database()."));
 }
 
 void

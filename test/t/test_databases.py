@@ -133,6 +133,20 @@ def test_choosing_tables(db, old):
     assert list(outcomes(db, "s")) == ["c"] and "shop.a" in named(root, "tables_left_out")
 
 
+def test_a_view_is_named_once_and_an_extension_s_never(db, old):
+    for side in old, db:
+        side.run("""CREATE VIEW v AS SELECT 1; CREATE VIEW bundled AS SELECT 1;
+                    ALTER EXTENSION plpgsql ADD VIEW bundled""")
+    old.run("CREATE VIEW w AS SELECT 1")
+    root = verify_database(db, {"exclude": ["public.c"]})
+    assert named(root, "views_not_compared") == ["public.v", "public.w@old"]
+    assert named(root, "tables_left_out") == ["public.c"]
+    old.run("""ALTER EXTENSION plpgsql DROP VIEW bundled; DROP VIEW bundled;
+               CREATE TABLE bundled AS SELECT 2""")
+    verify_database(db)
+    assert outcomes(db)["public.bundled"] == "failed"
+
+
 def test_wrong_requests_store_nothing(db, old):
     link(db, "self", db, user=db.value("SELECT current_user"))
     db.run("""CREATE FOREIGN DATA WRAPPER plain; CREATE SERVER other FOREIGN DATA WRAPPER plain;
@@ -280,6 +294,29 @@ def test_a_server_that_cannot_be_reached_shuts_the_gate(db, old):
         assert not db.value("SELECT incql.passes('d')")
         assert {row.outcome for row in last_verdicts(db, "d")} == {"errored"}
     assert not db.run("SELECT FROM incql.restricted_details d WHERE d::text ~ %s", PASSWORD)
+
+
+def test_any_writer_records_that_it_cannot_be_reached_and_trusts_no_more_for_it(db, old):
+    role = f"author_{db.dbname}"
+    db.run(f"""BEGIN; CREATE ROLE {role} IN ROLE incql_writer;
+               CREATE ROLE {role}_2 IN ROLE incql_writer;
+               GRANT SELECT ON a, b, c TO PUBLIC; GRANT USAGE ON FOREIGN SERVER old TO PUBLIC;
+               CREATE USER MAPPING FOR PUBLIC SERVER old OPTIONS (user 'checker', password %s);
+               SET ROLE {role}""", PASSWORD)
+    options = {"objects": True, "ignore_columns": ["v"]}
+    assert verify_database(db, options).outcome == "passed"
+    db.run(f"RESET ROLE; ALTER SERVER old OPTIONS (SET dbname 'gone'); SET ROLE {role}_2")
+    assert verify_database(db, options).outcome == "errored"
+    assert not db.value("SELECT incql.passes('d')")
+    db.run("RESET ROLE; ALTER SERVER old OPTIONS (SET dbname %s)", old.dbname)
+    for name in "d", "d.public.a", "d:objects":
+        with pytest.raises(psycopg2.Error, match="another role's SQL"):
+            db.run(f"SAVEPOINT s; SET ROLE {role}_2; SELECT incql.verify('{name}')")
+        db.run("ROLLBACK TO s")
+    db.run(f"SET ROLE {role}_2")
+    assert verify_database(db, options).outcome == "passed"
+    assert db.value("SELECT outcome FROM incql.verify('d')") == "passed"
+    db.run("ROLLBACK")
 
 
 def test_a_server_that_never_answers(db, old):
