@@ -265,7 +265,8 @@ compare_main(int argc, char **argv)
 	Params result = PARAMS(name, accept);
 	bool used_stdout = write_files(store, &arguments, result);
 
-	sql_print(store, used_stdout ? stderr : stdout, "SELECT pg_temp.summary($1, $2)", result);
+	sql_print(store, used_stdout ? stderr : stdout, "SELECT pg_temp.summary($1, $2, $3)",
+			  PARAMS(name, accept, options));
 
 	ExitCode code = sql_is_true(store, "SELECT incql.passes($1, $2)", result) ? EXIT_ACCEPTED
 					: sql_is_true(store, "SELECT pg_temp.has_errors($1)", PARAMS(name))

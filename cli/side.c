@@ -18,17 +18,34 @@ copy(const char *text)
 	return text != NULL && text[0] != '\0' ? pg_strdup(text) : NULL;
 }
 
+/*
+ * libpq ends the user's part at the first "@" or "/". If that was in the password, it takes the
+ * rest of the password for a host or a database, which it would look up and print.
+ */
+static bool
+has_stray_at_sign(const char *uri)
+{
+	const char *rest = uri + strspn(uri, "abcdefghijklmnopqrstuvwxyz");
+
+	if (strncmp(rest, "://", 3) != 0)
+		return false;
+	rest += 3;
+	if (rest[strcspn(rest, "@/")] == '@')
+		rest = strchr(rest, '@') + 1;
+	return rest[strcspn(rest, "@?")] == '@';
+}
+
 /* libpq's own message would quote the text, password and all. */
 static PQconninfoOption *
-parse(const char *role, const char *uri)
+parse(const char *role, const char *scheme, const char *uri)
 {
 	PQconninfoOption *options = PQconninfoParse(uri, NULL);
 
-	if (options == NULL)
-		fail(
-			"the %s is no valid URI or connection string; it should look like "
-			"postgresql://user@host/database, with any of \"@:/?%%\" in a password percent-encoded",
-			role);
+	if (options == NULL || has_stray_at_sign(uri))
+		fail("the %s is no valid URI or connection string; it should look like "
+			 "%s://user@host/database, with any of \"@:/?%%\" in a password or a name "
+			 "percent-encoded",
+			 role, scheme);
 	return options;
 }
 
@@ -92,7 +109,8 @@ side_from(PQconninfoOption *options)
 static Side
 resolve_mysql(const char *role, const char *uri)
 {
-	Side side = side_from(parse(role, psprintf("postgresql://%s", uri + strlen(MYSQL_SCHEME))));
+	Side side =
+		side_from(parse(role, "mysql", psprintf("postgresql://%s", uri + strlen(MYSQL_SCHEME))));
 
 	if (side.host == NULL || side.database == NULL || side.user == NULL)
 		fail("the %s should look like mysql://user@host/database", role);
@@ -123,7 +141,7 @@ side_resolve(const char *role, const char *uri, bool may_prompt)
 
 	/* libpq takes anything else for a database's name, which a failure would then print. */
 	if (strpbrk(uri, "=:") != NULL)
-		PQconninfoFree(parse(role, uri));
+		PQconninfoFree(parse(role, "postgresql", uri));
 
 	PGconn *connection = connect_with(uri, NULL);
 

@@ -110,7 +110,8 @@ $$;
 CREATE FUNCTION pg_temp.findings(name text)
 RETURNS TABLE (member text, scope text, outcome text, assurance text, details jsonb, diagnostics jsonb, error text)
 LANGUAGE sql AS $$
-    SELECT member, s.scope, coalesce(s.outcome::text, 'missing'),
+    -- An earlier failure outlasts an error, but the command tells of the run that it has just made.
+    SELECT member, s.scope, CASE WHEN o.outcome = 'errored' THEN 'errored' ELSE coalesce(s.outcome::text, 'missing') END,
            coalesce(s.own_assurance::text, 'unknown'), o.details, o.diagnostics::jsonb, r.content ->> 'message'
     FROM unnest((SELECT members FROM incql.assertions a WHERE a.name = $1 ORDER BY revision DESC LIMIT 1)) member
     CROSS JOIN incql.project(member) s
@@ -126,6 +127,14 @@ CREATE FUNCTION pg_temp.has_errors(name text) RETURNS boolean LANGUAGE sql AS $$
     SELECT bool_or(outcome IN ('errored', 'missing') AND assurance <> 'waived') FROM pg_temp.findings(name);
 $$;
 
+-- What is wrong, without the notes on how the rows were read.
+CREATE FUNCTION pg_temp.explanation(diagnostics jsonb) RETURNS text LANGUAGE sql AS $$
+    SELECT string_agg(d ->> 'message', ' ' ORDER BY place)
+    FROM jsonb_array_elements(diagnostics) WITH ORDINALITY AS listed (d, place)
+    WHERE d ->> 'code' NOT IN ('rows_fetched', 'remote_digest', 'digest_unsalted', 'failure_rechecked',
+                               'profile_not_exact', 'live_rechecked', 'target_is_subscribed');
+$$;
+
 -- One for each table, whatever its partitions, and one for each sequence or other object.
 CREATE FUNCTION pg_temp.entries(name text)
 RETURNS TABLE (scope text, is_table boolean, result text, source_rows numeric, target_rows numeric, missing numeric,
@@ -136,7 +145,7 @@ LANGUAGE sql AS $$
            sum((details ->> 'source_rows')::numeric), sum((details ->> 'target_rows')::numeric),
            sum((details ->> 'missing')::numeric), sum((details ->> 'extra')::numeric),
            sum((details ->> 'changed')::numeric),
-           min(coalesce(error, diagnostics -> 0 ->> 'message')) FILTER (WHERE result <> 'passed')
+           min(coalesce(error, pg_temp.explanation(diagnostics))) FILTER (WHERE result <> 'passed')
     FROM pg_temp.findings(name) f, starts_with(member, name || '.') AS is_table,
          LATERAL (SELECT CASE WHEN assurance = 'waived' THEN 'waived'
                               WHEN outcome = 'passed' AND assurance <> 'verified' THEN assurance
@@ -152,10 +161,58 @@ CREATE FUNCTION pg_temp.results(name text, accept incql.assurance[]) RETURNS jso
     FROM public.comparisons c WHERE c.name = $1;
 $$;
 
-CREATE FUNCTION pg_temp.summary(name text, accept incql.assurance[]) RETURNS SETOF text LANGUAGE plpgsql AS $$
+-- How far the result goes, and which flags would get further.
+CREATE FUNCTION pg_temp.advice(name text, options jsonb, is_accepted boolean) RETURNS SETOF text
+LANGUAGE plpgsql AS $$
+DECLARE
+    codes CONSTANT jsonb := (SELECT jsonb_path_query_array(diagnostics::jsonb, '$[*].code')
+                             FROM incql.project(name) WHERE depth = 0);
+    suggested jsonb;
+BEGIN
+    IF codes ? 'live_rechecked' THEN
+        RETURN NEXT 'Live: rows that differed were read again, so rows were equal at different instants.';
+    END IF;
+    IF is_accepted THEN
+        RETURN;
+    END IF;
+    IF NOT options @> '{"live": true}' AND EXISTS (
+        SELECT FROM pg_temp.findings(name) WHERE diagnostics @> '[{"code": "target_is_subscribed"}]')
+    THEN
+        RETURN NEXT 'A subscription writes into the target. If the source is being written to, add --live.';
+    END IF;
+    IF pg_temp.has_errors(name) THEN
+        RETURN;
+    END IF;
+    -- A suggestion has the preset's options in its place.
+    IF NOT options ?| '{preset,zero_dates_as_null}' AND EXISTS (
+        SELECT FROM public.comparisons c JOIN pg_foreign_server ON srvname = c.source
+        JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw WHERE c.name = advice.name AND fdwname = 'incql_mysql')
+    THEN
+        RETURN NEXT 'The source is MySQL. To allow for what a migration usually changes, add --preset=mysql.';
+        RETURN;
+    END IF;
+    IF EXISTS (SELECT FROM pg_temp.entries(name) WHERE is_table AND result = 'unsupported') THEN
+        BEGIN
+            suggested := incql.suggest_options(name);
+        EXCEPTION WHEN OTHERS THEN
+            -- It asks both servers again, and the verdict stands without it.
+            RAISE WARNING 'no options can be suggested: %', SQLERRM;
+        END;
+    END IF;
+    IF suggested <> '{}' THEN
+        RETURN NEXT 'To compare what is unsupported, read these options, save them, and give the file to --options:';
+        RETURN NEXT '    ' || suggested::text;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION pg_temp.summary(name text, accept incql.assurance[], options jsonb)
+RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
     most_shown CONSTANT integer := 20;
     pair CONSTANT public.comparisons := (SELECT c FROM public.comparisons c WHERE c.name = summary.name);
+    is_accepted CONSTANT boolean := incql.passes(name, accept);
+    advice CONSTANT text[] := ARRAY(SELECT pg_temp.advice(name, options, is_accepted));
 BEGIN
     RETURN QUERY
     WITH entries AS MATERIALIZED (
@@ -189,8 +246,10 @@ BEGIN
                              '@' || quote_ident(pair.target), ' in the target')
         FROM incql.project(name) s, jsonb_array_elements(s.diagnostics) d WHERE s.depth = 0 AND d ? 'message'
         UNION ALL
-        SELECT 3, 2, format('%s. Tables: %s. Other objects: %s.',
-                            CASE WHEN incql.passes(name, accept) THEN 'Accepted' ELSE 'Not accepted' END,
+        SELECT 4, place, line FROM unnest(advice) WITH ORDINALITY AS a (line, place)
+        UNION ALL
+        SELECT 5, 0, format('%s. Tables: %s. Other objects: %s.',
+                            CASE WHEN is_accepted THEN 'Accepted' ELSE 'Not accepted' END,
                             coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE is_table), 'none'),
                             coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE NOT is_table), 'none'))
         FROM (SELECT is_table, result, count(*) || ' ' || result AS tally FROM entries GROUP BY 1, 2) tallies

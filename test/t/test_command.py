@@ -13,6 +13,7 @@ import junitparser
 import pytest
 
 from mysql_support import Mysql, daemon
+from replicating import PUBLISHER
 from support import Cluster, scratch_directory, wait_until
 
 PASSWORD = r"s3cret:\*x"
@@ -27,7 +28,7 @@ SHOP = """CREATE TABLE orders (id serial PRIMARY KEY, note text);
 
 @pytest.fixture(scope="module")
 def server():
-    cluster = Cluster()
+    cluster = Cluster(*PUBLISHER)
     hba = cluster.data / "pg_hba.conf"
     hba.write_text("local all checker scram-sha-256\n" + hba.read_text())
     cluster.start()
@@ -133,6 +134,8 @@ def test_errors_are_not_differences(pair):
         ([source, target, "--frobnicate"], "unrecognized option"),
         ([source, target.replace(pair.name, "absent")], "could not connect to the target"),
         ([source.replace(IN_URI, "s3cret%zz"), target], "no valid URI"),
+        ([source.replace(IN_URI, "x@s3cret"), target], "percent-encoded"),
+        ([source.replace(IN_URI, "x/s3cret"), target], "percent-encoded"),
         ([source, target, "--report=absent/page.html"], "could not write"),
         ([source, source], "same database"),
     ]:
@@ -140,6 +143,51 @@ def test_errors_are_not_differences(pair):
     pair.old.run("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
     assert "1 errored, 1 passed" in pair.compare(2)
     assert "Usage" in pair.run(0, "compare", "--help") and "0." in pair.run(0, "--version")
+
+
+def test_an_error_is_not_hidden_by_an_earlier_failure(pair):
+    pair.new.run("DELETE FROM orders")
+    pair.compare(1)
+    pair.old.run("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
+    assert "Tables: 1 errored, 1 passed." in pair.compare(2)
+
+
+def test_the_options_that_it_suggests_work_as_printed(pair):
+    pair.old.run("""CREATE TABLE paid AS SELECT 1 AS "orderId", 1::smallint AS paid""")
+    pair.new.run("CREATE TABLE paid AS SELECT 1 AS order_id, true AS paid; DELETE FROM orders")
+    printed = pair.compare(1, "--no-objects", "--exclude=*.orders")
+    assert "Only in the source" in printed and "Only in the target: order_id" in printed
+    (pair.work / "options.json").write_text(printed.split("--options:\n")[1].splitlines()[0])
+    assert "Accepted. Tables: 2 passed." in pair.compare(0, "--options=options.json")
+
+
+def test_a_live_replica(pair):
+    pair.old.run("CREATE PUBLICATION move FOR TABLE orders")
+    pair.old.run("SELECT pg_create_logical_replication_slot('move', 'pgoutput')")
+    pair.new.run(f"""CREATE SUBSCRIPTION move
+        CONNECTION 'host={pair.server.directory} dbname={pair.old.dbname} user=postgres'
+        PUBLICATION move WITH (create_slot = false, copy_data = false)""")
+    try:
+        # The lock on the row keeps the update on its way, until the live check has seen it differ.
+        with pair.new.another() as blocker:
+            blocker.run("BEGIN; SELECT FROM orders WHERE id = 1 FOR UPDATE")
+            pair.old.run("UPDATE orders SET note = 'late' WHERE id = 1")
+            printed = pair.compare(1, "--no-objects")
+            assert "1 changed" in printed and "add --live" in printed
+            pair.new.run(f"ALTER ROLE checker IN DATABASE {pair.name} SET log_statement = 'all'")
+            process = pair.start("compare", *pair.uris(), "--no-objects", "--live")
+            wait_until(lambda: "latest_end_lsn" in pair.server.log_text(), "the recheck")
+            blocker.run("COMMIT")
+        printed = process.communicate(timeout=120)[0]
+        assert process.returncode == 0 and "at different instants" in printed, printed
+
+        pair.new.run("DELETE FROM orders WHERE id = 2")
+        printed = pair.compare(1, "--no-objects", "--live", "--json=results.json")
+        assert "1 missing" in printed and "add --live" not in printed
+        assert "were fetched" not in (pair.work / "results.json").read_text()
+    finally:
+        pair.new.run("DROP SUBSCRIPTION move")
+        pair.old.run("DROP PUBLICATION move")
 
 
 def test_passwords_come_as_libpq_takes_them_and_stay_out_of_the_store(pair):
@@ -192,7 +240,9 @@ def test_a_mysql_source(pair):
         pair.new.run("""CREATE SCHEMA shop CREATE TABLE flags (id int PRIMARY KEY, is_set boolean);
                         INSERT INTO shop.flags VALUES (1, true)""")
         sides = f"mysql://checker:s3cret@127.0.0.1:{mysql.port}/shop", pair.uris()[1]
-        pair.run(0, "compare", *sides, "--preset=mysql", "--include=shop.*")
+        assert "add --preset=mysql" in pair.run(1, "compare", *sides, "--include=shop.*")
+        pair.run(0, "compare", sides[0].replace(":s3cret", ""), sides[1], "--preset=mysql",
+                 "--include=shop.*", env={"MYSQL_PWD": "s3cret"})
         pair.new.run("UPDATE shop.flags SET is_set = false")
         assert "1 changed" in pair.run(1, "compare", *sides, "--preset=mysql", "--include=shop.*")
     finally:
