@@ -42,7 +42,8 @@ align_if_live(const char *assertion, const List *checks)
 		"SELECT r.id FROM incql_internal.find_assertion($1) a, incql_internal.latest_run(a.id) r",
 		ARGS(arg_text(assertion)));
 	int64 run = last->count > 0 ? rows_int8(last, 0, 0) : 0;
-	bool has_tried = !run_is_live(run);
+	bool is_live = run_is_live(run);
+	bool has_tried = !is_live;
 	bool is_aligned = false;
 	ListCell *cell;
 
@@ -54,12 +55,13 @@ align_if_live(const char *assertion, const List *checks)
 		if (recorded->compares_rows && !has_tried)
 			has_tried = live_align_again(run, list_make2(relations[SOURCE], relations[TARGET]),
 										 &is_aligned);
+		recorded->is_live = is_live;
 		recorded->is_aligned = is_aligned;
 	}
 }
 
 List *
-recorded_checks(const char *assertion, const char *function)
+recorded_definitions(const char *assertion, const char *function)
 {
 	Rows *rows = query_write("SELECT * FROM incql_internal.recorded_checks($1, $2)",
 							 ARGS(arg_text(assertion), arg_text(function)));
@@ -78,6 +80,14 @@ recorded_checks(const char *assertion, const char *function)
 			load_comparison(recorded, rows_jsonb(rows, i, 2));
 		checks = lappend(checks, recorded);
 	}
+	return checks;
+}
+
+List *
+recorded_checks(const char *assertion, const char *function)
+{
+	List *checks = recorded_definitions(assertion, function);
+
 	align_if_live(assertion, checks);
 
 	/* Rows that refer to each other must be of one moment, or their repair would break a key. */
@@ -113,6 +123,14 @@ recorded_load_state(Recorded *recorded)
 
 	recorded->is_one_scope = rows_bool(rows, 0, 0);
 	recorded->waived = rows_texts(rows, 0, 1);
+}
+
+bool
+recorded_has_passed(const Recorded *recorded)
+{
+	return query_write("SELECT 1 FROM incql.project($1) WHERE depth = 0 AND outcome = 'passed'",
+					   ARGS(arg_text(recorded->assertion)))
+			   ->count > 0;
 }
 
 static void

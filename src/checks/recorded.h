@@ -10,6 +10,7 @@ typedef struct Recorded
 {
 	char *assertion;
 	bool is_member;
+	bool is_live;		/* its last run was */
 	bool is_aligned;	/* the last run was live, and the snapshots are aligned again */
 	bool compares_rows; /* otherwise it is one of catalog_members.h */
 
@@ -29,9 +30,14 @@ extern Datum recorded_call(PGFunction work, FunctionCallInfo fcinfo);
  * A list of Recorded: the assertion, or each member if it is a set. It raises if the caller may not
  * run one of them by name alone. "function" is the caller's name, for errors.
  */
+extern List *recorded_definitions(const char *assertion, const char *function);
+
+/* The same, for reading their rows. It takes the snapshots, which may hold a subscription. */
 extern List *recorded_checks(const char *assertion, const char *function);
 
 extern void recorded_load_state(Recorded *recorded);
+
+extern bool recorded_has_passed(const Recorded *recorded);
 
 /*
  * Calls work in the sandbox, with the resolved comparison, unless a table is absent. Whatever it

@@ -128,14 +128,26 @@ set_draft_of_schemas(FunctionCallInfo fcinfo)
 	return draft_schemas(table_set_begin(&request, NULL), source, target);
 }
 
+/* What incql.suggest_options() gives for a set is of this kind. */
+static bool
+would_redefine(const Jsonb *options)
+{
+	static const char *const of_sets[] = {"tables",	 "include", "exclude", "schema_map",
+										  "objects", "owners",	"grants",  "large_objects"};
+
+	for (size_t i = 0; i < lengthof(of_sets); i++)
+		if (json_get(json_root(options), of_sets[i]) != NULL)
+			return true;
+	return !options_are_empty(options_parse(options).equality);
+}
+
 RunDraft *
 set_draft_by_name(const Request *request)
 {
-	Options options = options_parse(request->options);
 	const StoredSet *stored = stored_set(request->assertion);
 
-	if (request->has_key || request->has_partition_by || request->profile != NULL ||
-		!options_are_empty(options.equality))
+	if (would_redefine(request->options) || request->has_key || request->has_partition_by ||
+		request->profile != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"%s\" is a set", request->assertion),
 				errdetail("Each member has its own key, partitions and profile."),

@@ -69,7 +69,7 @@ static Datum
 suggest_options(FunctionCallInfo fcinfo)
 {
 	char *assertion = required_text(fcinfo, 0, "assertion");
-	List *checks = recorded_checks(assertion, "suggest_options");
+	List *checks = recorded_definitions(assertion, "suggest_options");
 	Rows *rows = query_write("SELECT * FROM incql_internal.options_to_extend($1)",
 							 ARGS(arg_text(assertion)));
 	Jsonb *block = rows_jsonb(rows, 0, 0);

@@ -27,6 +27,8 @@ typedef struct Script
 	ReturnSetInfo *result;
 	const char *assertion;
 	int64 statements;
+	bool is_unaligned; /* the target follows the source, and is read at another instant */
+	int tables_passed_over;
 } Script;
 
 typedef struct Member
@@ -346,6 +348,15 @@ write_script(Script *script, RepairPlan *plan, RepairOptions options)
 		write_notes(script, lfirst(cell));
 		has_mends |= ((TableRepair *) lfirst(cell))->mends != NIL;
 	}
+	if (script->tables_passed_over > 0)
+		ereport(NOTICE,
+				errmsg("%s: tables that passed the live check are left alone", script->assertion),
+				errhint("If one has gone wrong since, check again first."));
+	if (steps != NIL && script->is_unaligned)
+		write_statement(script, script->assertion,
+						statement_warning("if the source was being written to when this repair was "
+										  "made, it may undo changes that were on their way; "
+										  "check again afterwards"));
 	if (steps != NIL || has_mends)
 		write_statement(script, script->assertion, statement_settings);
 	if (steps != NIL)
@@ -377,10 +388,18 @@ repair_sql(PG_FUNCTION_ARGS)
 
 		if (!options.include_waived)
 			recorded_load_state(recorded);
-		if (recorded->compares_rows)
-			plan_table(&plan, recorded);
-		else
+		if (!recorded->compares_rows)
+		{
 			catalog_members = lappend(catalog_members, recorded);
+			continue;
+		}
+
+		/* A healthy table then differs by what is on its way, and to repair that would spoil it. */
+		script.is_unaligned = recorded->is_live && !recorded->is_aligned;
+		if (script.is_unaligned && recorded_has_passed(recorded))
+			script.tables_passed_over++;
+		else
+			plan_table(&plan, recorded);
 	}
 	withdraw_steps(&plan);
 	foreach(cell, catalog_members)

@@ -180,6 +180,30 @@ def test_foreign_tables(pair, server, method):
         assert "cannot be checked live" in messages(pair.db)
 
 
+def test_a_repair_without_aligned_snapshots_spares_the_tables_that_passed(pair):
+    with undone(pair.db, COLD_REPAIR):
+        pair.db.run(COLD_FAULT)
+        assert not_passed(pair.verify("plain")) == {"pgbench_accounts": "failed"}
+        assert pair.db.value("SELECT incql.suggest_options('plain')") == {}
+        assert "on their way" not in messages(pair.db), "it reads no rows"
+        with pair.db.another() as blocker:
+            blocker.run("BEGIN; SELECT FROM pgbench_branches FOR UPDATE")
+            pair.source.run("UPDATE pgbench_branches SET bbalance = bbalance + 1")
+            script = "\n".join(pair.db.column(
+                "SELECT statement FROM incql.repair_sql('plain') ORDER BY step"))
+        assert "pgbench_branches" not in script and "left alone" in messages(pair.db)
+        del pair.db.connection.notices[:]
+        pair.db.run(script)
+        assert "may undo changes" in messages(pair.db)
+        assert not_passed(pair.verify("plain")) == {}
+
+
+def test_options_of_a_set_are_not_for_a_run_by_name(pair):
+    pair.verify("plain", live=False, include=["public.notes"])
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match="verify_database"):
+        pair.db.run("""SELECT incql.verify('plain', options => '{"tables": {}}')""")
+
+
 def test_a_plain_check_hints_at_it(pair):
     with undone(pair.db, COLD_REPAIR):
         pair.db.run(COLD_FAULT)
