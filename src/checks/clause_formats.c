@@ -53,18 +53,19 @@ static const struct
 	const char *name;
 	Format format;
 } named_formats[] = {
-	{"email", {WHOLE(EMAIL)}},
-	{"uuid", {WHOLE(HEX "{8}(?:-" HEX "{4}){3}-" HEX "{12}")}},
-	{"uri", {WHOLE(URI(SCHEME))}},
-	{"uri-reference", {WHOLE(URI("(?:" SCHEME "|(?![^/?#]*:))"))}},
-	{"hostname", {WHOLE(HOSTNAME)}},
-	{"ipv4", {WHOLE(IPV4)}},
-	{"ipv6", {WHOLE(IPV6)}},
-	{"byte", {WHOLE(BASE64)}},
-	{"duration", {WHOLE(DURATION)}},
-	{"date", {WHOLE(ISO_DATE), .has_date = true}},
-	{"time", {WHOLE(ISO_TIME ISO_ZONE), .has_time = true}},
-	{"date-time", {WHOLE(ISO_DATE "[Tt]" ISO_TIME ISO_ZONE), .has_date = true, .has_time = true}},
+	{"email", {.pattern = WHOLE(EMAIL)}},
+	{"uuid", {.pattern = WHOLE(HEX "{8}(?:-" HEX "{4}){3}-" HEX "{12}")}},
+	{"uri", {.pattern = WHOLE(URI(SCHEME))}},
+	{"uri-reference", {.pattern = WHOLE(URI("(?:" SCHEME "|(?![^/?#]*:))"))}},
+	{"hostname", {.pattern = WHOLE(HOSTNAME)}},
+	{"ipv4", {.pattern = WHOLE(IPV4)}},
+	{"ipv6", {.pattern = WHOLE(IPV6)}},
+	{"byte", {.pattern = WHOLE(BASE64)}},
+	{"duration", {.pattern = WHOLE(DURATION)}},
+	{"date", {.pattern = WHOLE(ISO_DATE), .has_date = true}},
+	{"time", {.pattern = WHOLE(ISO_TIME ISO_ZONE), .has_time = true}},
+	{"date-time",
+	 {.pattern = WHOLE(ISO_DATE "[Tt]" ISO_TIME ISO_ZONE), .has_date = true, .has_time = true}},
 };
 
 Format
@@ -103,7 +104,7 @@ static const struct
 	{"XX", {"(?:Z|[+-](?:0\\d|1[0-8])[0-5]\\d)", .has_zone = true}},
 	{"X", {"(?:Z|[+-](?:0\\d|1[0-8])(?:[0-5]\\d)?)", .has_zone = true}},
 	{"Z", {"(?:Z|[+-](?:0\\d|1[0-8]):?[0-5]\\d)", .has_zone = true}},
-	{"T", {"T"}},
+	{"T", {.pattern = "T"}},
 };
 
 /* Gives the number of letters that it took, which is 0 for those that it does not know. */

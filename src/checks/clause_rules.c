@@ -110,7 +110,8 @@ static void
 reference_rule(Rule *rule)
 {
 	BoundClause *clause = rule->clause;
-	Draft parent = {&(Subject){.name = clause->referenced, .equality = json_parse("{}")}};
+	Draft parent = {.subject =
+						&(Subject){.name = clause->referenced, .equality = json_parse("{}")}};
 	Rule of_parent = {.joins = ""};
 
 	if (leave_to_constraint(rule, psprintf("do not refer to exactly one row of \"%s\"",
@@ -279,7 +280,7 @@ range_rule(Rule *rule)
 static char *
 is_count_out_of_bounds(Rule *rule, const char *measure)
 {
-	Column count = {rule->place->value.name, pstrdup(measure), INT4OID};
+	Column count = {rule->place->value.name, pstrdup(measure), .type = INT4OID};
 
 	return is_out_of_bounds_sql(rule->draft, &count, rule->clause->params);
 }
@@ -531,20 +532,20 @@ static const struct
 	char *(*needs)(const Place *place);
 	const char *applies_to;
 } kinds[] = {
-	{"column", logical_type_rule},
-	{"logical_type", logical_type_rule},
-	{"physical_type", physical_type_rule},
-	{"format", format_rule},
-	{"time_zone", time_zone_rule},
-	{"closed_model", closed_model_rule},
-	{"non_null", non_null_rule},
-	{"unique_key", unique_rule},
-	{"primary_key_shape", primary_key_rule},
-	{"foreign_key_relationship", reference_rule},
-	{"accepted_values", accepted_values_rule},
-	{"range_bound", range_rule},
+	{"column", .write = logical_type_rule},
+	{"logical_type", .write = logical_type_rule},
+	{"physical_type", .write = physical_type_rule},
+	{"format", .write = format_rule},
+	{"time_zone", .write = time_zone_rule},
+	{"closed_model", .write = closed_model_rule},
+	{"non_null", .write = non_null_rule},
+	{"unique_key", .write = unique_rule},
+	{"primary_key_shape", .write = primary_key_rule},
+	{"foreign_key_relationship", .write = reference_rule},
+	{"accepted_values", .write = accepted_values_rule},
+	{"range_bound", .write = range_rule},
 	{"length_bound", length_rule, place_as_text, "strings"},
-	{"pattern", validity_rule},
+	{"pattern", .write = validity_rule},
 	{"multiple_of", multiple_rule, place_as_number, "numbers"},
 	{"digit_count", digit_count_rule, place_as_number, "numbers"},
 	{"decimal_count", decimal_count_rule, place_as_number, "numbers"},
@@ -552,10 +553,10 @@ static const struct
 	{"unique_items", unique_items_rule, place_as_array, "arrays"},
 	{"property_count", property_count_rule, place_as_object, "objects"},
 	{"required_properties", required_properties_rule, place_as_object, "objects"},
-	{"metric", metric_rule},
-	{"freshness", freshness_rule},
-	{"latency", latency_rule},
-	{"retention", retention_rule},
+	{"metric", .write = metric_rule},
+	{"freshness", .write = freshness_rule},
+	{"latency", .write = latency_rule},
+	{"retention", .write = retention_rule},
 };
 
 /* Tells whether the clause can be checked there. */

@@ -35,14 +35,14 @@ typedef struct LogicalType
 } LogicalType;
 
 static const LogicalType logical_types[] = {
-	{"string", {UUIDOID}, "SE", "string"},
-	{"number", {0}, "N", "number"},
+	{"string", {UUIDOID}, "SE", "string", NULL},
+	{"number", {0}, "N", "number", NULL},
 	{"integer", {INT2OID, INT4OID, INT8OID}, "", "number", "whole"},
 	{"int32", {INT4OID}, "", "number", "i32"},
 	{"int64", {INT8OID}, "", "number", "i64"},
 	{"float32", {FLOAT4OID}, "", "number", "f32"},
 	{"float64", {FLOAT8OID}, "", "number", "f64"},
-	{"boolean", {BOOLOID}, "", "boolean"},
+	{"boolean", {BOOLOID}, "", "boolean", NULL},
 	{"date", {DATEOID}, "", "string", WHOLE(ISO_DATE)},
 	{"date_or_timestamp",
 	 {DATEOID, TIMESTAMPOID, TIMESTAMPTZOID},
@@ -53,10 +53,10 @@ static const LogicalType logical_types[] = {
 	{"timestamp_tz", {TIMESTAMPTZOID}, "", "string", WHOLE(ISO_TIMESTAMP ISO_ZONE)},
 	{"timestamp_ntz", {TIMESTAMPOID}, "", "string", WHOLE(ISO_TIMESTAMP)},
 	{"time", {TIMEOID, TIMETZOID}, "", "string", WHOLE(ISO_TIME ISO_ZONE "?")},
-	{"array", {JSONBOID}, "A", "array"},
-	{"object", {JSONBOID}, "C", "object"},
-	{"json", {JSONBOID}, "C"},
-	{"bytes", {BYTEAOID}, "", "string"},
+	{"array", {JSONBOID}, "A", "array", NULL},
+	{"object", {JSONBOID}, "C", "object", NULL},
+	{"json", {JSONBOID}, "C", NULL, NULL},
+	{"bytes", {BYTEAOID}, "", "string", NULL},
 };
 
 typedef struct NamedType
@@ -235,7 +235,7 @@ physical_type_rule(Rule *rule)
 {
 	const Place *place = rule->place;
 	const char *spelling = clause_text(rule->clause, "type");
-	NamedType named = {without_serial(spelling), place};
+	NamedType named = {without_serial(spelling), .place = place};
 	int32 modifier = place->declared_modifier;
 	Oid base = getBaseTypeAndTypmod(place->declared_type, &modifier);
 

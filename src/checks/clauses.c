@@ -158,7 +158,7 @@ static void
 judge_counted(Work *work, Counted counted)
 {
 	BoundClause *clause = work->clause;
-	Rider holders = {write_null_holders, work};
+	Rider holders = {write_null_holders, .argument = work};
 
 	judge_count(&work->rule, counted.count, counted.total);
 	if (clause->verdict.outcome != OUTCOME_FAILED)
@@ -213,7 +213,7 @@ scan(void *argument)
 			continue;
 		}
 		riders = lappend(riders, palloc(sizeof(Rider)));
-		*(Rider *) llast(riders) = (Rider){write_aggregate, work};
+		*(Rider *) llast(riders) = (Rider){write_aggregate, .argument = work};
 	}
 
 	List *tallies = violations_count_along(first->subject, claims, first->rule.joins, riders);
@@ -245,7 +245,7 @@ keep_counted(TupleTableSlot *row, void *counted)
 static void
 count_repeated(Work *work)
 {
-	Draft draft = {work->subject};
+	Draft draft = {.subject = work->subject};
 	Rule rule = clause_rule(&draft, work->clause);
 	const char *values = rule_values(&rule);
 	const char *query = subject_query(
@@ -279,7 +279,7 @@ static void
 prepare(void *argument)
 {
 	Work *work = argument;
-	Draft draft = {work->subject};
+	Draft draft = {.subject = work->subject};
 
 	work->rule = clause_rule(&draft, work->clause);
 	work->rule.draft = NULL;
@@ -365,7 +365,7 @@ clauses_check(const List *clauses)
 	{
 		Work *work = palloc(sizeof(Work));
 
-		*work = (Work){lfirst(cell), &subject};
+		*work = (Work){lfirst(cell), .subject = &subject};
 		if (is_open(work->clause))
 			work->clause->error = run_in_subtransaction(prepare, work);
 		if (is_open(work->clause))

@@ -134,7 +134,7 @@ static void
 list_rows(void *argument)
 {
 	Lister *lister = argument;
-	Draft draft = {&lister->subject};
+	Draft draft = {.subject = &lister->subject};
 
 	add_object(&draft, row_identity_columns(relation_named(lister->subject.name, false)),
 			   KEY_COLUMN);

@@ -68,7 +68,7 @@ keep_digest(TupleTableSlot *row, void *digest)
 char *
 witness_of_nulls(const Subject *subject, const Claim *claim, int64 violations)
 {
-	Draft draft = {subject};
+	Draft draft = {.subject = subject};
 	const char *null =
 		draft_packed_as(&draft, linitial(draft_columns(&draft, claim->columns)), "NULL");
 	char *digest = NULL;
@@ -242,7 +242,7 @@ count_out_of_order(Draft *draft, const Claim *claim)
 		"1",
 		psprintf("((counts AND before %s rank) IS TRUE)::integer",
 				 claim_param(claim, "strict") ? ">=" : ">"),
-		"value"};
+		.witness = "value"};
 }
 
 static const char *
@@ -334,7 +334,7 @@ count_uncovered(Draft *draft, const Claim *claim)
 		psprintf("(%s) AS expected (part) FULL JOIN (SELECT %s, count(*) FROM t GROUP BY 1)"
 				 " AS found (part, n) ON expected.part = found.part",
 				 expected, found),
-		"n", "(n IS NULL)::integer", "expected.part"};
+		"n", "(n IS NULL)::integer", .witness = "expected.part"};
 }
 
 Count
@@ -363,6 +363,6 @@ count_for(Draft *draft, const Claim *claim)
 		case ONE_TO_MANY_MAPPING:
 			return count_ambiguous(draft, claim);
 		default:
-			return (Count){"t", "1", "0", "0"};
+			return (Count){"t", "1", "0", .witness = "0"};
 	}
 }

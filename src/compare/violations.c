@@ -153,7 +153,7 @@ violations_count_along(const Subject *subject, const List *claims, const char *j
 					   const List *riders)
 {
 	bool is_split = subject->partition_by != NULL;
-	Draft draft = {subject, NO_ARGS, NIL};
+	Draft draft = {.subject = subject};
 	Scan scan = {NIL, riders};
 	List *terms = NIL;
 	Count count = {.from = "t", .rows = "1"};
@@ -257,10 +257,10 @@ violations_count(const Subject *subject, const List *claims)
 ViolationTally *
 violations_of_key(const Comparison *comparison, SideIndex side)
 {
-	Statement rows = deparse_rows(&(RowSet){comparison, side});
+	Statement rows = deparse_rows(&(RowSet){comparison, .side = side});
 	Draft draft = {.args = rows.args};
 	Claim unique = {.kind = UNIQUE_KEY};
-	Scan scan = {list_make1(NIL)};
+	Scan scan = {.by_claim = list_make1(NIL)};
 	List *columns = NIL;
 	ListCell *cell;
 

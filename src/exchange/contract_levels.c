@@ -182,13 +182,13 @@ add_level(Contract *contract, Level level, const List *elements)
 		add_unsupported_clause(*last, level.label, "Its two columns are of different datasets.");
 	else
 		state_clause(*last, (Clause){level.kind, level.label, about,
-									 TEXTS("limit", limit, "zone", last->zone)});
+									 .params = TEXTS("limit", limit, "zone", last->zone)});
 }
 
 static void
 add_listed_level(Contract *contract, const char *label)
 {
-	state_clause((Subject){.contract = contract}, (Clause){"service_level", label});
+	state_clause((Subject){.contract = contract}, (Clause){"service_level", .label = label});
 }
 
 /* ODCS says "latency" for what the other standard calls freshness. */
@@ -234,15 +234,15 @@ add_service_level(Contract *contract, const Value *level)
 	const char *kind = level->key;
 
 	if (same_text(kind, "freshness"))
-		add_level(contract, (Level){kind, kind, member_text(level, "threshold")},
+		add_level(contract, (Level){kind, kind, .amount = member_text(level, "threshold")},
 				  list_make1((char *) member_text(level, "timestampField")));
 	else if (same_text(kind, "latency"))
-		add_level(contract, (Level){kind, kind, member_text(level, "threshold")},
+		add_level(contract, (Level){kind, kind, .amount = member_text(level, "threshold")},
 				  list_make2((char *) member_text(level, "sourceTimestampField"),
 							 (char *) member_text(level, "processedTimestampField")));
 	else if (same_text(kind, "retention") && !member_is(level, "unlimited", "true") &&
 			 member_text(level, "timestampField") != NULL)
-		add_level(contract, (Level){kind, kind, member_text(level, "period")},
+		add_level(contract, (Level){kind, kind, .amount = member_text(level, "period")},
 				  list_make1((char *) member_text(level, "timestampField")));
 	else
 		add_listed_level(contract, kind);

@@ -75,7 +75,7 @@ incql_reread_contract(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Rereading rereading = {required_text(fcinfo, 0, "document"), required_text(fcinfo, 1, "format"),
-						   CurrentMemoryContext};
+						   .memory = CurrentMemoryContext};
 	ErrorData *error = run_in_subtransaction(read_document, &rereading);
 	ListCell *cell;
 

@@ -19,23 +19,23 @@ static const struct
 	const char *means;
 	const char *in_odcs;
 } logical_types[] = {
-	{" string text varchar ", "string"},
-	{" number numeric decimal ", "number"},
+	{" string text varchar ", "string", NULL},
+	{" number numeric decimal ", "number", NULL},
 	{" integer int ", "int32", "integer"},
-	{" long bigint ", "int64"},
-	{" float ", "float32"},
-	{" double ", "float64"},
-	{" boolean ", "boolean"},
-	{" date ", "date"},
+	{" long bigint ", "int64", NULL},
+	{" float ", "float32", NULL},
+	{" double ", "float64", NULL},
+	{" boolean ", "boolean", NULL},
+	{" date ", "date", NULL},
 	{" timestamp ", "timestamp_tz", "timestamp"},
-	{" timestamp_tz ", "timestamp_tz"},
-	{" timestamp_ntz ", "timestamp_ntz"},
-	{" time ", "time"},
-	{" array ", "array"},
-	{" object record struct map ", "object"},
-	{" variant json ", "json"},
-	{" bytes ", "bytes"},
-	{" null ", "null"},
+	{" timestamp_tz ", "timestamp_tz", NULL},
+	{" timestamp_ntz ", "timestamp_ntz", NULL},
+	{" time ", "time", NULL},
+	{" array ", "array", NULL},
+	{" object record struct map ", "object", NULL},
+	{" variant json ", "json", NULL},
+	{" bytes ", "bytes", NULL},
+	{" null ", "null", NULL},
 };
 
 static const char *
@@ -110,7 +110,7 @@ add_physical_type(Subject field, Value *type, bool is_for_postgres)
 void
 add_flag_clause(Subject field, const char *kind)
 {
-	state_clause(field, (Clause){kind, label_of(field, kind)});
+	state_clause(field, (Clause){kind, .label = label_of(field, kind)});
 }
 
 const char *
@@ -268,7 +268,7 @@ add_value_clauses(Subject field, const Value *options)
 	add_format(field, value_get(options, "format"));
 	add_limits(field, options);
 	if (read_switch(field, options, "uniqueItems", &is_on) && is_on)
-		state_clause(field, (Clause){"unique_items", "uniqueItems"});
+		state_clause(field, (Clause){"unique_items", .label = "uniqueItems"});
 	if (read_switch(field, options, "timezone", &is_on))
 		state_clause(field, (Clause){"time_zone", "timezone",
 									 .params = TEXTS("has_zone", is_on ? "true" : "false")});
