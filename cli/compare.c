@@ -37,6 +37,7 @@ static const char help[] =
 	"      --report=FILE        the page to sign, as HTML, or as Markdown if it ends in .md\n"
 	"      --junit=FILE         the results as JUnit XML\n"
 	"      --json=FILE          the results as JSON\n"
+	"      --differences=FILE   the rows and the definitions that differ, as each side has them\n"
 	"      --repair=FILE        the SQL that would make the target equal the source\n\n"
 	"Other options:\n"
 	"      --name=NAME          the name of the comparison (default: the target's "
@@ -45,12 +46,13 @@ static const char help[] =
 	"The exit code is 0 if the target is accepted, 1 if there are differences, and 2 for an "
 	"error.\n";
 
-/* The first four are files to write, and the next eight become options of the check. */
+/* The first five are files to write, and the next eight become options of the check. */
 typedef enum Flag
 {
 	REPORT,
 	JUNIT,
 	JSON,
+	DIFFERENCES,
 	REPAIR,
 	INCLUDE,
 	EXCLUDE,
@@ -72,6 +74,7 @@ typedef enum Flag
 static const struct option flags[] = {[REPORT] = {"report", required_argument, NULL, REPORT},
 									  {"junit", required_argument, NULL, JUNIT},
 									  {"json", required_argument, NULL, JSON},
+									  {"differences", required_argument, NULL, DIFFERENCES},
 									  {"repair", required_argument, NULL, REPAIR},
 									  {"include", required_argument, NULL, INCLUDE},
 									  {"exclude", required_argument, NULL, EXCLUDE},
@@ -215,19 +218,20 @@ write_files(PGconn *store, const Arguments *arguments, Params result)
 	const char *report = arguments->last[REPORT];
 	bool is_markdown =
 		report != NULL && strlen(report) > 3 && strcmp(report + strlen(report) - 3, ".md") == 0;
-	const char *queries[] = {[REPORT] = is_markdown ? "SELECT incql.report($1, 'markdown', $2)"
-													: "SELECT incql.report($1, 'html', $2)",
-							 [JUNIT] = "SELECT incql.report($1, 'junit', $2)",
-							 [JSON] = "SELECT jsonb_pretty(pg_temp.results($1, $2))",
-							 [REPAIR] =
-								 "SELECT pg_temp.repair_script($1) WHERE $2::text IS NOT NULL"};
+	const char *queries[] = {
+		[REPORT] = is_markdown ? "SELECT incql.report($1, 'markdown', $2)"
+							   : "SELECT incql.report($1, 'html', $2)",
+		[JUNIT] = "SELECT incql.report($1, 'junit', $2)",
+		[JSON] = "SELECT jsonb_pretty(pg_temp.results($1, $2))",
+		[DIFFERENCES] = "SELECT pg_temp.differences($1) WHERE $2::text IS NOT NULL",
+		[REPAIR] = "SELECT pg_temp.repair_script($1) WHERE $2::text IS NOT NULL"};
 	bool used_stdout = false;
 
 	for (Flag flag = REPORT; flag <= REPAIR; flag++)
 		if (arguments->last[flag] != NULL)
 		{
-			/* Only the repair holds the values of rows. */
-			output_write(store, arguments->last[flag], flag == REPAIR, queries[flag], result);
+			/* Only the differences and the repair hold the values of rows. */
+			output_write(store, arguments->last[flag], flag >= DIFFERENCES, queries[flag], result);
 			used_stdout |= strcmp(arguments->last[flag], "-") == 0;
 		}
 	return used_stdout;

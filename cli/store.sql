@@ -108,18 +108,21 @@ $$;
 
 -- Each leaf of a comparison's members, and each parent that has a result of its own, with what stands there.
 CREATE FUNCTION pg_temp.findings(name text)
-RETURNS TABLE (member text, scope text, outcome text, assurance text, details jsonb, diagnostics jsonb, error text)
+RETURNS TABLE (member text, scope text, outcome text, assurance text, details jsonb, diagnostics jsonb, error text,
+               definitions jsonb)
 LANGUAGE sql AS $$
     -- An earlier failure outlasts an error, but the command tells of the run that it has just made.
     SELECT member, s.scope, CASE WHEN o.outcome = 'errored' THEN 'errored' ELSE coalesce(s.outcome::text, 'missing') END,
-           coalesce(s.own_assurance::text, 'unknown'), o.details, o.diagnostics::jsonb, r.content ->> 'message'
+           coalesce(s.own_assurance::text, 'unknown'), o.details, o.diagnostics::jsonb,
+           CASE r.kind WHEN 'error' THEN r.content ->> 'message' END,
+           CASE r.kind WHEN 'definitions' THEN r.content END
     FROM unnest((SELECT members FROM incql.assertions a WHERE a.name = $1 ORDER BY revision DESC LIMIT 1)) member
     CROSS JOIN incql.project(member) s
     LEFT JOIN LATERAL (SELECT * FROM incql.observations o
                        WHERE o.id = ANY (s.observation_ids) AND o.check_name <> 'population'
                          AND o.assurance <> 'waived'
                        ORDER BY o.outcome = 'passed', o.id DESC LIMIT 1) o ON true
-    LEFT JOIN incql.restricted_details r ON r.id = o.restricted_id AND r.kind = 'error'
+    LEFT JOIN incql.restricted_details r ON r.id = o.restricted_id
     WHERE s.is_leaf OR o.id IS NOT NULL;
 $$;
 
@@ -181,6 +184,10 @@ BEGIN
         RETURN NEXT 'A subscription writes into the target. If the source is being written to, add --live.';
     END IF;
     IF pg_temp.has_errors(name) THEN
+        -- An execution error's hint only says where its message is kept, and that has been printed.
+        RETURN QUERY
+        SELECT DISTINCT d ->> 'hint' FROM pg_temp.findings(name) f, jsonb_array_elements(f.diagnostics) d
+        WHERE f.outcome = 'errored' AND f.assurance <> 'waived' AND d ->> 'hint' !~ 'restricted_details' ORDER BY 1;
         RETURN;
     END IF;
     -- A suggestion has the preset's options in its place.
@@ -204,6 +211,11 @@ BEGIN
         RETURN NEXT '    ' || suggested::text;
     END IF;
 END
+$$;
+
+-- Another server's names and messages must not steer the terminal.
+CREATE FUNCTION pg_temp.printable(line text) RETURNS text LANGUAGE sql AS $$
+    SELECT rtrim(regexp_replace(line, '[\x01-\x1f\x7f-\x9f]+', ' ', 'g'));
 $$;
 
 CREATE FUNCTION pg_temp.summary(name text, accept incql.assurance[], options jsonb)
@@ -242,8 +254,7 @@ BEGIN
         UNION ALL
         SELECT 3, 0, ''
         UNION ALL
-        SELECT 3, 1, replace(replace(d ->> 'message', '@' || quote_ident(pair.source), ' in the source'),
-                             '@' || quote_ident(pair.target), ' in the target')
+        SELECT 3, 1, d ->> 'message'
         FROM incql.project(name) s, jsonb_array_elements(s.diagnostics) d WHERE s.depth = 0 AND d ? 'message'
         UNION ALL
         SELECT 4, place, line FROM unnest(advice) WITH ORDINALITY AS a (line, place)
@@ -254,8 +265,43 @@ BEGIN
                             coalesce(string_agg(tally, ', ' ORDER BY result) FILTER (WHERE NOT is_table), 'none'))
         FROM (SELECT is_table, result, count(*) || ' ' || result AS tally FROM entries GROUP BY 1, 2) tallies
     )
-    -- Another server's names and messages must not steer the terminal.
-    SELECT rtrim(regexp_replace(line, '[\x01-\x1f\x7f-\x9f]+', ' ', 'g')) FROM lines ORDER BY part, place, line;
+    SELECT pg_temp.printable(replace(replace(line, '@' || quote_ident(pair.source), ' in the source'),
+                                     '@' || quote_ident(pair.target), ' in the target'))
+    FROM lines ORDER BY part, place, line;
+END
+$$;
+
+CREATE FUNCTION pg_temp.both_sides(heading text, source jsonb, target jsonb) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT pg_temp.printable(line)
+    FROM unnest(ARRAY[heading, '    source  ' || source::text, '    target  ' || target::text]) AS line
+    WHERE line IS NOT NULL;
+$$;
+
+-- Waived or not. Only the tables in which the check has counted differences are read again.
+CREATE FUNCTION pg_temp.differences(name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    differing text;
+BEGIN
+    FOR differing IN
+        SELECT scope FROM pg_temp.entries(name)
+        WHERE is_table AND result <> 'errored' AND greatest(missing, extra, changed) > 0 ORDER BY scope COLLATE "C"
+    LOOP
+        RETURN QUERY
+        SELECT pg_temp.both_sides(concat_ws('  ', differing, d.kind, d.row_key), d.source_values, d.target_values)
+        FROM incql.differences(differing) d;
+    END LOOP;
+
+    -- Of an object that both sides have, only the properties that differ.
+    RETURN QUERY
+    SELECT pg_temp.both_sides(scope || '  ' || kind, sides[1], sides[2])
+    FROM (SELECT f.scope,
+                 CASE f.diagnostics -> 0 ->> 'code' WHEN 'object_missing' THEN 'missing'
+                                                    WHEN 'object_extra' THEN 'extra' ELSE 'changed' END AS kind,
+                 ARRAY(SELECT (SELECT jsonb_object_agg(key, value)
+                               FROM jsonb_each(nullif(f.definitions -> side, 'null'))
+                               WHERE (f.diagnostics -> 0 -> 'properties' ? key) IS NOT FALSE)
+                       FROM unnest('{source,target}'::text[]) AS side) AS sides
+          FROM pg_temp.findings(name) f WHERE f.definitions IS NOT NULL ORDER BY f.scope COLLATE "C") objects;
 END
 $$;
 

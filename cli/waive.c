@@ -13,12 +13,12 @@ static const char help[] =
 	"as later comparisons find the same.\n\n"
 	"Usage:\n"
 	"  incql waive SCOPE --reason=TEXT --evidence=TEXT [OPTION]...\n\n"
-	"SCOPE is as \"incql compare\" prints it.\n\n"
+	"SCOPE is as \"incql compare\" prints it, in quotes if it has a space.\n\n"
 	"Options:\n"
 	"      --reason=TEXT        why the difference is acceptable\n"
 	"      --evidence=TEXT      where that was decided, such as a ticket\n"
-	"      --expires=TIME       when the waiver ends\n" STORE_HELP
-	"  -?, --help               show this help, then exit\n";
+	"      --expires=TIME       when the waiver ends, such as 2030-01-31 or '2030-01-31 "
+	"18:00+01'\n" STORE_HELP "  -?, --help               show this help, then exit\n";
 
 ExitCode
 waive_main(int argc, char **argv)

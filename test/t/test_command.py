@@ -112,6 +112,26 @@ def test_a_cut_over_from_the_first_difference_to_the_report(pair):
         "page.html", "page.md", "repair.sql", "results.json", "results.xml"]
 
 
+def test_the_rows_and_definitions_that_differ_are_listed(pair):
+    pair.new.run("""UPDATE orders SET note = 'x' WHERE id = 2; DELETE FROM orders WHERE id = 3;
+                    ALTER TABLE orders ALTER note SET NOT NULL; CREATE TABLE more ();
+                    INSERT INTO "odd\033[2J" VALUES (1)""")
+    assert "public.more in the source does not exist" in pair.compare(1, "--differences=found")
+    assert stat.S_IMODE((pair.work / "found").stat().st_mode) == 0o600
+    found = (pair.work / "found").read_text().replace(pair.name, "d")
+    for lines in [
+        'd.public.orders  changed  {"id": 2}\n'
+        '    source  {"note": "O\'Neill"}\n    target  {"note": "x"}\n',
+        'd.public.orders  missing  {"id": 3}\n    source  {"id": "3", "note": "é"}\nd',
+        '    target  {"n": "1"}\n',
+        'd:objects/column=public.orders.note  changed\n'
+        '    source  {"nullability": "NULL"}\n    target  {"nullability": "NOT NULL"}\n',
+        "d:objects/table=public.more  extra\n",
+    ]:
+        assert lines in found
+    assert "\033" not in found
+
+
 def test_options_come_from_a_file_as_it_is_saved_and_flags_override_them(pair):
     pair.new.run("""UPDATE orders SET note = upper(note) WHERE id = 1; DROP TABLE "odd\033[2J" """)
     text = '{\r\n  "exclude": ["*.odd*"],\r\n  "case_insensitive": true\r\n}\r\n'
@@ -141,7 +161,8 @@ def test_errors_are_not_differences(pair):
     ]:
         assert words in pair.run(2, "compare", *arguments)
     pair.old.run("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
-    assert "1 errored, 1 passed" in pair.compare(2)
+    printed = pair.compare(2)
+    assert "1 errored, 1 passed" in printed and "or as a role with BYPASSRLS" in printed
     assert "Usage" in pair.run(0, "compare", "--help") and "0." in pair.run(0, "--version")
 
 
