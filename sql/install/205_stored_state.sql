@@ -30,6 +30,20 @@ ALTER TABLE incql.assertions ENABLE ALWAYS TRIGGER queue;
 ALTER TABLE incql.runs ENABLE ALWAYS TRIGGER queue;
 ALTER TABLE incql.profiles ENABLE ALWAYS TRIGGER queue;
 
+-- A stored scope whose observations are all gone would never be visited again, and so would stay
+-- as it is. No observation has the id 0, so that range asks for everything to be stored anew.
+CREATE FUNCTION incql_internal.queue_pruned() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO incql_internal.queue (assertion_id, first_id, last_id)
+    SELECT a.id, 0, 0 FROM incql_internal.find_assertion(NEW.assertion) a;
+    RETURN NULL;
+END
+$$;
+CREATE TRIGGER queue AFTER INSERT ON incql.pruned_runs
+    FOR EACH ROW EXECUTE FUNCTION incql_internal.queue_pruned();
+ALTER TABLE incql.pruned_runs ENABLE ALWAYS TRIGGER queue;
+
 CREATE TABLE incql_internal.stored_assertions (
     name         text COLLATE "C" PRIMARY KEY,
     assertion_id bigint,

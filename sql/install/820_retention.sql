@@ -48,7 +48,9 @@ BEGIN ATOMIC
                max(o.run_id) FILTER (WHERE declares AND o.scope = prunable.name)
                    OVER (PARTITION BY o.assertion_id) AS root_covered_by,
                max(o.run_id) FILTER (WHERE declares) OVER (PARTITION BY o.assertion_id, o.scope) AS covered_by,
-               max(o.run_id) FILTER (WHERE o.assurance IN ('verified', 'proven') AND NOT declares)
+               -- One that was corrected has not displaced what arrived after that.
+               max(o.run_id) FILTER (WHERE o.assurance IN ('verified', 'proven') AND NOT declares
+                                       AND NOT EXISTS (SELECT FROM incql.observations c WHERE c.supersedes = o.id))
                    OVER (PARTITION BY o.assertion_id, o.scope, o.check_name) AS displaced_by
         FROM earlier_runs r JOIN revisions a ON a.id = r.assertion_id
         JOIN incql.observations o ON o.run_id = r.id,
@@ -172,8 +174,13 @@ BEGIN
     PERFORM incql_internal.list_as_removed(
         removal, 'incql.plans',
         'SELECT id FROM incql.plans WHERE id NOT IN (SELECT plan_id FROM incql.plan_decisions) AND ' || emptied_runs);
-    PERFORM incql_internal.list_as_removed(removal, 'incql.read_points',
-                                           'SELECT id FROM incql.read_points WHERE ' || emptied_runs);
+    -- The latest read stays, since the views and the next run hold the relations against it.
+    PERFORM incql_internal.list_as_removed(
+        removal, 'incql.read_points',
+        'SELECT id FROM incql.read_points r WHERE ' || emptied_runs || ' AND EXISTS (
+             SELECT FROM incql.runs own
+             JOIN incql.runs later ON later.assertion_id = own.assertion_id AND later.id > own.id
+             JOIN incql.read_points q ON q.run_id = later.id WHERE own.id = r.run_id OFFSET 0)');
     PERFORM incql_internal.delete_removed(removal.id, 'incql.plans');
     PERFORM incql_internal.delete_removed(removal.id, 'incql.read_points');
     PERFORM incql_internal.seal_records();

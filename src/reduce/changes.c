@@ -33,7 +33,8 @@ typedef struct Search
 } Search;
 
 static const char *const select_stored =
-	"SELECT judged_at FROM incql_internal.stored_assertions WHERE name = $1 AND basis = $2";
+	"SELECT judged_at FROM incql_internal.stored_assertions WHERE name = $1 AND basis = $2"
+	" AND NOT EXISTS (SELECT FROM incql_internal.queue WHERE assertion_id = $3 AND first_id = 0)";
 static const char *const select_queued = "SELECT * FROM incql_internal.queued_scopes($1)";
 static const char *const select_expired =
 	"SELECT scope FROM incql_internal.waivers_expiring_between($1, $2, $3)";
@@ -190,8 +191,9 @@ changes_find(const Evidence *evidence)
 	Changes *changes = changes_of_everything(evidence);
 	MemoryContext outer = MemoryContextSwitchTo(evidence->memory);
 	int nest_level = pin_index_plans();
-	Rows *stored = query_read(
-		select_stored, ARGS(arg_text(evidence->assertion), arg_text(stored_basis(evidence))));
+	Rows *stored = query_read(select_stored,
+							  ARGS(arg_text(evidence->assertion), arg_text(stored_basis(evidence)),
+								   arg_int8(evidence->assertion_id)));
 	bool isnull;
 
 	if (stored->count > 0)
