@@ -11,16 +11,34 @@ RETURN CASE WHEN (o).origin = 'engine' THEN coalesce(
     ((o).details ->> 'missing')::numeric + ((o).details ->> 'extra')::numeric + ((o).details ->> 'changed')::numeric,
     ((o).details ->> 'violations')::numeric) END;
 
--- What one run said by itself: its last word on each check of each scope.
+-- Whether a failure's own run has taken it back. A job may report out of order, or with weaker labels.
+CREATE FUNCTION incql_internal.is_taken_back(failure incql.observations) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN EXISTS (
+    SELECT FROM incql.observations o
+    WHERE o.assertion_id = (failure).assertion_id AND o.scope = (failure).scope AND o.run_id = (failure).run_id
+      AND o.check_name = (failure).check_name
+      AND (o.supersedes = (failure).id
+           OR o.lifecycle = 'complete' AND o.outcome IN ('passed', 'failed', 'mixed')
+              AND (o.assurance IN ('verified', 'proven') OR o.assurance = (failure).assurance)
+              AND (o.watermark < (failure).watermark OR o.stream_position < (failure).stream_position) IS NOT TRUE
+              AND (o.watermark > (failure).watermark OR o.stream_position > (failure).stream_position
+                   OR (o.event_time, o.id) > ((failure).event_time, (failure).id))));
+
+-- What one run said by itself: on each check of each scope, a failure that it left standing, or its last word.
 CREATE FUNCTION incql_internal.tally_of_run(run bigint) RETURNS SETOF incql_internal.run_tally
 LANGUAGE sql STABLE PARALLEL SAFE ROWS 1
 BEGIN ATOMIC
     WITH said AS (
-        SELECT DISTINCT ON (o.scope, o.check_name) o.scope, o.outcome::text, o.assurance::text, o.covered,
+        SELECT DISTINCT ON (o.scope, o.check_name) o.scope, o.assurance::text, o.covered,
+               CASE WHEN o.outcome = 'passed' AND o.lifecycle <> 'complete' THEN 'undetermined'
+                    ELSE o.outcome::text END AS outcome,
                incql_internal.differences_found(o) AS differences, o.check_name = 'clause' AS shares_rows
         FROM incql.observations o
         WHERE o.run_id = run AND (o.check_name <> 'population' OR o.outcome = 'errored')
-        ORDER BY o.scope, o.check_name, o.id DESC
+        ORDER BY o.scope, o.check_name,
+                 CASE WHEN o.outcome NOT IN ('failed', 'mixed') THEN 2
+                      WHEN incql_internal.is_taken_back(o) THEN 3 ELSE 1 END, o.id DESC
     ), scopes AS (
         SELECT every(outcome = 'passed') AS passed, bool_or(outcome IN ('failed', 'mixed')) AS failed,
                bool_or(outcome = 'errored') AS errored, max(covered) AS covered, sum(differences) AS differences,
@@ -35,7 +53,8 @@ BEGIN ATOMIC
            CASE WHEN bool_or(shares_rows) THEN max(covered) ELSE sum(covered) END, sum(differences)
     FROM scopes HAVING NOT EXISTS (SELECT FROM incql.pruned_runs WHERE run_id = run);
 END;
-GRANT EXECUTE ON FUNCTION incql_internal.tally_of_run, incql_internal.differences_found TO incql_reader;
+GRANT EXECUTE ON FUNCTION incql_internal.tally_of_run, incql_internal.differences_found,
+    incql_internal.is_taken_back TO incql_reader;
 
 CREATE VIEW incql.run_results AS
 SELECT r.id AS run_id, a.name AS assertion, r.set_run_id, r.origin, coalesce(e.status, 'open') AS status,

@@ -50,6 +50,8 @@ def test_a_pruned_history_goes_on_as_its_unpruned_twin_does(db, new_database):
                 history.full_run() if step % 3 == 0 else history.step()
             if step % 6 == 5:
                 removed += prune(db, assertion=pruned.name)
+            if step % 4 == 0:
+                call(db, "refresh", pruned.name)
             assert db.column(STATE, pruned.name) == whole.column(STATE, twin.name), twin.describe()
         for accept, _ in GATES:
             assert len({each.value("SELECT incql.passes(%s, %s::incql.assurance[])", twin.name,
@@ -123,6 +125,49 @@ def test_a_run_that_lifted_a_failure_by_no_longer_having_its_scope_stays_whole(d
     lifter, _, last = (report(db, "passed") for _ in range(3))
     prune(db)
     assert verdicts(db)[-3:] == [failure, lifter, last] and call(db, "passes", "t")
+
+
+def test_a_stored_scope_goes_although_its_observations_went_first(db, nights):
+    report(db, "passed", "t/gone")
+    call(db, "refresh")
+    report(db, "passed")
+    prune(db)
+    call(db, "refresh")
+    assert db.column("SELECT scope FROM incql.current_state ORDER BY 1") == ["t", "t/a"]
+
+
+def test_a_late_pass_stays_if_the_newer_one_had_been_revoked(db, nights):
+    slow, quick = (call(db, "start_run", "t", "s", "t") for _ in range(2))
+    call(db, "revoke", call(db, "observe", quick, "t/a", "complete", "passed", "verified"), "slip")
+    late = call(db, "observe", slow, "t/a", "complete", "passed", "verified")
+    db.run("SELECT incql.finish_run(%s); SELECT incql.finish_run(%s)", slow, quick)
+    assert prune(db) > 0 and late in verdicts(db) and call(db, "passes", "t")
+
+
+def test_a_dropped_relation_is_still_shown_when_the_last_pass_is_pruned(db):
+    db.run("""CREATE SCHEMA a CREATE TABLE t (id int); CREATE SCHEMA b CREATE TABLE t (id int);
+              SELECT incql.verify_schema('a', 'b'); DROP TABLE b.t; SELECT incql.verify('b')""")
+    shown = "SELECT relation_change FROM incql.assertion_status WHERE assertion = 'b.t'"
+    assert db.value(shown) == "dropped"
+    assert prune(db) > 0 and db.value(shown) == "dropped"
+
+
+def test_a_run_s_result_is_not_passed_over_a_failure_that_it_left_standing(db):
+    call(db, "declare_assertion", "t")
+    failure = {"outcome": "failed", "stream_position": 2}
+    for reports, wanted in [
+        ([failure, {"stream_position": 1}], "failed"),
+        ([failure, {"assurance": "attested"}], "failed"),
+        ([failure, {"event_time": "2001-01-01"}], "failed"), ([failure, {}], "passed"),
+        ([{"stream_position": 3}, failure], "passed"), ([{"lifecycle": "running"}], "undetermined"),
+    ]:
+        run = call(db, "start_run", "t", "s", "t")
+        for said in reports:
+            call(db, "observe", run, "t", **{"lifecycle": "complete", "outcome": "passed",
+                                             "assurance": "verified", **said})
+        call(db, "finish_run", run)
+        assert db.value("SELECT outcome FROM incql.run_results WHERE run_id = %s",
+                        run) == wanted, reports
 
 
 def test_a_question_about_a_pruned_time_says_so(db, nights):
