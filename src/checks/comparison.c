@@ -19,9 +19,11 @@
 #include "common/bytes.h"
 #include "common/relations.h"
 #include "compare/batching.h"
+#include "compare/options.h"
 #include "compare/shown.h"
 #include "compare/sources.h"
 #include "compare/strategies.h"
+#include "compare/user_sql.h"
 #include "compare/watermark.h"
 #include "run/read_points.h"
 #include "types/diagnostics.h"
@@ -300,10 +302,24 @@ is_too_small_for_workers(const char *name)
 }
 
 static bool
+holds_sql(const Definition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, definition->partition_by)
+		if (!is_bare_word(lfirst(cell)))
+			return true;
+	return options_hold_sql(definition->equality);
+}
+
+/* A user's SQL may read further tables, which could not be told from those of the other jobs. */
+static bool
 joins_others(const Job *job)
 {
+	const ComparisonState *state = job->state;
+
 	return job->plan.strategy == PARTITION_DIGEST && max_parallel_workers_per_gather > 0 &&
-		   list_length(job->relations) == SIDES &&
+		   !holds_sql(&state->definition) && list_length(job->relations) == SIDES &&
 		   is_too_small_for_workers(linitial(job->relations)) &&
 		   is_too_small_for_workers(lsecond(job->relations));
 }

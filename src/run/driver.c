@@ -441,7 +441,7 @@ int
 driver_check_together(const List *parts, int first, bool *is_done)
 {
 	int most = Min(list_length(parts) - first, MOST_READ_TOGETHER);
-	Read read = {0};
+	Read read = {.never_waits = true};
 
 	*is_done = false;
 	while (most > 1 && list_length(read.jobs) < most)

@@ -3,8 +3,10 @@
  */
 #include "postgres.h"
 
+#include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
+#include "common/relations.h"
 #include "common/subtransaction.h"
 #include "common/user_tables.h"
 #include "compare/sources.h"
@@ -112,11 +114,24 @@ examine_in_sandbox(void *argument)
 }
 
 static void
+lock_without_waiting(const Job *job)
+{
+	ListCell *cell;
+
+	foreach(cell, job->relations)
+		if (!ConditionalLockRelationOid(relation_named(lfirst(cell), false), AccessShareLock))
+			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+					errmsg("could not obtain lock on relation %s", (char *) lfirst(cell)));
+}
+
+static void
 lock_and_examine(void *argument)
 {
 	Read *read = argument;
 	ListCell *cell;
 
+	foreach(cell, read->never_waits ? read->jobs : NIL)
+		lock_without_waiting(lfirst(cell));
 	foreach(cell, read->jobs)
 		open_readers(read, lfirst(cell));
 	sandbox_run(readers_relations(read->readers), examine_in_sandbox, read);

@@ -14,6 +14,7 @@ typedef struct Read
 {
 	List *jobs;
 	bool is_listing;
+	bool never_waits; /* for a relation's lock. It raises an error instead */
 
 	/* The scopes to check, below the root; NIL for all that the extent has. */
 	List *batch;

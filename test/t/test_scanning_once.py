@@ -9,6 +9,7 @@ import pytest
 from comparing import verify
 from histories import call
 from support import wait_until
+from test_overlapping_runs import is_anyone_waiting
 from test_submitted_runs import ending, progress, release, state, verdicts
 
 ROWS = "SELECT n AS id, {day} AS day, repeat('x', 100) AS note FROM generate_series(0, 7999) n"
@@ -109,10 +110,23 @@ def test_small_tables_share_a_query_and_keep_their_own_verdicts(db, how):
 def test_an_error_among_small_tables_is_its_own_table_s_alone(db, how):
     small_tables(db, 3)
     call(db, how, "a", "b", options=json.dumps(
-        {"tables": {"t01": {"source_filter": "1 / (id - 50) <> 2"}}}))
+        {"tables": {"t01": {"key": ["id"], "watermark_column": "id", "watermark": 0}}}))
     run = db.value("SELECT max(id) FROM incql.runs WHERE set_run_id IS NULL")
     assert ending(db, run) == "errored"
     assert [row.outcome for row in members(db)] == ["passed", "errored", "passed"]
+
+
+def test_a_set_waits_for_one_small_table_without_holding_the_others(db):
+    small_tables(db, 3)
+    db.run("BEGIN")
+    run = call(db, "submit_schema", "a", "b")
+    with db.another() as loader:
+        loader.run("BEGIN; LOCK b.t02")
+        db.run("COMMIT")
+        wait_until(lambda: is_anyone_waiting(db), "the run's wait")
+        loader.run("LOCK b.t00 NOWAIT; COMMIT")
+    assert ending(db, run) == "complete"
+    assert [row.outcome for row in members(db)] == ["passed", "failed", "passed"]
 
 
 def test_integers_are_searched_for_in_the_column_s_own_type(db):
