@@ -19,7 +19,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                                            CASE o.origin WHEN 'engine' THEN (o.details -> 'target_rows')::numeric END
                                                AS target_rows
                                     FROM incql.observations o WHERE o.id = shown AND o.scope = s.scope OFFSET 0) o
-                      WHERE o.check_name <> 'population' AND o.assurance <> 'waived' AND o.lifecycle = 'complete'
+                      -- That a scope has no other children is evidence too, and may outlast the verdicts of its run.
+                      WHERE o.expected_children IS NOT NULL
+                         OR o.check_name <> 'population' AND o.assurance <> 'waived' AND o.lifecycle = 'complete'
                       GROUP BY o.run_id) o
         -- Checks of sequences and definitions are of no relation's rows.
         WHERE coalesce(incql_internal.check_kind(a) IN ('comparison', 'constraint', 'contract', 'proof'), true)
