@@ -88,7 +88,11 @@ extent_choose(const char *assertion, const RunOptions *options, const PriorRuns 
 	const Watermark *since =
 		options->incremental ? watermark_reached(&options->watermark, prior->runs) : NULL;
 
-	return since != NULL ? (Extent){EXTENT_NEWER_SCOPES, .since = *since} : (Extent){EXTENT_ALL};
+	/* A watermark that has gone back may be of a counter that was restarted. */
+	if (since == NULL ||
+		DatumGetInt64(options->watermark.value.value) < DatumGetInt64(since->value.value))
+		return (Extent){EXTENT_ALL};
+	return (Extent){EXTENT_NEWER_SCOPES, .since = *since};
 }
 
 Reach

@@ -41,7 +41,7 @@ typedef struct PriorRuns
 {
 	List *runs;				   /* of PriorRun, newest first, as far back as a rule looks */
 	const PriorRun *last_read; /* NULL if none has read the relations */
-	LayoutChange change;	   /* since then */
+	LayoutChange change; /* since then, or since the run whose watermark would be gone on from */
 	bool has_listed_all; /* the engine has a result for every leaf, and no error at the root */
 	List *failed_scopes; /* the leaves, below the root, where its result is not a pass */
 } PriorRuns;

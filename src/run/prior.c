@@ -196,9 +196,19 @@ prior_runs_load(RunIdentity identity, const RunOptions *options, const List *rea
 			break;
 		before = run->id;
 		prior.runs = lappend(prior.runs, run);
+
+		bool gives_watermark =
+			looks_further && options->incremental && !extent_looks_past(options, run);
+		LayoutChange change;
+
 		looks_further &= extent_looks_past(options, run);
-		if (prior.last_read == NULL && layout_change_since(run->id, readers, &prior.change))
-			prior.last_read = run;
+		if (prior.last_read != NULL && !gives_watermark)
+			continue;
+		if (layout_change_since(run->id, readers, &change))
+			prior.last_read = prior.last_read != NULL ? prior.last_read : run;
+		else
+			change = gives_watermark ? LAYOUT_REPLACED : LAYOUT_SAME;
+		prior.change = Max(prior.change, change);
 	}
 	if (prior.last_read != NULL && options->partitions == NIL)
 		visit_if_current(identity, note_state, &(StateSearch){&prior, CurrentMemoryContext});

@@ -1,5 +1,5 @@
 -- A check of some rows or partitions claims nothing for the rest.
-SELECT plan(35);
+SELECT plan(37);
 SET client_min_messages = error;
 
 CREATE TABLE src AS
@@ -93,6 +93,26 @@ FROM unnest(ARRAY[
 SELECT is(leaves_rechecked('CREATE TABLE split_4 PARTITION OF split FOR VALUES IN (4)', :'incremental'), 0::bigint,
           'an added partition leaves a run incremental');
 SELECT is(leaves_rechecked('TRUNCATE split_0', :'incremental'), 3::bigint, 'and an emptied one does not');
+
+CREATE FUNCTION after_reload(emptying text, watermark integer) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    CREATE TABLE old AS SELECT 5 AS id, 1 AS part;
+    CREATE TABLE new AS TABLE old;
+    PERFORM incql.verify('reloaded', 'old', 'new', '{id}', '{part}', '{"watermark_column": "id", "watermark": 5}');
+    EXECUTE emptying;
+    INSERT INTO old VALUES (1, 1);
+    INSERT INTO new VALUES (1, 1);
+    PERFORM incql.verify('reloaded');
+    INSERT INTO old VALUES (2, 1);
+    PERFORM incql.verify('reloaded', options => jsonb_build_object(
+        'watermark_column', 'id', 'watermark', watermark, 'incremental', true));
+    DROP TABLE old, new;
+    RETURN outcome FROM incql.project('reloaded') WHERE depth = 0;
+END
+$$;
+SELECT is(after_reload('DROP TABLE old, new; CREATE TABLE old (id int, part int); CREATE TABLE new (LIKE old)', 6),
+          'failed', 'an incremental run does not go on from the watermark of tables that were replaced');
+SELECT is(after_reload('DELETE FROM old; DELETE FROM new', 2), 'failed', 'nor from one that is later than its own');
 
 -- Checks that could not fail
 SELECT is(concat_ws(' ', outcome, incql.passes('none', '{sampled}')), 'errored f', 'a sample of no row is no pass')
