@@ -15,8 +15,8 @@ SELECT * FROM incql.prune(before => now());
 SELECT run_id, outcome, failed_leaves, rows_checked, differences FROM incql.run_results ORDER BY run_id;
 SELECT outcome FROM incql.project('orders', as_of => :'first_night');
 
-SELECT id AS detail FROM incql.restricted_details WHERE content::text LIKE '%ada@example.com%' \gset
-SELECT incql.erase(:detail, reason => 'erasure request 17') > 0 AS erased;
+SELECT array_agg(id) AS details FROM incql.restricted_details WHERE content::text ILIKE '%ada@example.com%' \gset
+SELECT count(incql.erase(id, reason => 'erasure request 17')) AS erased FROM unnest(:'details'::bigint[]) id;
 SELECT kind, reason FROM incql.removals ORDER BY id;
 SELECT * FROM incql.audit();
 

@@ -213,6 +213,15 @@ DECLARE
 BEGIN
     PERFORM incql_internal.require(detail, 'detail'), incql_internal.require_reason(reason);
     PERFORM incql_internal.seal_records();
+    SELECT r.removal_id INTO removal FROM incql.removed_records r
+    WHERE r.records = 'incql.restricted_details' AND detail BETWEEN r.first_id AND r.last_id
+      AND NOT EXISTS (SELECT FROM incql.restricted_details d WHERE d.id = detail);
+    IF FOUND THEN
+        RAISE EXCEPTION 'detail % has already been erased', detail USING
+            ERRCODE = 'IQ002',
+            DETAIL = format('It went with removal %s.', removal),
+            HINT = 'incql.removals says who erased it, and why.';
+    END IF;
     PERFORM incql_internal.require_record('incql.restricted_details', detail);
     INSERT INTO incql.removals AS r (kind, reason) VALUES ('erase', reason) RETURNING r.id INTO removal;
     INSERT INTO incql.removed_records (removal_id, records, first_id, last_id)

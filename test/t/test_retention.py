@@ -281,6 +281,8 @@ def test_a_check_whose_sql_was_erased_is_refused_until_it_is_given_again(db):
     db.run("CREATE TABLE a AS SELECT 'x' AS mail; CREATE TABLE b AS TABLE a")
     call(db, "verify", *given[0], **given[1])
     db.run("SELECT incql.erase(id, 'on request') FROM incql.restricted_details")
+    with pytest.raises(psycopg2.Error, match="detail 1 has already been erased"):
+        db.run("SELECT incql.erase(1, 'asked twice')")
     with pytest.raises(psycopg2.Error, match="have been erased"):
         call(db, "verify", "t")
     call(db, "verify", *given[0], **given[1])
