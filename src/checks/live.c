@@ -3,13 +3,15 @@
  */
 #include "postgres.h"
 
+#include "utils/snapmgr.h"
+
 #include "checks/live.h"
 #include "common/arrays.h"
 #include "common/subtransaction.h"
 #include "live/recheck.h"
 #include "types/diagnostics.h"
 
-#define MOST_KEYS_LISTED 20
+#define KEYS_ALWAYS_LISTED 20
 
 static bool
 scan_differs(const PairScan *scan)
@@ -88,7 +90,8 @@ list_unsettled(const Job *job, const Suspects *suspects, const PairScan *scan)
 	foreach(cell, scan->partitions)
 		count += ((Partition *) lfirst(cell))->unsettled;
 	foreach(cell, suspects_open(suspects))
-		if (((Suspect *) lfirst(cell))->key != NULL && list_length(keys) < MOST_KEYS_LISTED)
+		if (((Suspect *) lfirst(cell))->key != NULL &&
+			list_length(keys) < Max(KEYS_ALWAYS_LISTED, job->options.keep_rows))
 			keys = lappend(keys, json_print(json_root(((Suspect *) lfirst(cell))->key)));
 	if (count > 0)
 		ereport(
@@ -99,7 +102,8 @@ list_unsettled(const Job *job, const Suspects *suspects, const PairScan *scan)
 									count > list_length(keys) ? ", ..." : ".")
 						: 0,
 			errhint("Run the check again, or give a larger settle_seconds. The option keep_rows "
-					"keeps such rows for auditors."));
+					"lists and keeps more of them, and incql.differences() shows all that differ "
+					"now."));
 }
 
 /* Counts, aggregates and ranks cannot be put down to keys that could be read again. */
@@ -116,30 +120,69 @@ require_recheckable(const LiveRead *live, const StrategyRun *execution)
 				errhint("Rechecking takes a bag or keyed comparison of all rows."));
 }
 
+static PairScan *
+compare_and_recheck(const LiveRead *live, const Job *job, StrategyRun *execution,
+					Jsonb *(*example)(const Difference *), Suspects **suspects)
+{
+	execution->callback = suspects_note;
+	execution->argument = *suspects =
+		suspects_begin(execution->comparison, example, job->options.keep_rows);
+
+	PairScan *scan = strategy_execute(execution);
+
+	recheck_suspects(*suspects, execution->comparison, live->link, live->subscriptions,
+					 job->options.settle_milliseconds);
+	suspects_settle(*suspects, scan);
+	return scan;
+}
+
+/*
+ * A row that has left its key may have been given another, under which it is still wrong. Nothing
+ * tells that from a deletion, so all rows are then compared once more.
+ */
+static PairScan *
+by_rechecking(const LiveRead *live, const Job *job, StrategyRun *execution,
+			  Jsonb *(*example)(const Difference *) )
+{
+	const Side *sides = execution->comparison->sides;
+	Suspects *suspects;
+
+	require_recheckable(live, execution);
+
+	/* Its first stage would fail a partition by its counts. */
+	if (execution->strategy == STAGED)
+		execution->strategy = PARTITION_DIGEST;
+
+	PairScan *scan = compare_and_recheck(live, job, execution, example, &suspects);
+
+	if (suspects_have_vanished(suspects))
+	{
+		for_each_side(side)
+			if (sides[side].reader->methods->renew != NULL)
+				sides[side].reader->methods->renew(sides[side].reader);
+		PushActiveSnapshot(GetLatestSnapshot());
+		scan = compare_and_recheck(live, job, execution, example, &suspects);
+		PopActiveSnapshot();
+		for_each_side(side)
+			sides[side].reader->point.was_reread = true;
+	}
+	list_unsettled(job, suspects, scan);
+	return scan;
+}
+
 PairScan *
 live_execute(const Read *read, const Job *job, StrategyRun *execution,
 			 Jsonb *(*example)(const Difference *) )
 {
 	const LiveRead *live = read->live;
-	Suspects *suspects = NULL;
-
-	if (live != NULL && live->alignment.obstacle != NULL)
-	{
-		require_recheckable(live, execution);
-		suspects = suspects_begin(execution->comparison, example, job->options.keep_rows);
-		execution->callback = suspects_note;
-		execution->argument = suspects;
-
-		/* Its first stage would fail a partition by its counts. */
-		if (execution->strategy == STAGED)
-			execution->strategy = PARTITION_DIGEST;
-	}
+	bool rechecks = live != NULL && live->alignment.obstacle != NULL;
 
 	/* Its check of the key is a query, which would read a foreign table through the wrapper. */
 	if (live != NULL && execution->strategy == KEYED_DIGEST)
 		execution->strategy = PARTITION_DIGEST;
 
-	PairScan *scan = strategy_execute(execution);
+	PairScan *scan =
+		rechecks ? by_rechecking(live, job, execution, example) : strategy_execute(execution);
 
 	if (live == NULL)
 	{
@@ -148,20 +191,13 @@ live_execute(const Read *read, const Job *job, StrategyRun *execution,
 			(void) run_in_subtransaction(hint_if_subscribed, scan);
 		return scan;
 	}
-	if (suspects != NULL)
-	{
-		recheck_suspects(suspects, execution->comparison, live->link, live->subscriptions,
-						 job->options.settle_milliseconds);
-		suspects_settle(suspects, scan);
-		list_unsettled(job, suspects, scan);
-	}
 
 	/* The filters of several subscriptions may add up to the whole table. */
 	if (list_length(live->subscriptions) == 1 && scan_differs(scan))
 		require_published(live->link, linitial(live->subscriptions), live->tables[SOURCE], scan);
-	scan->notes = lappend(scan->notes,
-						  suspects != NULL ? rechecked_diagnostic(live) : aligned_diagnostic(live));
-	if (suspects == NULL && live->subscriptions == NIL)
+	scan->notes =
+		lappend(scan->notes, rechecks ? rechecked_diagnostic(live) : aligned_diagnostic(live));
+	if (!rechecks && live->subscriptions == NIL)
 		scan->notes = lappend(
 			scan->notes, diagnostic("table_not_subscribed",
 									"No subscription from the source writes into this table.",

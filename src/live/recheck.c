@@ -6,7 +6,9 @@
  * A key is cleared when the target has what the source had in this round or an earlier one. The
  * earlier ones matter for a row that is written all the time, since the target is always behind.
  * A row without a key is not cleared by being gone from both sides: an update gives it another
- * identity, under which it may still differ.
+ * identity, under which it may still differ. Nor is one that has copies cleared by any single read,
+ * since a copy too many or too few looks just like one that is on its way. The two sides must be
+ * equal when the target has caught up.
  *
  * A key is confirmed when neither side has touched it from before a milestone until after the
  * target has passed that. The target then had everything that the source had to give, and still
@@ -99,6 +101,8 @@ is_cleared(Recheck *recheck, const Suspect *suspect)
 	SourceState source = {suspect->number, suspect->latest[SOURCE].digest};
 	SourceState target = {suspect->number, suspect->latest[TARGET].digest};
 
+	if (suspect->has_copies)
+		return false;
 	if (suspect->changed_in[SOURCE] == recheck->round && recheck->remembered++ < MOST_REMEMBERED)
 		(void) intern_bytes(recheck->source_states, &source, sizeof(source));
 	if (recheck->comparison->keys == NIL && target.digest.rows == 0)
@@ -112,8 +116,25 @@ is_cleared(Recheck *recheck, const Suspect *suspect)
 static bool
 has_held_still_since(const Suspect *suspect, int round)
 {
-	return Max(suspect->changed_in[SOURCE], suspect->changed_in[TARGET]) < round &&
-		   !digests_equal(&suspect->latest[SOURCE].digest, &suspect->latest[TARGET].digest);
+	return Max(suspect->changed_in[SOURCE], suspect->changed_in[TARGET]) < round;
+}
+
+/* The first two rounds follow each other at once, so the tool has had all the time that it gets. */
+static bool
+has_caught_up(const Suspect *suspect)
+{
+	return suspect->changed_in[SOURCE] <= 1 &&
+		   digests_equal(&suspect->latest[SOURCE].digest, &suspect->latest[TARGET].digest);
+}
+
+/* For a key of which nothing more is on its way. */
+static void
+settle(const Recheck *recheck, Suspect *suspect)
+{
+	if (!digests_equal(&suspect->latest[SOURCE].digest, &suspect->latest[TARGET].digest))
+		suspect->settlement = CONFIRMED;
+	else if (suspect->latest[TARGET].digest.rows > 0 || recheck->comparison->keys != NIL)
+		suspect->settlement = CLEARED;
 }
 
 static void
@@ -155,7 +176,7 @@ make_round(Recheck *recheck, const List *open)
 		if (is_cleared(recheck, suspect))
 			suspect->settlement = CLEARED;
 		else if (has_held_still_since(suspect, recheck->passed_round))
-			suspect->settlement = CONFIRMED;
+			settle(recheck, suspect);
 	}
 	if (recheck->subscriptions != NIL && recheck->round > 0)
 		follow_progress(recheck);
@@ -202,8 +223,8 @@ recheck_suspects(Suspects *suspects, const Comparison *comparison, Link link,
 	if (subscriptions == NIL &&
 		recheck.last_arrival < TimestampTzPlusMilliseconds(began, milliseconds / 2))
 		foreach(cell, suspects_open(suspects))
-			if (has_held_still_since(lfirst(cell), 1))
-				((Suspect *) lfirst(cell))->settlement = CONFIRMED;
+			if (has_held_still_since(lfirst(cell), 1) || has_caught_up(lfirst(cell)))
+				settle(&recheck, lfirst(cell));
 	MemoryContextSwitchTo(recheck.memory);
 	MemoryContextDelete(memory);
 }

@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -19,7 +20,6 @@
 #include "remote/connection.h"
 
 #define MOST_NARROWING_COLUMNS 3
-#define MOST_SHOWN 2000
 
 /* One difference, as it counts in its partition. */
 typedef struct Finding
@@ -38,6 +38,7 @@ struct Suspects
 	List *narrowing;	   /* places in comparison->values */
 	Jsonb *(*example)(const Difference *);
 	int64 most_examples;
+	Size example_bytes;
 	MemoryContext memory;
 
 	List *all;
@@ -139,6 +140,19 @@ kept_json(const Suspects *suspects, const Jsonb *json)
 			   : NULL;
 }
 
+/* Any difference may be the one that lasts, so each has its example while there is room. */
+static Jsonb *
+kept_example(Suspects *suspects, const Difference *difference)
+{
+	if (suspects->example == NULL || suspects->example_bytes > (Size) maintenance_work_mem * 1024)
+		return NULL;
+
+	Jsonb *example = kept_json(suspects, suspects->example(difference));
+
+	suspects->example_bytes += VARSIZE(example);
+	return example;
+}
+
 static Suspect *
 add_suspect(Suspects *suspects, const Difference *difference, SideIndex side)
 {
@@ -146,7 +160,7 @@ add_suspect(Suspects *suspects, const Difference *difference, SideIndex side)
 	ListCell *cell;
 
 	suspect->number = list_length(suspects->all);
-	suspect->key = suspect->number < MOST_SHOWN ? kept_json(suspects, show_key(difference)) : NULL;
+	suspect->key = kept_json(suspects, show_key(difference));
 	suspect->terms =
 		MemoryContextAlloc(suspects->memory, sizeof(char *) * list_length(suspects->narrowing));
 	foreach(cell, suspects->narrowing)
@@ -172,9 +186,7 @@ suspects_note(const Difference *difference, void *argument)
 	RowHash identity =
 		identity_of(suspects, difference->rows[side]->key, difference->rows[side]->hash);
 	Interned *entry = intern_bytes(suspects->by_identity, &identity, sizeof(identity));
-	Jsonb *example = suspects->example != NULL && suspects->findings < MOST_SHOWN
-						 ? kept_json(suspects, suspects->example(difference))
-						 : NULL;
+	Jsonb *example = kept_example(suspects, difference);
 
 	if (entry->payload == NULL)
 		entry->payload = add_suspect(suspects, difference, side);
@@ -299,6 +311,7 @@ sight(Sweep *sweep, Suspect *suspect, TupleTableSlot *row)
 	SideIndex side = sweep->rows.side;
 
 	digest_add_row(&suspect->latest[side].digest, shape->hash);
+	suspect->has_copies |= suspect->latest[side].digest.rows > 1;
 	if (sweep->suspects->has_versions[side] && !row->tts_isnull[sweep->count])
 	{
 		char *version = TextDatumGetCString(row->tts_values[sweep->count]);
@@ -432,6 +445,36 @@ suspect_is_within_tolerance(const Suspects *suspects, const Suspect *suspect)
 	return true;
 }
 
+bool
+suspects_have_vanished(const Suspects *suspects)
+{
+	ListCell *cell;
+
+	foreach(cell, suspects->all)
+	{
+		const Suspect *suspect = lfirst(cell);
+
+		if (suspect->settlement == CLEARED && suspect->latest[TARGET].digest.rows == 0 &&
+			((Finding *) linitial(suspect->findings))->has_row[SOURCE])
+			return true;
+	}
+	return false;
+}
+
+static Jsonb *
+example_to_keep(const Suspect *suspect, const Finding *finding)
+{
+	JsonBuilder more = {0};
+
+	json_begin_object(&more, NULL);
+	if (finding->example == NULL)
+		json_add_jsonb(&more, "key", suspect->key);
+	if (suspect->settlement == UNSETTLED)
+		json_add_bool(&more, "unsettled", true);
+	return finding->example != NULL ? json_concat(finding->example, json_finish(&more))
+									: json_finish(&more);
+}
+
 /* The target is taken to have had the source's row, which it did at some instant. */
 static void
 clear_finding(const Finding *finding)
@@ -490,9 +533,9 @@ suspects_settle(const Suspects *suspects, PairScan *scan)
 				clear_finding(finding);
 			else if (settlement == CONFIRMED)
 				confirm_finding(finding, list_length(suspects->comparison->values));
-			if (settlement != CLEARED && finding->example != NULL &&
+			if (settlement != CLEARED && suspects->example != NULL &&
 				examples++ < suspects->most_examples)
 				finding->partition->examples =
-					lappend(finding->partition->examples, finding->example);
+					lappend(finding->partition->examples, example_to_keep(lfirst(cell), finding));
 		}
 }

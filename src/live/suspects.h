@@ -28,7 +28,7 @@ typedef struct Suspect
 {
 	int64 number;
 	Settlement settlement;
-	Jsonb *key;		/* to show; NULL for all but the first few */
+	Jsonb *key;		/* to show; NULL if the comparison has none */
 	char **terms;	/* its value in each of the columns that narrow a read */
 	List *findings; /* suspects.c's: the differences that the first read found */
 
@@ -36,6 +36,7 @@ typedef struct Suspect
 	Sighting previous[SIDES];
 	StringInfo values[SIDES]; /* of its last row; kept only if there are tolerances */
 	int changed_in[SIDES];	  /* the last round that found it otherwise than the one before */
+	bool has_copies;		  /* a read has found more than one row of it */
 } Suspect;
 
 typedef struct Suspects Suspects;
@@ -57,6 +58,9 @@ extern void suspects_read(Suspects *suspects, const List *open, SideIndex side);
 
 /* Whether the two latest sightings are one row each, and equal within the tolerances. */
 extern bool suspect_is_within_tolerance(const Suspects *suspects, const Suspect *suspect);
+
+/* Whether a key that the source had was cleared by being gone from both sides. */
+extern bool suspects_have_vanished(const Suspects *suspects);
 
 /* Leaves the differences of the confirmed in the scan, and counts the unsettled in it. */
 extern void suspects_settle(const Suspects *suspects, PairScan *scan);

@@ -1,6 +1,8 @@
 """The option live for sources that no subscription reads: another schema, and MySQL."""
 
 import concurrent.futures
+import json
+import re
 
 import pytest
 
@@ -37,6 +39,38 @@ def test_two_schemas_with_partitions_and_kept_rows(db):
         "passed", "passed", "failed"]
     assert db.value("SELECT content FROM incql.restricted_details WHERE kind = 'differing_rows'"
                     ) == [{"kind": "missing", "source_row": {"id": "k2", "part": 2, "v": 2}}]
+
+
+def live(key, **options):
+    options = json.dumps({"live": True, "settle_seconds": 2, **options})
+    return f"SELECT * FROM incql.verify('t', 'src', 'tgt', {key}, options => '{options}')"
+
+
+@pytest.mark.parametrize("source, target, change, outcome", [
+    ("(1)", "(1), (1)", "DELETE FROM src; DELETE FROM tgt WHERE ctid = '(0,1)'", "undetermined"),
+    ("(1), (1)", "(1)", "INSERT INTO src VALUES (1); INSERT INTO tgt VALUES (1)", "undetermined"),
+    ("(1), (1)", "(1)", "INSERT INTO tgt VALUES (1)", "passed")])
+def test_a_wrong_number_of_copies_is_not_taken_for_lag(db, source, target, change, outcome):
+    db.run(f"CREATE TABLE src AS VALUES {source}; CREATE TABLE tgt AS VALUES {target}")
+    assert check_while(db, live("NULL"), lambda tool: tool.run(change)).outcome == outcome
+
+
+def test_a_lost_row_is_not_cleared_by_getting_another_key(db):
+    db.run("CREATE TABLE src AS SELECT 1 AS id UNION SELECT 2; CREATE TABLE tgt AS SELECT 1 AS id")
+    root = check_while(db, live("'{id}'"),
+                       lambda tool: tool.run("UPDATE src SET id = 3 WHERE id = 2"))
+    assert root.outcome == "failed"
+
+
+def test_unsettled_keys_are_listed_however_many_others_have_cleared(db):
+    db.run("""CREATE TABLE src AS SELECT n AS id, 0 AS v FROM generate_series(1, 3000) n;
+              CREATE TABLE tgt (LIKE src)""")
+    check_while(db, live("'{id}'", keep_rows=50), lambda tool: tool.run(
+        "INSERT INTO tgt SELECT id, (id % 100 = 0)::integer FROM src"))
+    wanted = list(range(100, 3001, 100))
+    assert sorted(map(int, re.findall(r'"id": (\d+)', db.connection.notices[-1]))) == wanted
+    kept = db.value("SELECT content FROM incql.restricted_details WHERE kind = 'differing_rows'")
+    assert sorted(row["source_row"]["id"] for row in kept if row["unsettled"]) == wanted
 
 
 def test_a_backlog_that_is_still_draining_fails_nothing(db):
