@@ -176,6 +176,12 @@ file_identify(Oid table, Source *source)
 	note_file(source, digest);
 }
 
+const char *
+file_path(const Source *source)
+{
+	return ((const FileState *) source->file)->path;
+}
+
 void
 file_require_unchanged(const Source *source)
 {
@@ -243,7 +249,7 @@ cause_of(const ErrorData *error)
  * Only what comes before the colon may go into the evidence. A type's input function may have put
  * a line of its own first, which can quote the data anywhere.
  */
-static char *
+char *
 place_in_file(const char *context, const char *table)
 {
 	const char *start = psprintf("COPY %s,", table);

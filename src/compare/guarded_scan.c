@@ -23,6 +23,7 @@
 #include "common/compat.h"
 #include "common/errors.h"
 #include "common/relations.h"
+#include "compare/file_rounding.h"
 #include "compare/files.h"
 #include "compare/guarded_scan.h"
 #include "compare/wrappers.h"
@@ -55,6 +56,17 @@ private_item(const GuardedScan *scan, int place)
 	return list_nth(((CustomScan *) scan->node.ss.ps.plan)->custom_private, place);
 }
 
+static Bitmapset *
+columns_read(const ForeignScanState *node)
+{
+	const Scan *plan = (Scan *) node->ss.ps.plan;
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) plan->plan.targetlist, plan->scanrelid, &columns);
+	pull_varattnos((Node *) plan->plan.qual, plan->scanrelid, &columns);
+	return columns;
+}
+
 /*
  * These are the variables behind DateStyle and TimeZone. Setting them for each row is cheap, and
  * leaves the check's own filters and expressions under the same settings on both sides.
@@ -78,6 +90,8 @@ iterate_under_settings(ForeignScanState *node)
 	PG_TRY();
 	{
 		row = scan->iterate(node);
+		if (scan->is_file && TupIsNull(row))
+			file_require_unrounded(node->ss.ss_currentRelation, columns_read(node), scan->source);
 	}
 	PG_CATCH();
 	{

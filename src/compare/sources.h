@@ -39,6 +39,7 @@ typedef struct Source
 	Origin *origin;			/* NULL unless it is known what was read */
 	bool keeps_snapshot;
 	struct FileState *file;
+	Bitmapset *unrounded; /* the file's columns that file_require_unrounded() has been through */
 } Source;
 
 /* Outside a sandbox, one that nobody will look at. */

@@ -112,6 +112,28 @@ def test_lines_that_a_scan_would_skip_never_pass(db, path):
         assert "on_error" in str(verify(db, ["id"], {"source_settings": BERLIN}).diagnostics)
 
 
+@pytest.mark.parametrize("declared, whole, rounded", [
+    ("numeric(6, 2)", "19.990", "19.994"), ("numeric(6, 2)[]", "{1.5}", "{1.505}"),
+    ("timestamp(0)", "2024-01-01 10:00:00.0", "2024-01-01 10:00:00.4"),
+    ("interval day", "1 day", "1 day 3 hours"), ("varchar(2)", "ab", "ab  ")])
+def test_a_value_that_its_declared_type_would_round(db, path, declared, whole, rounded):
+    db.run(f"""CREATE TABLE loaded (id integer, gone text, v {declared});
+               CREATE FOREIGN TABLE file (id integer, gone text, v {declared}) SERVER files
+                   OPTIONS (filename '{path}', format 'csv', header 'match', null 'NA');
+               ALTER TABLE loaded DROP gone; ALTER TABLE file DROP gone;
+               ALTER TABLE file ALTER v OPTIONS (force_null 'true')""")
+    for value, outcome in (whole, "passed"), (rounded, "errored"):
+        path.write_text(f'id,v\n1,NA\n2,"NA"\n3,{value}\n')
+        db.run(f"""TRUNCATE loaded;
+                   COPY loaded FROM '{path}' (FORMAT csv, HEADER, NULL 'NA', FORCE_NULL (v))""")
+        root = verify(db, ["id"], source="file", target="loaded")
+        assert root.outcome == outcome
+    error = diagnostic(root, "execution_error")
+    assert "line 4, column v" in error["message"]
+    db.run(error["hint"].removeprefix("Use ").partition(",")[0])
+    assert verify(db, ["id"], source="file", target="loaded").outcome == "failed"
+
+
 def test_a_file_that_changes_while_it_is_read(db, path):
     db.run(f"""CREATE FOREIGN TABLE toucher (a text) SERVER files OPTIONS (program 'touch {path}');
                CREATE FUNCTION touch() RETURNS boolean LANGUAGE plpgsql
