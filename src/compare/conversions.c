@@ -27,6 +27,7 @@ typedef struct Conversion
 	const char *option;
 	const char *kinds[2]; /* as kind_of() names them */
 	const char *sql[2];	  /* NULL for the one that stays as it is */
+	bool rounds;		  /* the first, which would hide a loss if that were the source */
 } Conversion;
 
 static const Conversion conversions[] = {
@@ -39,7 +40,8 @@ static const Conversion conversions[] = {
 	{"double_as_real",
 	 {"double precision", "real"},
 	 {"CASE WHEN abs(?) BETWEEN 1e-45::float8 AND 3.4028235e38::float8"
-	  " THEN CAST(CAST(? AS real) AS double precision) ELSE ? END"}},
+	  " THEN CAST(CAST(? AS real) AS double precision) ELSE ? END"},
+	 true},
 	{"geometry_as_native",
 	 {"bytes", "pg_catalog.point"},
 	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"}},
@@ -73,7 +75,8 @@ conversion_for(const Output *output, SideIndex *first)
 	for (size_t i = 0; i < lengthof(conversions); i++)
 		for_each_side(side)
 			if (strcmp(conversions[i].kinds[0], kinds[side]) == 0 &&
-				strcmp(conversions[i].kinds[1], kinds[side == SOURCE ? TARGET : SOURCE]) == 0)
+				strcmp(conversions[i].kinds[1], kinds[side == SOURCE ? TARGET : SOURCE]) == 0 &&
+				!(conversions[i].rounds && side == SOURCE))
 			{
 				*first = side;
 				return &conversions[i];

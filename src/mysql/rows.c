@@ -83,6 +83,13 @@ note_read_point(MysqlSession *session, const MysqlTable *table, Source *source)
 	const MysqlState *state = mysql_session_state(session);
 
 	source_set_origin(source, state->system, state->position, table->keeps_snapshot);
+	if (table->keeps_history)
+		source_note(
+			source,
+			diagnostic(
+				"history_not_read",
+				psprintf("%s is system-versioned. Only its current rows were read.", source->name),
+				"To check its history too, compare a view of it FOR SYSTEM_TIME ALL."));
 	if (table->keeps_snapshot)
 		return;
 	source_note(

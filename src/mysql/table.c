@@ -135,6 +135,7 @@ mysql_table_describe(MysqlSession *session, const char *database, const char *na
 	List *row = rows != NIL ? linitial(rows) : NIL;
 
 	table->is_view = strcmp(field(row, 0), "VIEW") == 0;
+	table->keeps_history = strcmp(field(row, 0), "SYSTEM VERSIONED") == 0;
 	table->engine = field(row, 1);
 	table->created = field(row, 2);
 	table->rows = strtoll(field(row, 3), NULL, 10);

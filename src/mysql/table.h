@@ -44,6 +44,7 @@ typedef struct MysqlTable
 	List *columns;
 	bool is_view;
 	bool keeps_snapshot;
+	bool keeps_history; /* MariaDB's WITH SYSTEM VERSIONING */
 	char *engine;
 	char *created; /* changes when the table is rebuilt */
 	int64 rows;	   /* estimates */

@@ -1,5 +1,5 @@
 -- Casts, conversions and the preset, and the options that are suggested for what is unsupported.
-SELECT plan(19);
+SELECT plan(20);
 
 CREATE FUNCTION pg_temp.outcome(source text, target text, options jsonb) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
@@ -34,6 +34,8 @@ SELECT is_empty($$SELECT source FROM pairs WHERE pg_temp.outcome(source, other, 
 SELECT is(pg_temp.outcome('2', 'true', '{"preset": "mysql"}'), 'failed', 'a 2 that became true is lost');
 SELECT is(pg_temp.outcome('interval ''25 hours''', 'time ''01:00''', '{"preset": "mysql"}'), 'failed',
           'and so is a time that wrapped');
+SELECT is(pg_temp.outcome('1.23456789012::float8', '1.23456789012::real', '{"preset": "mysql"}'), 'failed',
+          'and the digits of a double that became a real');
 SELECT is(pg_temp.outcome('1', 'true', '{"preset": "mysql", "columns": {"V": {"boolean_as_number": false}}}'),
           'unsupported', 'a column can do without a conversion');
 SELECT is(pg_temp.outcome('timestamp ''2024-01-01 10:00''', 'timestamptz ''2024-01-01 09:00Z''',

@@ -356,6 +356,14 @@ def test_what_is_not_known_of_mysql(db, mysql, shop):
     assert status == "unknown"
 
 
+@pytest.mark.skipif(MYSQLD is not None, reason="only MariaDB has system versioning")
+def test_a_table_s_history_is_said_to_be_left_out(db, mysql, shop):
+    shop("CREATE TABLE t (id int) WITH SYSTEM VERSIONING; INSERT INTO t VALUES (1); DELETE FROM t",
+         "CREATE TABLE t (id int)")
+    assert verify_database(db).outcome == "passed"
+    assert "history_not_read" in codes(member(db, "c.shop.t"))
+
+
 @contextlib.contextmanager
 def waiting_check(db, table):
     """Holds a check up at the table's first row. The list has its result afterwards."""
