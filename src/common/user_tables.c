@@ -15,6 +15,7 @@
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -25,7 +26,7 @@
 #include "common/query.h"
 #include "common/user_tables.h"
 
-/* The tables that a sandbox's queries have read, also those inside functions. */
+/* The relations that a sandbox's queries have read, also those inside functions. */
 typedef struct TablesRead
 {
 	MemoryContext memory;
@@ -58,8 +59,7 @@ note_tables(const PlannedStmt *statement)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
 
-		if (entry->rtekind != RTE_RELATION || entry->relid < FirstNormalObjectId ||
-			(entry->relkind != RELKIND_RELATION && entry->relkind != RELKIND_MATVIEW) ||
+		if (entry->relid < FirstNormalObjectId || !relkind_has_rows(entry->relkind) ||
 			intern_find(tables_read->seen, &entry->relid, sizeof(Oid)) != NULL)
 			continue;
 		(void) intern_bytes(tables_read->seen, &entry->relid, sizeof(Oid));
@@ -146,7 +146,8 @@ require_unrewritten(const List *tables)
 	ListCell *cell;
 
 	foreach(cell, tables)
-		if (filenode_in_snapshot(catalog, lfirst_oid(cell)) != relation_filenode(lfirst_oid(cell)))
+		if (RELKIND_HAS_STORAGE(get_rel_relkind(lfirst_oid(cell))) &&
+			filenode_in_snapshot(catalog, lfirst_oid(cell)) != relation_filenode(lfirst_oid(cell)))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("%s was truncated, rewritten or created after the snapshot was taken",
 						   qualified_name(lfirst_oid(cell))),

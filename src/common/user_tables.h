@@ -18,7 +18,8 @@
  */
 extern void sandbox_run(const List *relations, void (*work)(void *), void *argument);
 
-/* Inside one: the OIDs of the tables that its queries have read so far, also through functions. */
+/* Inside one: the OIDs of the relations that its queries have read so far, also through functions.
+ */
 extern List *sandbox_tables_read(void);
 
 /* For compare/sources.c. It lasts as long as the sandbox, and is NULL outside one. */

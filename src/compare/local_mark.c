@@ -1,9 +1,9 @@
 /*
  * Marking a relation of this database, and telling what has happened to it since.
  *
- * Usually the check has counted the rows, and the mark is that count and the snapshot. Otherwise we
- * go over the rows once more, and then also sum up the ids of the recent writers, which leaves no
- * doubt about subtransactions.
+ * Usually the check has counted the rows, and the mark is that count and the snapshot. If it has
+ * not, or there are too many subtransactions to list, we go over the rows once more. We then also
+ * sum up the ids of the recent writers, which leaves no doubt about subtransactions.
  *
  * We do the same for a transaction that checks what it has written, since it may write again under
  * the same id. The new row version then has another ctid, or after a TRUNCATE in place a higher
@@ -143,17 +143,14 @@ mark_of_snapshot(Snapshot snapshot, int64 rows)
 
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
 		mark.running[mark.running_count++] = with_epoch(snapshot->xip[i], next);
-	for (int i = 0; i < snapshot->subxcnt && !snapshot->suboverflowed; i++)
+	for (int i = 0; i < snapshot->subxcnt; i++)
 		mark.running[mark.running_count++] = with_epoch(snapshot->subxip[i], next);
-	mark.doubtful_from = snapshot->suboverflowed ? mark.xmin : mark.xmax;
+	mark.doubtful_from = mark.xmax;
 	if (!TransactionIdIsValid(own) || with_epoch(own, next) >= mark.xmax)
 		return mark;
 	mark.running[mark.running_count++] = with_epoch(own, next);
-	if (MyProc->subxidStatus.overflowed)
-		mark.doubtful_from = Min(mark.doubtful_from, with_epoch(own, next));
-	else
-		for (int i = 0; i < MyProc->subxidStatus.count; i++)
-			mark.running[mark.running_count++] = with_epoch(MyProc->subxids.xids[i], next);
+	for (int i = 0; i < MyProc->subxidStatus.count; i++)
+		mark.running[mark.running_count++] = with_epoch(MyProc->subxids.xids[i], next);
 	return mark;
 }
 
@@ -175,7 +172,8 @@ mark_rows(JsonBuilder *object, const Reader *reader, int64 page_budget)
 		is_loader |= may_have_written(lfirst_oid(cell));
 
 	/* A view's rows are not its tables'. */
-	if (reader->point.is_counted && !is_loader && get_rel_relkind(reader->relation) != RELKIND_VIEW)
+	if (reader->point.is_counted && !is_loader && !snapshot->suboverflowed &&
+		!MyProc->subxidStatus.overflowed && get_rel_relkind(reader->relation) != RELKIND_VIEW)
 	{
 		RowMark mark = mark_of_snapshot(snapshot, reader->point.rows);
 

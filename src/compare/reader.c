@@ -11,10 +11,9 @@
 #include "compare/reader_foreign.h"
 #include "compare/reader_local.h"
 
-static Reader *
-open_here(const char *name)
+Reader *
+reader_of_relation(Oid relation)
 {
-	Oid relation = lock_relation_named(name);
 	char kind = get_rel_relkind(relation);
 	List *foreign_tables = NIL;
 	ListCell *cell;
@@ -39,7 +38,7 @@ reader_open_if_there(const char *name)
 	char *server;
 
 	if (!split_name_on_server(name, &schema, &table, &server))
-		return open_here(name);
+		return reader_of_relation(lock_relation_named(name));
 
 	Database *database = database_open(server);
 

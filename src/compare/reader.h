@@ -138,6 +138,9 @@ typedef struct ReaderMethods
 /* Locks the relation and those beneath it. It raises if the caller may read none of its columns. */
 extern Reader *reader_open(const char *name);
 
+/* Of a relation that a query has read, and so locked. */
+extern Reader *reader_of_relation(Oid relation);
+
 /* The same, but a table that another server does not have gives NULL. */
 extern Reader *reader_open_if_there(const char *name);
 

@@ -9,7 +9,6 @@
 
 #include "common/owner.h"
 #include "common/user_tables.h"
-#include "compare/reader_local.h"
 #include "run/marks.h"
 
 int64
@@ -28,26 +27,35 @@ is_ours(Oid table)
 		   schema == get_namespace_oid(INTERNAL_SCHEMA, false);
 }
 
-/* A filter or a contract's rule may have a subquery, and the verdict then rests on its tables. */
+static void
+add_known(InternTable *known, const Reader *reader)
+{
+	ListCell *cell;
+
+	foreach(cell, relations_beneath(reader->relation, NoLock))
+		(void) intern_bytes(known, &lfirst_oid(cell), sizeof(Oid));
+}
+
+/*
+ * A filter or a contract's rule may have a subquery, and the verdict then rests on its relations. A
+ * plan names a view or a parent before what is beneath it, for which that then stands.
+ */
 static List *
 other_readers(const Read *read)
 {
 	InternTable *known = intern_create();
 	List *readers = NIL;
-	ListCell *top;
 	ListCell *cell;
 
-	foreach(top, read->readers)
-		foreach(cell, relations_beneath(((Reader *) lfirst(top))->relation, NoLock))
-			(void) intern_bytes(known, &lfirst_oid(cell), sizeof(Oid));
+	foreach(cell, read->readers)
+		add_known(known, lfirst(cell));
 	foreach(cell, sandbox_tables_read())
 		if (intern_find(known, &lfirst_oid(cell), sizeof(Oid)) == NULL &&
 			!is_ours(lfirst_oid(cell)))
 		{
-			(void) relations_beneath(lfirst_oid(cell), AccessShareLock);
+			Reader *reader = reader_of_relation(lfirst_oid(cell));
 
-			Reader *reader = local_reader_open(lfirst_oid(cell));
-
+			add_known(known, reader);
 			reader->layout = reader->methods->layout(reader);
 			readers = lappend(readers, reader);
 		}

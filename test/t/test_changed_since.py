@@ -87,20 +87,20 @@ def test_views(db):
         assert status(db) == "unknown"
 
 
+# A snapshot lists no more than 64 subtransactions of a transaction.
 @pytest.mark.parametrize("savepoints", [0, 1, 70])
 def test_a_write_that_was_under_way_at_the_check(db, savepoints):
     db.run(f"{TABLES}; CREATE TABLE noise (n integer)")
     with db.another() as writer:
         writer.run("BEGIN; INSERT INTO noise VALUES (0)")
+        db.run("UPDATE tgt SET v = v")
         writer.run("SAVEPOINT s; INSERT INTO noise VALUES (0);" * savepoints
                    + "UPDATE tgt SET v = 0 WHERE id = 7")
         db.run("UPDATE src SET v = v")
         db.run(VERIFY)
         assert status(db) == "unchanged"
         writer.run("COMMIT")
-    # With so many subtransactions, a snapshot no longer lists them.
-    assert (status(db, side="source"), status(db)) == (
-        ("unknown", "unknown") if savepoints == 70 else ("unchanged", "rows_changed"))
+    assert (status(db, side="source"), status(db)) == ("unchanged", "rows_changed")
 
 
 @pytest.mark.parametrize("before, after, wanted", [
@@ -182,6 +182,26 @@ def test_every_kind_of_check(db):
     db.run("DROP TABLE tgt")
     assert db.row("""SELECT relation_change, changed_relations FROM incql.assertion_status
                      WHERE assertion = 'all'""") == ("dropped", "public.tgt")
+
+
+def test_what_a_subquery_has_read(db):
+    db.run(f"""{TABLES}; CREATE VIEW chosen AS SELECT 1 AS id;
+        CREATE TABLE parted (id integer) PARTITION BY LIST (id);
+        CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+        CREATE FOREIGN TABLE listed (id integer) SERVER files OPTIONS (program 'echo 1')""")
+    for name, before, change, after in [
+            ("chosen", "unchanged", "CREATE OR REPLACE VIEW chosen AS SELECT 2 AS id",
+             "definition_changed"),
+            ("parted", "unchanged",
+             "CREATE TABLE one PARTITION OF parted DEFAULT; INSERT INTO one VALUES (1)",
+             "rows_changed"),
+            ("listed", "unknown", "SELECT", "unknown")]:
+        db.run("SELECT incql.verify(%s, 'src', 'tgt', options => jsonb_build_object("
+               "'source_filter', %s, 'target_filter', %s))",
+               name, *[f"id NOT IN (SELECT id FROM public.{name})"] * 2)
+        assert status(db, name, "other") == before
+        db.run(change)
+        assert status(db, name, "other") == after
 
 
 def test_a_check_of_a_few_rows_does_not_count_a_large_table(db):
