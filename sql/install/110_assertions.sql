@@ -40,15 +40,24 @@ CREATE FUNCTION incql_internal.current_assertion(name text) RETURNS incql.assert
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     assertion incql.assertions;
+    meant text;
 BEGIN
     PERFORM incql_internal.require(name, 'assertion');
     SELECT * INTO assertion FROM incql_internal.find_assertion(name);
     IF NOT FOUND THEN
+        -- An imported name has a prefix, and a test's may also have a hash, that its tool does not show.
+        -- dbt's own id, test.PROJECT.NAME, has the parts of ours in another order.
+        SELECT min(a.name) INTO meant
+        FROM incql.assertions a, regexp_replace(left(current_assertion.name, 500), '^(\w+)\.([^.]+)\.', '\2.\1.') reordered
+        WHERE a.name ~ '^(contract|dbt|openlineage):'
+          AND (substring(a.name FROM ':(.*)') IN (current_assertion.name, reordered)
+               OR substring(a.name FROM '^dbt:.*\.test\.([^.]+)') = current_assertion.name);
         -- No name is longer than this, and the rest could be megabytes.
         RAISE EXCEPTION 'assertion "%" does not exist', substr(name, 1, 500) USING
             ERRCODE = 'undefined_object',
             DETAIL = 'No assertion has been declared under this name.',
-            HINT = 'Call incql.declare_assertion(), or incql.verify() with a source and a target.';
+            HINT = coalesce('Perhaps you meant "' || meant || '".',
+                            'Call incql.declare_assertion(), or incql.verify() with a source and a target.');
     END IF;
     RETURN assertion;
 END

@@ -14,13 +14,18 @@ CREATE FUNCTION incql_internal.node_caption(name text, namespace text) RETURNS t
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN incql_internal.one_line(name || coalesce(' in ' || namespace, ''));
 
+-- A dbt model has dozens of tests. So passes that read alike are counted, and come after the rest.
 CREATE FUNCTION incql_internal.state_captions(verification jsonb) RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
-RETURN ARRAY(SELECT incql_internal.one_line(concat_ws(' ', assertion || ':', outcome,
-                                                      nullif(lifecycle, 'complete'), assurance_summary,
-                                                      '(since ' || relation_change || ')'))
-             FROM jsonb_to_recordset(verification)
-                 s (assertion text, outcome text, lifecycle text, assurance_summary text, relation_change text));
+RETURN ARRAY(SELECT incql_internal.one_line(CASE count(*) WHEN 1 THEN min(assertion) || ': '
+                                                          ELSE count(*) || ' assertions, each: ' END || state)
+             FROM ROWS FROM (jsonb_to_recordset(verification) AS (
+                      assertion text, outcome text, lifecycle text, assurance_summary text, relation_change text))
+                  WITH ORDINALITY s,
+                  concat_ws(' ', outcome, nullif(lifecycle, 'complete'), assurance_summary,
+                            '(since ' || relation_change || ')') state,
+                  coalesce(outcome = 'passed' AND lifecycle = 'complete' AND relation_change IS NULL, false) is_pass
+             GROUP BY state, is_pass, CASE WHEN NOT is_pass THEN assertion END ORDER BY is_pass, min(ordinality));
 
 -- An outcome is never left out, so that "verified" cannot be read as "passed".
 CREATE FUNCTION incql_internal.evidence_caption(hop incql.graph_answer) RETURNS text
@@ -108,14 +113,15 @@ END;
 
 -- Each node once, numbered in order of appearance. A relation and its fields share a frame.
 CREATE FUNCTION incql_internal.answer_nodes(answer incql.graph_answer[])
-RETURNS TABLE (id bigint, place bigint, kind text, captions text[], frame text)
+RETURNS TABLE (id bigint, place bigint, kind text, captions text[], frame text, has_failed boolean)
 LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT id, row_number() OVER (ORDER BY ordinality, side), kind,
            incql_internal.node_caption(name, namespace) || incql_internal.state_captions(verification),
            incql_internal.node_caption(
                CASE kind WHEN 'field' THEN regexp_replace(name, '\.(("[^"]*")+|[^."]*)$', '')
-                         WHEN 'relation' THEN name END, namespace)
+                         WHEN 'relation' THEN name END, namespace),
+           verification @? '$[*] ? (@.outcome == "failed" || @.outcome == "mixed")'
     FROM (SELECT DISTINCT ON (n.id) n.*, a.ordinality
           FROM unnest(answer) WITH ORDINALITY a,
                LATERAL (VALUES (1, a.source_id, a.source_kind, a.source_name, a.source_namespace,
@@ -210,11 +216,12 @@ RETURN concat_ws(
                 format(CASE WHEN frame IS NULL OR count(*) = 1 THEN '%2$s'
                             ELSE E'  subgraph cluster_%s {\n  label=""; color="#bbbbbb";\n%s\n  }' END,
                        min(place),
-                       string_agg(format('  n%s [label=%s, shape=%s];', place,
+                       string_agg(format('  n%s [label=%s, shape=%s%s];', place,
                                          incql_internal.dot_label(captions),
                                          CASE kind WHEN 'field' THEN 'box, style=rounded'
                                                    WHEN 'relation' THEN 'box, style=filled, fillcolor="#eeeeee"'
-                                                   WHEN 'execution_run' THEN 'component' ELSE 'note' END),
+                                                   WHEN 'execution_run' THEN 'component' ELSE 'note' END,
+                                         CASE WHEN has_failed THEN ', color="#b2182b", penwidth=3' END),
                                   E'\n' ORDER BY place)) AS lines
          FROM incql_internal.answer_nodes(answer) GROUP BY frame) frames),
     (SELECT string_agg(format('  %s, label=%s, style="%s", color="%4$s", fontcolor="%4$s"%5$s];',
@@ -245,7 +252,9 @@ RETURN concat_ws(
                             ELSE E'  subgraph f%s [" "]\n%s\n  end' END, min(place),
                        string_agg(format(CASE kind WHEN 'field' THEN '  n%s(%s)'
                                                    WHEN 'relation' THEN '  n%s[%s]' ELSE '  n%s[[%s]]' END,
-                                         place, incql_internal.mermaid_label(captions)),
+                                         place, incql_internal.mermaid_label(captions))
+                                  || CASE WHEN has_failed THEN format(E'\n  style n%s stroke:#b2182b,stroke-width:3px', place)
+                                          ELSE '' END,
                                   E'\n' ORDER BY place)) AS lines
          FROM incql_internal.answer_nodes(answer) GROUP BY frame) frames),
     (SELECT string_agg(format(E'  n%s %s|%s| n%s\n  linkStyle %s stroke:%s%s', source, mermaid_arrow,

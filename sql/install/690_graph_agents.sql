@@ -23,7 +23,7 @@ RETURN (SELECT jsonb_build_object('type', type, 'description', description) || c
      jsonb_build_object('enum', incql_internal.node_kinds())),
     ('direction', 'string', 'Towards what depends on the node, or towards what it depends on.',
      '{"enum": ["downstream", "upstream", "both"], "default": "downstream"}'),
-    ('edge_kinds', 'array', 'The only kinds of edge to follow.',
+    ('edge_kinds', 'array', 'The only kinds of edge to follow. ["value_lineage"] gives just the path of the values.',
      jsonb_build_object('minItems', 1, 'items', jsonb_build_object('enum', incql_internal.edge_kinds()))),
     ('layers', 'array', 'The only layers to follow.',
      jsonb_build_object('minItems', 1, 'items', jsonb_build_object('enum', incql_internal.layers()))),
@@ -57,7 +57,10 @@ RETURN (SELECT jsonb_agg(definition ORDER BY tool COLLATE "C") FROM (
         'name', tool,
         'description', description || ' Read-only.' || CASE WHEN is_question THEN
             ' no_evidence means that nothing recorded says so, never that it is not so.'
-            ' The diagnostics say if the answer may be incomplete.' ELSE '' END,
+            ' The diagnostics say if the answer may be incomplete.' ELSE '' END
+            || CASE WHEN tool IN ('what_depends_on', 'which_outputs_depend_on') THEN
+            ' "outputs" names the relations, results, terms and products reached, however small max_rows is.'
+            ELSE '' END,
         'inputSchema', jsonb_build_object(
             'type', 'object', 'properties', jsonb_object_agg(name, schema),
             'required', coalesce(jsonb_agg(name ORDER BY name) FILTER (WHERE is_required), '[]'),
@@ -86,6 +89,25 @@ RETURN CASE WHEN jsonb_typeof(arguments) <> 'object' THEN 'The arguments are not
                         a.schema -> 'maximum') END)
     FROM (SELECT * FROM incql_internal.tool_arguments WHERE tool = wanted_tool) a
     FULL JOIN jsonb_each(arguments) given ON given.key = a.name) END;
+
+-- What an answer reaches that a person would call an output, each once. A field counts as its relation.
+-- An outside relation is left out if the answer binds it to a local one, which is the same relation.
+CREATE FUNCTION incql_internal.outputs_reached(answer incql.graph_answer[])
+RETURNS TABLE (kind text, name text, namespace text, depth integer) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM (
+        SELECT replace(reached_kind, 'field', 'relation'),
+               CASE reached_kind WHEN 'field' THEN regexp_replace(reached_name, '\.(("[^"]*")+|[^."]*)$', '')
+                                 ELSE reached_name END,
+               CASE reached_id WHEN source_id THEN source_namespace ELSE target_namespace END, min(h.depth)
+        FROM unnest(answer) h
+        WHERE result = 'found' AND reached_kind IN ('field', 'relation', 'result', 'semantic_target', 'data_product')
+        GROUP BY 1, 2, 3) o (kind, name, namespace, depth)
+    WHERE o.namespace IS NULL OR (o.namespace, o.name) NOT IN (
+        SELECT coalesce(source_namespace, target_namespace),
+               CASE WHEN source_namespace IS NULL THEN target_name ELSE source_name END
+        FROM unnest(answer) WHERE edge_kind = 'binds_to' AND (source_namespace IS NULL) <> (target_namespace IS NULL));
+END;
 
 -- Ids are strings, since many a JSON reader would round them.
 CREATE FUNCTION incql_internal.answer_json(tool text, answer incql.graph_answer[]) RETURNS jsonb
@@ -120,12 +142,27 @@ BEGIN ATOMIC
     FROM sized;
 END;
 
+CREATE FUNCTION incql_internal.outputs_json(answer incql.graph_answer[]) RETURNS jsonb LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT jsonb_build_object(
+        'names', coalesce(jsonb_agg(entry ORDER BY place) FILTER (WHERE bytes <= 50000), '[]'),
+        'truncated', coalesce(max(bytes), 0) > 50000 OR EXISTS (SELECT FROM unnest(answer) WHERE result = 'truncated'),
+        'diagnostics', CASE WHEN (answer[cardinality(answer)]).result = 'found' THEN '[]'
+                            ELSE (answer[cardinality(answer)]).diagnostics END)
+    FROM (SELECT entry, row_number() OVER nearest AS place, sum(octet_length(entry::text)) OVER nearest AS bytes
+          FROM incql_internal.outputs_reached(answer) o,
+               jsonb_strip_nulls(jsonb_build_object('kind', o.kind, 'name', o.name, 'namespace', o.namespace)) entry
+          WINDOW nearest AS (ORDER BY o.kind <> 'relation', o.depth, o.name COLLATE "C", o.namespace COLLATE "C",
+                                      o.kind)) sized;
+END;
+
 CREATE FUNCTION incql_internal.agent_call(tool text, arguments jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     fault text;
     argument_list text;
+    other_arguments text;
     answer incql.graph_answer[];
     reply jsonb;
 BEGIN
@@ -138,21 +175,31 @@ BEGIN
             HINT = 'incql.agent_tools() gives each tool''s input schema.';
     END IF;
 
-    SELECT string_agg(format('%I => %L::%s', a.name,
-                             CASE jsonb_typeof(value)
-                                 WHEN 'array' THEN ARRAY(SELECT jsonb_array_elements_text(value))::text
-                                 WHEN 'number' THEN value::bigint::text ELSE value #>> '{}' END,
-                             a.type), ', ')
-    INTO argument_list
+    SELECT string_agg(passed, ', '), string_agg(passed, ', ') FILTER (WHERE a.name <> 'max_rows')
+    INTO argument_list, other_arguments
     FROM incql_internal.tool_arguments a,
-         coalesce(nullif(arguments -> a.name, 'null'), a.schema -> 'default') value
+         coalesce(nullif(arguments -> a.name, 'null'), a.schema -> 'default') value,
+         format('%I => %L::%s', a.name,
+                CASE jsonb_typeof(value) WHEN 'array' THEN ARRAY(SELECT jsonb_array_elements_text(value))::text
+                                         WHEN 'number' THEN value::bigint::text ELSE value #>> '{}' END,
+                a.type) passed
     WHERE a.tool = tool AND value IS NOT NULL;
     IF NOT EXISTS (SELECT FROM incql_internal.tool_arguments a WHERE a.tool = tool AND a.is_question) THEN
         EXECUTE format('SELECT incql_internal.%I(%s)', 'tool_' || tool, argument_list) INTO reply;
         RETURN jsonb_build_object('tool', tool) || reply;
     END IF;
     EXECUTE format('SELECT array_agg(a) FROM incql.%I(%s) a', tool, argument_list) INTO answer;
-    RETURN incql_internal.answer_json(tool, answer);
+    reply := incql_internal.answer_json(tool, answer);
+    IF tool NOT IN ('what_depends_on', 'which_outputs_depend_on') THEN
+        RETURN reply;
+    END IF;
+
+    -- A few dbt models have more hops than an agent can read, so the outputs come from a longer answer.
+    IF EXISTS (SELECT FROM unnest(answer) a WHERE a.result = 'truncated') THEN
+        EXECUTE format('SELECT array_agg(a) FROM incql.%I(%s) a', tool,
+                       concat_ws(', ', other_arguments, 'max_rows => 20000')) INTO answer;
+    END IF;
+    RETURN reply || jsonb_build_object('outputs', incql_internal.outputs_json(answer));
 END
 $$;
 

@@ -163,6 +163,18 @@ BEGIN
     SELECT t.id, 'dropped' FROM incql_internal.traced_dbt_models t
     WHERE t.manifest = manifest_name AND NOT nodes ? t.model ON CONFLICT DO NOTHING;
     RETURN QUERY SELECT * FROM incql_internal.trace_dbt_models(manifest, nodes);
+
+    -- A project may be bound later, or in part. But a binding that covers no model has the wrong prefix.
+    RETURN QUERY
+    WITH models AS (
+        SELECT n.name::text, n.namespace, n.attributes ->> 'relation' AS relation
+        FROM jsonb_object_keys(nodes) id, incql_internal.dbt_node(manifest.id, id) n WHERE n.attributes ? 'relation'
+    )
+    SELECT m.name, format('the bindings of %s cover neither "%s" nor any other model. Their prefix must be the '
+                          'database''s name there, and a dot', m.namespace, m.relation)
+    FROM (SELECT * FROM models ORDER BY name LIMIT 1) m
+    WHERE EXISTS (SELECT FROM incql_internal.live_bindings b WHERE b.namespace = m.namespace AND NOT b.is_restricted)
+      AND NOT EXISTS (SELECT FROM models, incql_internal.local_names(models.namespace, models.relation));
 END
 $$;
 

@@ -102,7 +102,7 @@ LANGUAGE sql STABLE AS $$
                 WHEN p.kind NOT IN ('sequences', 'objects', 'large_objects') THEN p.subjects END) AS relation;
 $$;
 
--- The relations, terms and products downstream of one relation, the nearest first. An auditor sees more
+-- The relations, results, terms and products downstream of one relation, the nearest first. An auditor sees more
 -- of the graph than a report may hold, since a report is handed on.
 CREATE FUNCTION incql_internal.readable_dependents(relation text) RETURNS text LANGUAGE sql STABLE AS $$
     WITH hops AS MATERIALIZED (
@@ -110,15 +110,14 @@ CREATE FUNCTION incql_internal.readable_dependents(relation text) RETURNS text L
                                           array_remove(incql_internal.flow_kinds(), 'constrains'), NULL,
                                           20, 1000, NULL, NULL, NULL, skips_fields => true)
     ), reached AS (
-        SELECT h.reached_name || coalesce(' (' || CASE h.reached_kind
-                   WHEN 'relation' THEN CASE h.reached_id WHEN h.source_id THEN h.source_namespace
-                                                          ELSE h.target_namespace END
-                   WHEN 'semantic_target' THEN 'term' ELSE replace(h.reached_kind, '_', ' ') END || ')', '') AS name,
-               min(h.depth) AS depth
-        FROM hops h
-        WHERE h.reached_kind IN ('relation', 'semantic_target', 'data_product') AND h.visibility <> 'restricted'
-          AND h.reached_name <> relation
-          AND NOT EXISTS (SELECT FROM incql_internal.restricted_nodes r WHERE r.node_id IN (h.source_id, h.target_id))
+        SELECT o.name || coalesce(' (' || CASE o.kind WHEN 'relation' THEN o.namespace WHEN 'semantic_target' THEN 'term'
+                                                      ELSE replace(o.kind, '_', ' ') END || ')', '') AS name,
+               min(o.depth) AS depth
+        FROM incql_internal.outputs_reached(ARRAY(
+            SELECT ROW(h.*)::incql.graph_answer FROM hops h
+            WHERE h.visibility <> 'restricted' AND NOT EXISTS (
+                SELECT FROM incql_internal.restricted_nodes r WHERE r.node_id IN (h.source_id, h.target_id)))) o
+        WHERE o.name <> relation
         GROUP BY 1
     )
     SELECT string_agg(name, ', ' ORDER BY depth, name COLLATE "C")

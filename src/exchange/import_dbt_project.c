@@ -157,6 +157,10 @@ definition_of(const Manifest *manifest, Resource resource)
 	return json_finish(&json);
 }
 
+/* With the suffix ".warn", it is as long as scope_name() leaves whole. */
+#define LONGEST_WHOLE_NAME 115
+#define HASH_DIGITS 16
+
 static char *
 assertion_name(const char *text)
 {
@@ -169,7 +173,11 @@ set_name(const Manifest *manifest)
 	return assertion_name(psprintf("dbt:%s", manifest->label));
 }
 
-/* test.shop.unique_orders_id.1a becomes dbt:shop.test.unique_orders_id.1a. */
+/*
+ * test.shop.unique_orders_id.1a becomes dbt:shop.test.unique_orders_id.1a. dbt spells a test's
+ * arguments out in its name, and scope_name() would keep too little of a long one to tell its
+ * model.
+ */
 static char *
 check_name(const Manifest *manifest, const char *id, const char *suffix)
 {
@@ -179,8 +187,17 @@ check_name(const Manifest *manifest, const char *id, const char *suffix)
 
 	if (strncmp(rest, package, strlen(package)) == 0)
 		rest += strlen(package) - 1;
-	return assertion_name(
-		psprintf("dbt:%s.%.*s%s%s", manifest->label, (int) type_length, id, rest, suffix));
+
+	const char *name = psprintf("dbt:%s.%.*s%s", manifest->label, (int) type_length, id, rest);
+
+	if (clip_to_characters(name, LONGEST_WHOLE_NAME) != name)
+	{
+		const char *hash = text_sha256(name, (int) strlen(name));
+
+		name = psprintf("%s~%s", clip_to_characters(name, LONGEST_WHOLE_NAME - HASH_DIGITS - 1),
+						hash + strlen(hash) - HASH_DIGITS);
+	}
+	return assertion_name(psprintf("%s%s", name, suffix));
 }
 
 static bool

@@ -44,20 +44,37 @@ typedef struct Gate
 	int128 rows_so_far; /* of those before it */
 	int64 relation_count;
 	int64 reason_count;
-	StringInfoData reasons;
+	List *reasons; /* of char *: those that are shown, with the failures first */
+	int failures_shown;
 	ReturnSetInfo *listing; /* takes every reason, if it is not NULL */
 } Gate;
 
 static void
-object(Gate *gate, const char *scope, const char *reason)
+add_reason(Gate *gate, const char *scope, const char *reason, bool is_failure)
 {
 	if (gate->listing != NULL)
 		tuplestore_putvalues(gate->listing->setResult, gate->listing->setDesc,
 							 (Datum[]){CStringGetTextDatum(scope), CStringGetTextDatum(reason)},
 							 (bool[]){false, false});
-	if (++gate->reason_count <= REASONS_SHOWN)
-		appendStringInfo(&gate->reasons, "%s%s: %s.", gate->reason_count > 1 ? "\n" : "", scope,
-						 reason);
+	gate->reason_count++;
+
+	int place = is_failure ? gate->failures_shown : list_length(gate->reasons);
+
+	if (place == REASONS_SHOWN)
+		return;
+
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(gate));
+
+	gate->reasons = list_truncate(
+		list_insert_nth(gate->reasons, place, psprintf("%s: %s.", scope, reason)), REASONS_SHOWN);
+	gate->failures_shown += is_failure;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+object(Gate *gate, const char *scope, const char *reason)
+{
+	add_reason(gate, scope, reason, false);
 }
 
 /* An event time in the future does not make evidence young. */
@@ -180,6 +197,17 @@ objection(const Gate *gate, const ScopeState *state)
 }
 
 static bool
+has_failed(const Gate *gate, const ScopeState *state)
+{
+	ListCell *cell;
+
+	foreach(cell, state->waiver == NULL ? state->standing : NIL)
+		if (fact_is_verdict(lfirst(cell)) && !counts_as_passed(gate, lfirst(cell)))
+			return true;
+	return false;
+}
+
+static bool
 profile_matches(const Evidence *evidence, const char *wanted)
 {
 	return evidence->profile != NULL &&
@@ -195,7 +223,7 @@ judge_scope(const Evidence *evidence, const ScopeState *state, void *argument)
 	const char *reason = objection(gate, state);
 
 	if (reason != NULL)
-		object(gate, scope, reason);
+		add_reason(gate, scope, reason, has_failed(gate, state));
 	if (!state->is_leaf && state->population.count == NULL)
 		object(gate, scope, "no run has declared its children (population_undeclared)");
 	if (gate->counting == ROWS_ADD_UP || (gate->counting == ROWS_ARE_SHARED && state->is_leaf))
@@ -308,7 +336,6 @@ judge_listing(FunctionCallInfo fcinfo, ReturnSetInfo *listing)
 	gate->profile = PG_NARGS() > 3 ? optional_text(fcinfo, 3) : NULL;
 	take_later_arguments(gate, fcinfo);
 	gate->listing = listing;
-	initStringInfo(&gate->reasons);
 
 	Evidence *evidence = evidence_load(assertion, CURRENT_VIEW);
 
@@ -366,12 +393,13 @@ incql_gate(PG_FUNCTION_ARGS)
 	Gate *gate = judge(fcinfo);
 
 	if (gate->reason_count > REASONS_SHOWN)
-		appendStringInfo(&gate->reasons, "\nAnd %lld more.",
-						 (long long) gate->reason_count - REASONS_SHOWN);
+		gate->reasons =
+			lappend(gate->reasons,
+					psprintf("And %lld more.", (long long) gate->reason_count - REASONS_SHOWN));
 	if (gate->reason_count > 0)
 		ereport(ERROR, errcode(ERRCODE_INCQL_GATE_CLOSED),
 				errmsg("the gate is closed for \"%s\"", optional_text(fcinfo, 0)),
-				errdetail("%s", gate->reasons.data),
+				errdetail("%s", strings_join(gate->reasons, "\n")),
 				errhint("Accepted: %s. See incql.current_state, then repair and verify, or waive.",
 						gate->accepted != 0 ? label_set_names(gate->accepted, ", ") : "nothing"));
 	PG_RETURN_BOOL(true);

@@ -94,6 +94,14 @@ def test_models_that_cannot_be_analysed_are_named_and_nothing_runs(shop):
         shop.run("ROLLBACK")
 
 
+def test_a_binding_with_the_wrong_prefix_is_named(shop):
+    bind(shop, "dev.")
+    (note,) = load(shop, manifest("prod", 0)).diagnostics
+    assert 'cover neither "prod.an.days" nor any other model' in note["message"]
+    bind(shop)
+    assert load(shop, manifest("prod", 1)).diagnostics == []
+
+
 def test_tests_are_gated_and_waived(shop):
     def passes(accept="{attested}", ignored=None):
         return shop.value("SELECT incql.passes('dbt:shop', %s, ignore_severities => %s)",
@@ -127,6 +135,47 @@ def test_tests_are_gated_and_waived(shop):
     assert states(shop).keys() == {"", ".test.unique_days_day.2b"}
     night(9, {})
     assert len(states(shop)) == 3 and passes()
+
+
+def test_one_failure_stands_out_among_many_tests(shop):
+    many = manifest("prod", 0)
+    long_names = [f"test.shop.accepted_values_stg_payments_amount{'__1' * 40}.{n}"
+                  for n in range(12)]
+    many["nodes"] |= {name: many["nodes"][NOT_NULL] for name in long_names}
+    bind(shop)
+    load(shop, many)
+    load(shop, results(0, {NOT_NULL: "fail", **dict.fromkeys(long_names, "pass")}))
+    failed = "dbt:shop.test.not_null_stg_payments_amount.1a"
+    assert sum(name.startswith(".test.accepted_values_stg_payments_amount__1")
+               for name in states(shop)) == 12
+
+    assert value_path(shop) == VALUE_PATH.replace(
+        "}", "; 12 assertions, each: passed attested:1/1}")
+    for drawing in "dot", "mermaid":
+        assert shop.value(f"SELECT incql.as_{drawing}(a) FROM incql.where_does_field_come_from("
+                          "'an.revenue.total', edge_kinds => '{value_lineage}') a"
+                          ).count("#b2182b") == 1
+
+    with pytest.raises(psycopg2.Error) as closed:
+        shop.run("SELECT incql.gate('dbt:shop')")
+    reasons = closed.value.diag.message_detail.splitlines()
+    assert reasons[0].startswith(failed) and reasons[10:] == ["And 4 more."]
+
+    for typed in NOT_NULL, "not_null_stg_payments_amount":
+        with pytest.raises(psycopg2.Error, match=f'Perhaps you meant "{failed}"'):
+            shop.run("SELECT incql.waive(%s, 'known', 'T-1')", typed)
+
+    answer = shop.value("""SELECT incql.agent_call('which_outputs_depend_on',
+                                                   '{"outcome": "failed", "max_rows": 1}')""")
+    assert len(answer["hops"]) == 1 and not answer["outputs"]["truncated"]
+    assert [output["name"] for output in answer["outputs"]["names"]] == [
+        "an.stg_payments", "an.orders", "an.revenue", "exposure.shop.board"]
+    assert shop.value("""SELECT incql.agent_call('what_depends_on',
+                                 '{"target": "raw.payments.method"}') -> 'outputs'""") == {
+        "names": [{"kind": "relation", "name": "an.stg_payments"}], "truncated": False,
+        "diagnostics": []}
+    assert "| an.orders, an.revenue, exposure.shop.board (result) |" in shop.value(
+        "SELECT incql.report('dbt:shop', 'markdown')")
 
 
 def test_freshness(shop):
