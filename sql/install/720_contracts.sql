@@ -260,7 +260,8 @@ BEGIN
         RAISE EXCEPTION 'contract "%" does not exist', id USING
             ERRCODE = 'undefined_object',
             DETAIL = 'No contract has been imported with this id.',
-            HINT = 'Look the id up in incql.contract_clauses.';
+            HINT = CASE WHEN starts_with(id, 'contract:') THEN 'Give the id alone, without "contract:".'
+                        ELSE 'Look the id up in incql.contract_clauses.' END;
     END IF;
     RETURN contract;
 END

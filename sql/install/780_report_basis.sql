@@ -6,7 +6,8 @@ CREATE TYPE incql_internal.objection AS (scope text COLLATE "C", reason text);
 -- Every reason for which the gate is closed. Unlike the gate it reads under the caller's snapshot,
 -- so that a report's verdict is about the rows that it shows.
 CREATE FUNCTION incql_internal.objections(
-    assertion text, accept incql.assurance[], max_age interval, profile text)
+    assertion text, accept incql.assurance[], max_age interval, profile text, unchanged boolean,
+    min_rows bigint, ignore_severities text[])
 RETURNS SETOF incql_internal.objection LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'incql_objections';
 
 -- The marks of the map. Where one mark stands for several leaves, the lowest rank is shown.
@@ -53,7 +54,7 @@ CREATE TYPE incql_internal.report_part AS (
 CREATE TYPE incql_internal.report_content AS (
     assertion incql.assertions, parts incql_internal.report_part[], scopes incql_internal.report_scope[],
     notes incql_internal.report_note[], objections incql_internal.objection[], accept text[],
-    max_age interval, profile text, made_at timestamptz);
+    max_age interval, profile text, ignore_severities text[], made_at timestamptz);
 
 CREATE FUNCTION incql_internal.readable_time(moment timestamptz) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -252,13 +253,14 @@ RETURNS SETOF incql_internal.report_note LANGUAGE sql STABLE AS $$
 $$;
 
 CREATE FUNCTION incql_internal.report_basis(
-    assertion text, accept incql.assurance[], max_age interval, profile text)
+    assertion text, accept incql.assurance[], max_age interval, profile text, ignore_severities text[])
 RETURNS incql_internal.report_content LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     named CONSTANT incql.assertions := incql_internal.current_assertion(assertion);
     made_at CONSTANT timestamptz := clock_timestamp();
     objections CONSTANT incql_internal.objection[] :=
-        ARRAY(SELECT o FROM incql_internal.objections(assertion, accept, max_age, profile) o);
+        ARRAY(SELECT o FROM incql_internal.objections(assertion, accept, max_age, profile, false, NULL,
+                                                      ignore_severities) o);
 BEGIN
     RETURN (
         WITH members AS MATERIALIZED (
@@ -270,7 +272,8 @@ BEGIN
                 ARRAY(SELECT unnest(notes) FROM members
                       UNION ALL SELECT n FROM members, incql_internal.notes_on_part(part, root) n
                       UNION ALL SELECT n FROM incql_internal.notes_on_whole(named, parts) n),
-                objections, accept::text[], max_age, profile, made_at)::incql_internal.report_content
+                objections, accept::text[], max_age, profile, ignore_severities,
+                made_at)::incql_internal.report_content
         FROM (SELECT ARRAY(SELECT part FROM members) OFFSET 0) p (parts));
 END
 $$;

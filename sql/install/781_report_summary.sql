@@ -46,11 +46,15 @@ LANGUAGE sql STABLE AS $$
                       CASE WHEN basis.accept = '{}' THEN 'have a label from an empty list' END)), '.',
                   CASE WHEN waivers > 0 AND 'waived' <> ALL (basis.accept) THEN ' Waivers are not accepted.' END,
                   ' The evidence may be at most ' || basis.max_age::text || ' old.',
-                  ' It must be under the profile ' || basis.profile || '.')
+                  ' It must be under the profile ' || basis.profile || '.',
+                  ' A check may fail if its severity is '
+                  || nullif(array_to_string(basis.ignore_severities, ' or '), '') || '.')
     FROM (SELECT count(*) FROM unnest(basis.scopes) s WHERE s.mark = 'waived') w (waivers),
          (SELECT CASE WHEN 'relation_changed' = ANY (codes) THEN 'a table has changed since'
                       WHEN (SELECT sum(total) FROM unnest(basis.parts)) = 0 THEN 'no rows were checked'
-                      WHEN 'filter_left_no_rows' = ANY (codes) THEN 'a filter left no rows' END
+                      WHEN 'filter_left_no_rows' = ANY (codes) THEN 'a filter left no rows'
+                      WHEN basis.ignore_severities <> '{}' AND 'failed' IN (SELECT mark FROM unnest(basis.scopes))
+                      THEN 'a check of an ignored severity has failed' END
           FROM (SELECT array_agg(DISTINCT code) FROM unnest(basis.notes)) n (codes)) d (doubt);
 $$;
 
@@ -162,7 +166,9 @@ RETURN CASE WHEN note.code IN ('remote_digest', 'rows_fetched', 'spans_contexts'
                                'precondition_failed', 'compared_as_text', 'profile_not_exact',
                                'digest_unsalted', 'failure_rechecked', 'population_shrank', 'object_renamed',
                                'extension_newer', 'live_aligned') THEN 'method'
-            WHEN note.is_finding AND note.code ~ '^(table|sequence|object|large_objects?|row_counts)_(missing|extra|differs?|lags|exhausted)$'
+            WHEN note.is_finding AND (
+                note.code ~ '^(table|sequence|object|large_objects?|row_counts)_(missing|extra|differs?|lags|exhausted)$'
+                OR note.code IN ('limit_broken', 'type_mismatch', 'column_missing', 'columns_undescribed'))
             THEN 'finding'
             ELSE 'omission' END;
 

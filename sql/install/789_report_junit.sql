@@ -7,13 +7,16 @@ RETURNS TABLE (assertion text, scope text, result text, element text) LANGUAGE s
                E'<testcase classname="%s" name="%s" time="0">%s<system-out>%s</system-out></testcase>\n',
                incql_internal.markup_text(incql_internal.root_scope(s.scope)), incql_internal.markup_text(s.scope),
                '<' || r.result || ' message="' || incql_internal.markup_text(
-                   concat_ws('; ', objected.reasons, own.waiver)) || '"/>',
+                   concat_ws('; ', objected.reasons, own.waiver,
+                             CASE WHEN r.result = 'skipped' AND s.mark = 'failed'
+                                  THEN 'failed, with a severity that is ignored' END)) || '"/>',
                incql_internal.markup_text(concat_ws('; ', s.state, own.findings)))
     FROM unnest(basis.scopes) s
     LEFT JOIN (SELECT o.scope, string_agg(o.reason, '; ') AS reasons FROM unnest(basis.objections) o
                GROUP BY o.scope) objected ON objected.scope = s.scope
     CROSS JOIN LATERAL (SELECT CASE
-        WHEN objected.reasons IS NULL THEN CASE WHEN s.mark = 'waived' THEN 'skipped' END
+        WHEN objected.reasons IS NULL THEN CASE WHEN s.mark = 'waived' OR s.mark = 'failed' AND basis.ignore_severities <> '{}'
+                                              THEN 'skipped' END
         WHEN s.state ~ '\merrored\M' THEN 'error' ELSE 'failure' END) r (result)
     CROSS JOIN LATERAL (
         SELECT max(format('waived by %s: %s (%s)',

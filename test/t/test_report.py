@@ -247,6 +247,37 @@ def test_a_contract_counts_each_row_once(db):
     assert "public.customers" not in page.texts("td")
 
 
+def test_a_failed_clause_was_checked_and_a_warning_may_fail(db):
+    db.run("CREATE TABLE t AS SELECT NULL::int AS a, 1 AS extra")
+
+    def check(fields):
+        call(db, "import_artifact", json.dumps({
+            "dataContractSpecification": "1.2.0", "id": "c", "models": {"t": {"fields": fields}}}))
+        call(db, "declare_binding", "contract:c", "t", "public.t")
+        call(db, "verify_contract", "c")
+
+    def lenient(format):
+        return db.value("SELECT incql.report('contract:c', %s, ignore_severities => '{warning}')",
+                        format)
+
+    check({"a": {"type": "text", "required": True}, "gone": {}})
+    page = Page(lenient("html"))
+    assert page.texts("strong") == ["Not accepted"] and "4 failed" in page.texts("p")[0]
+    assert "Nothing was left out." in page.texts("p")
+
+    check({"a": {"quality": [{"type": "library", "metric": "nullValues", "mustBe": 0,
+                              "severity": "warning"}]}, "extra": {}})
+    assert Page(report(db, "contract:c")).texts("strong") == ["Not accepted"]
+    assert Page(lenient("html")).texts("strong") == [
+        "Accepted, but a check of an ignored severity has failed"]
+    suites = junitparser.JUnitXml.fromstring(lenient("junit").encode())
+    assert (suites.failures, [suite.skipped for suite in suites]) == (0, [1])
+    with pytest.raises(psycopg2.Error, match='Perhaps you meant "contract:c"'):
+        report(db, "c")
+    with pytest.raises(psycopg2.Error, match="Give the id alone"):
+        call(db, "verify_contract", "contract:c")
+
+
 def test_a_waiver_shows_the_login_and_takes_a_sets_scope(db):
     db.run("""CREATE SCHEMA old; CREATE SCHEMA new; CREATE TABLE old.t ();
               SELECT incql.verify_schema('old', 'new')""")
