@@ -199,7 +199,8 @@ builder_scalar(Builder *builder, ValueKind kind, char *text)
 		ereport(ERROR, errcode(ERRCODE_INCQL_FORMAT_UNKNOWN),
 				errmsg("cannot tell the format of the document at line %d", builder->line),
 				errdetail("It is a single value, where an object was expected."),
-				errhint("Pass the content of a file, not its name, with no stray text before it."));
+				errhint("Pass the content of a file, not its name, with no stray text before it. "
+						"In YAML, a plain space must follow a key's colon."));
 	if (packs_at_once(builder, builder->open))
 		pack_into_array(builder, value);
 	return value;

@@ -216,3 +216,8 @@ def test_broken_documents_store_nothing(db):
 def test_another_server_encoding(new_database):
     db = new_database("ENCODING 'LATIN1' LOCALE 'C'")
     assert load(db, HEAD.replace("id: c", "id: caf\u00e9")).artifact == "contract:caf\u00e9"
+
+
+def test_a_space_pasted_from_a_web_page_is_named(db):
+    with pytest.raises(psycopg2.Error, match="a plain space must follow a key's colon"):
+        db.run("SELECT incql.import_artifact(%s)", "apiVersion:\u00a0v3.1.0\n")
