@@ -7,7 +7,7 @@ RETURNS TABLE (assertion text, scope text, result text, element text) LANGUAGE s
                E'<testcase classname="%s" name="%s" time="0">%s<system-out>%s</system-out></testcase>\n',
                incql_internal.markup_text(incql_internal.root_scope(s.scope)), incql_internal.markup_text(s.scope),
                '<' || r.result || ' message="' || incql_internal.markup_text(
-                   concat_ws('; ', objected.reasons, own.waiver,
+                   concat_ws('; ', objected.reasons, CASE WHEN r.result <> 'skipped' THEN own.findings END, own.waiver,
                              CASE WHEN r.result = 'skipped' AND s.mark = 'failed'
                                   THEN 'failed, with a severity that is ignored' END)) || '"/>',
                incql_internal.markup_text(concat_ws('; ', s.state, own.findings)))

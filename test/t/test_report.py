@@ -121,6 +121,14 @@ def test_users_text_stays_text(db):
     assert "a\ufffd\ufffd" in cases(db, name, "{waived}")[1][f"{name}/failed"][0].message
 
 
+def test_a_junit_failure_says_what_was_found(db):
+    db.run("""CREATE TABLE was AS SELECT generate_series(1, 3) AS id;
+              CREATE TABLE now AS SELECT 1 AS id;
+              SELECT incql.verify('copy', 'was', 'now', '{id}')""")
+    (failure,) = cases(db, "copy", "{verified}")[1]["copy"]
+    assert failure.message.endswith("; 2 missing; 3 rows in the source, 1 in the target")
+
+
 def test_reports_agree_with_the_gate_on_random_histories(db):
     met = collections.Counter()
     for seed in seeds(30):
