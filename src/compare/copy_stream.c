@@ -252,8 +252,8 @@ read_value(CopyColumn *column, char *data, int length)
 	}
 }
 
-static void
-read_message(CopyStream *stream, char *at, const char *end)
+void
+copy_stream_read(CopyStream *stream, char *at, const char *end)
 {
 	int count = list_length(stream->select_list);
 
@@ -307,7 +307,7 @@ copy_stream_advance(CopyStream *stream)
 		if (progress != REMOTE_ADVANCED)
 			break;
 		bytes += message.len;
-		read_message(stream, message.data, message.data + message.len);
+		copy_stream_read(stream, message.data, message.data + message.len);
 	}
 	MemoryContextSwitchTo(outer);
 	stream->has_ended = progress == REMOTE_ENDED;

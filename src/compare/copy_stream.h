@@ -27,6 +27,9 @@ extern void copy_stream_select(CopyStream *stream, int position, const char *sql
 /* Starts the query that has those expressions, and then this FROM clause and whatever follows. */
 extern void copy_stream_start(CopyStream *stream, const char *from);
 
+/* Gives the row in one of the server's messages to the sink. It overwrites the message. */
+extern void copy_stream_read(CopyStream *stream, char *at, const char *end);
+
 /* Gives some of the rows that have arrived to the sink, without waiting. */
 extern RemoteProgress copy_stream_advance(CopyStream *stream);
 

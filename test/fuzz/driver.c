@@ -16,6 +16,8 @@
 #include "utils/resowner.h"
 
 #include "common/arrays.h"
+#include "common/bytes.h"
+#include "compare/copy_stream.h"
 #include "digest/aggregate.h"
 #include "digest/survey.h"
 
@@ -121,5 +123,77 @@ incql_fuzz_use_survey(PG_FUNCTION_ARGS)
 		sketch_subtract(sum->sketch, part->sketch);
 		(void) sketch_locators(sum->sketch, &count);
 	}
+	PG_RETURN_VOID();
+}
+
+static char *
+encoding_of(Oid type, NullableDatum value)
+{
+	StringInfoData bytes;
+
+	initStringInfo(&bytes);
+	encode_value(encoder_create(type, &exact_rules), value.value, value.isnull, &bytes);
+	return hex_string(bytes.data, bytes.len);
+}
+
+/* The encoding of a value, and below that of a text which another server gives for its type. */
+PG_FUNCTION_INFO_V1(incql_fuzz_encoding);
+Datum
+incql_fuzz_encoding(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(
+		cstring_to_text(encoding_of(get_fn_expr_argtype(fcinfo->flinfo, 0), fcinfo->args[0])));
+}
+
+PG_FUNCTION_INFO_V1(incql_fuzz_parse_value);
+Datum
+incql_fuzz_parse_value(PG_FUNCTION_ARGS)
+{
+	const ValueType *type = value_type_describe(NULL, PG_GETARG_OID(0), &(List *){NIL});
+	Datum value =
+		value_parse(value_parser_create(type, &exact_rules), text_to_cstring(PG_GETARG_TEXT_PP(1)));
+
+	PG_RETURN_TEXT_P(cstring_to_text(encoding_of(type->local, (NullableDatum){value, false})));
+}
+
+static void
+encode_row(const NullableDatum *row, void *types)
+{
+	for (int i = 0; i < list_length(types); i++)
+		(void) encoding_of(list_nth_oid(types, i), row[i]);
+}
+
+/* The first message of a COPY whose columns are those of a table. */
+PG_FUNCTION_INFO_V1(incql_fuzz_copy_row);
+Datum
+incql_fuzz_copy_row(PG_FUNCTION_ARGS)
+{
+	const ValueType *table = value_type_describe(NULL, PG_GETARG_OID(0), &(List *){NIL});
+	bytea *given = PG_GETARG_BYTEA_PP(1);
+	Size length = VARSIZE_ANY_EXHDR(given);
+	List *types = NIL;
+	ListCell *cell;
+
+	foreach(cell, table->parts)
+		types = lappend_oid(types, ((ValueType *) lfirst(cell))->local);
+
+	CopyStream *stream = copy_stream_create(NULL, list_length(types), encode_row, types);
+
+	foreach(cell, table->parts)
+		copy_stream_select(stream, foreach_current_index(cell), "", lfirst(cell), &exact_rules);
+
+	/* As libpq allocates it. The sanitizer does not see the end of a chunk from palloc(). */
+	char *message = calloc(length + 1, 1);
+
+	PG_TRY();
+	{
+		memcpy(message, VARDATA_ANY(given), length);
+		copy_stream_read(stream, message, message + length);
+	}
+	PG_FINALLY();
+	{
+		free(message);
+	}
+	PG_END_TRY();
 	PG_RETURN_VOID();
 }

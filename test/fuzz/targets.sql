@@ -10,6 +10,12 @@ CREATE FUNCTION fuzz.pass_state(deserializer regproc, serializer regproc, state 
 LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_pass_state';
 CREATE FUNCTION fuzz.use_survey(survey bytea) RETURNS void
 LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_use_survey';
+CREATE FUNCTION fuzz.encoding(value anyelement) RETURNS text
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_encoding';
+CREATE FUNCTION fuzz.parse_value(type regtype, printed text) RETURNS text
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_parse_value';
+CREATE FUNCTION fuzz.copy_row(columns regtype, message bytea) RETURNS void
+LANGUAGE c STRICT AS 'pg_incql_evidence', 'incql_fuzz_copy_row';
 
 CREATE FUNCTION fuzz.text(input bytea) RETURNS text RETURN convert_from(input, 'UTF8');
 CREATE FUNCTION fuzz.bytes(VARIADIC inputs text[]) RETURNS bytea[]
@@ -20,6 +26,25 @@ BEGIN
     IF condition IS NOT TRUE THEN
         RAISE internal_error USING MESSAGE = 'the target''s condition does not hold';
     END IF;
+END
+$$;
+
+-- Every kind of container, each inside another. Types of our own are parsed as another server's are.
+CREATE DOMAIN word AS text;
+CREATE TYPE span AS RANGE (subtype = text);
+CREATE TYPE pair AS (n integer, words word[]);
+CREATE TYPE nest AS (pairs pair[], span span, spans span_multirange, word word);
+CREATE TABLE copied (a boolean, b smallint, c date, d real, e timestamptz, f uuid, g bytea, h text, i numeric,
+                     j time, k timetz, l interval, m jsonb, n pair);
+SELECT ROW('[0:0][2:3]={{"(1,\"{a,NULL,\"\"\"\"}\")",NULL}}', '["a b",)', '{[a,b),(c,"d\\"]}', 'x"y')::nest AS nest,
+       ROW('{}', 'empty', '{}', '')::nest AS hollow \gset
+
+-- A malformed value is an error, which would end the statement before its condition is tested.
+CREATE FUNCTION fuzz.parses_as_it_is(value nest) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN fuzz.parse_value('nest', concat(value)) = fuzz.encoding(value);
+EXCEPTION WHEN data_exception THEN
+    RETURN false;
 END
 $$;
 
@@ -80,6 +105,16 @@ INSERT INTO fuzz.targets VALUES
                 'CREATE INDEX i ON a.t USING btree (((x)), SUBSTRING(y FROM 1), ((1, 2) OVERLAPS (3, 4)))')),
     ('pattern', $$SELECT incql_internal.matches('a.b-1 é', fuzz.text($1))$$,
      fuzz.bytes('^[\w-.]+\s(?<n>\u00e9|[^\S]){1,2}?$', '(a)(?=.)\1|\p{L}')),
+    ('value', $$SELECT fuzz.parse_value('nest', fuzz.text($1))$$, fuzz.bytes(:'nest', :'hollow')),
+    ('true_value', $$SELECT fuzz.require(fuzz.parses_as_it_is(fuzz.text($1)::nest))$$,
+     fuzz.bytes(:'nest', :'hollow')),
+    ('copy_row', $$SELECT fuzz.copy_row('copied', $1)$$,
+     ARRAY['\x5047434f50590aff0d0a000000000000000000'::bytea || int2send('14') || (
+         SELECT string_agg(int4send(length(field)) || field, '') FROM unnest(ARRAY[
+             boolsend(true), int2send('1'), date_send('2026-01-02'), float4send('0.5'), timestamptz_send('epoch'),
+             uuid_send(md5('')::uuid), '\x00ff', textsend('é'), numeric_send(-12.50), time_send('10:11'),
+             timetz_send('10:11+02'), interval_send('1 mon 2 s'), textsend('{"a": [1]}'),
+             textsend('(1,"{a,b}")')]) field)]),
     ('digest_state',
      $$SELECT fuzz.require($1 = fuzz.pass_state('incql_internal.digest_deserialize',
                                                 'incql_internal.digest_serialize', $1))$$,
