@@ -73,6 +73,16 @@ name_on_server(const char *schema, const char *table, const char *server)
 	return name;
 }
 
+/*
+ * Version 16 has reserved this word, the only one since 15. There it calls a function, so a query
+ * that had it bare would not fail: it would give the login's name for each row.
+ */
+const char *
+quote_column(const char *name)
+{
+	return strcmp(name, "system_user") == 0 ? "\"system_user\"" : quote_identifier(name);
+}
+
 /* The one outside quotes, or NULL. */
 static const char *
 find_at_sign(const char *name)

@@ -12,6 +12,9 @@ extern char *qualified_name(Oid relation);
 /* "schema.table@server", each part quoted where need be. Without a server, a qualified_name(). */
 extern char *name_on_server(const char *schema, const char *table, const char *server);
 
+/* As quote_identifier(), for a query that a server of a later version may run. */
+extern const char *quote_column(const char *name);
+
 /* Takes such a name apart. It gives false, and sets nothing, if the name has no server. */
 extern bool split_name_on_server(const char *name, char **schema, char **table, char **server);
 extern bool is_name_on_server(const char *name);

@@ -8,6 +8,7 @@
 
 #include "common/arrays.h"
 #include "common/bytes.h"
+#include "compare/inputs.h"
 #include "compare/user_sql.h"
 #include "digest/encode.h"
 #include "repair/plan.h"
@@ -25,7 +26,8 @@ typedef struct Planner
 	const Comparison *comparison;
 	TargetTable *table;
 	ColumnMatch match;
-	bool filter_is_blind; /* the target's filter reads a column that is not compared */
+	bool filter_is_blind;	/* the target's filter reads a column that is not compared */
+	bool may_hide_partners; /* see filter_may_hide_partners() */
 } Planner;
 
 /* What a step does to a row. An insert has no old cells, and a delete no new ones. */
@@ -383,6 +385,9 @@ plan_difference(const Difference *difference, void *argument)
 		plan_insert(planner, difference);
 	else if (difference->rows[SOURCE] != NULL)
 		plan_update(planner, difference);
+	else if (planner->may_hide_partners)
+		repair_note(planner->plan, planner->repair,
+					"they are extra, but the source may have their keys outside its filter", 1);
 	else
 	{
 		Cell *old = target_row(planner, difference);
@@ -432,12 +437,40 @@ filter_is_blind(const Comparison *comparison, const TargetTable *table)
 	return false;
 }
 
+/*
+ * With a filter on both sides, such as one by the time of the last change, the target is meant to
+ * have rows outside it too. A row that has left the source's filter then looks extra, though it
+ * has only changed. That cannot happen if the key alone decides.
+ */
+static bool
+filter_may_hide_partners(const Comparison *comparison)
+{
+	const char *filter = comparison->sides[SOURCE].filter;
+	List *key = NIL;
+	ListCell *cell;
+
+	if (filter == NULL || comparison->sides[TARGET].filter == NULL || comparison->keys == NIL)
+		return false;
+	foreach(cell, comparison->keys)
+	{
+		const Input *input = input_find(comparison, ((Output *) lfirst(cell))->name);
+
+		if (input != NULL && input->columns[SOURCE] != NULL)
+			key = lappend(key, input->columns[SOURCE]);
+	}
+	foreach(cell, expression_columns(filter))
+		if (strings_position(key, lfirst(cell)) < 0)
+			return true;
+	return false;
+}
+
 static void
 keep_table(RepairPlan *plan, TableRepair *repair, const TargetTable *table)
 {
 	MemoryContext outer = MemoryContextSwitchTo(plan->memory);
 
 	repair->tree = copy_strings(table->tree);
+	repair->children = copy_strings(table->children);
 	repair->disable = copy_strings(table->disable);
 	repair->enable = copy_strings(table->enable);
 	MemoryContextSwitchTo(outer);
@@ -497,6 +530,7 @@ repair_add_changes(RepairPlan *plan, TableRepair *repair, const Recorded *record
 	{
 		planner.match = columns_match(comparison, planner.table);
 		planner.filter_is_blind = filter_is_blind(comparison, planner.table);
+		planner.may_hide_partners = filter_may_hide_partners(comparison);
 	}
 	differences_to_repair(scan, planner.match.carried, plan_difference, &planner);
 	keep_table(plan, repair, planner.table);

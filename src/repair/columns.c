@@ -10,6 +10,7 @@
 #include "common/bytes.h"
 #include "common/json.h"
 #include "common/subtransaction.h"
+#include "common/relations.h"
 #include "compare/sources.h"
 #include "compare/tolerance.h"
 #include "compare/user_sql.h"
@@ -40,7 +41,7 @@ static bool
 is_as_it_is(const Input *input, SideIndex side)
 {
 	return input->columns[side] != NULL &&
-		   same_text(input->sql[side], quote_identifier(input->columns[side]));
+		   same_text(input->sql[side], quote_column(input->columns[side]));
 }
 
 /* NO_PLACE if the caller may not read the column. */
@@ -112,7 +113,7 @@ match_compared(const Comparison *comparison, const Input *input, TargetColumn *c
 	}
 
 	/* An option has converted it to the source's form, whose text the column's own type reads. */
-	if (column != NULL && same_text(input->unconverted[TARGET], quote_identifier(column->name)))
+	if (column != NULL && same_text(input->unconverted[TARGET], quote_column(column->name)))
 	{
 		column->places[SOURCE] = place;
 		match->written[place] = column;

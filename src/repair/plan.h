@@ -17,7 +17,9 @@ typedef struct RepairNote
 typedef struct TableRepair
 {
 	const char *assertion;
-	List *tree; /* these three as in TargetTable */
+	const char *target; /* the relation, if it is one of a schema's or a database's */
+	List *tree;			/* these four as in TargetTable */
+	List *children;
 	List *disable;
 	List *enable;
 	List *notes;

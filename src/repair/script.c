@@ -107,6 +107,7 @@ plan_table(RepairPlan *plan, Recorded *recorded)
 	TableRepair *table = add_member(plan, recorded);
 	Definition *definition = &recorded->definition;
 
+	table->target = definition->in_schema ? definition->relations[TARGET] : NULL;
 	if (table->is_waived)
 		return;
 
@@ -203,12 +204,49 @@ leave_out_overlaps(RepairPlan *plan)
 	}
 }
 
+/*
+ * A parent's rows include its children's, and its statements reach those. So it must wait for every
+ * child that is not known to be equal: one that is waived, left out, or cannot be repaired.
+ */
+static void
+leave_out_parents(RepairPlan *plan)
+{
+	InternTable *equal = intern_create();
+	ListCell *cell;
+	ListCell *child;
+
+	foreach(cell, plan->tables)
+	{
+		const TableRepair *table = lfirst(cell);
+
+		if (table->target != NULL && table->steps == 0 && table->notes == NIL && !table->is_waived)
+			(void) intern_string(equal, table->target);
+	}
+	foreach(cell, plan->tables)
+	{
+		TableRepair *table = lfirst(cell);
+
+		foreach(child, table->target != NULL ? table->children : NIL)
+			if (has_steps(table) &&
+				intern_find(equal, lfirst(child), (int) strlen(lfirst(child))) == NULL)
+			{
+				table->is_left_out = true;
+				repair_note(plan, table,
+							psprintf("not repaired, since it has the rows of %s, which differs or "
+									 "is not compared",
+									 (char *) lfirst(child)),
+							0);
+			}
+	}
+}
+
 static void
 withdraw_steps(RepairPlan *plan)
 {
 	ListCell *cell;
 
 	leave_out_overlaps(plan);
+	leave_out_parents(plan);
 	foreach(cell, plan->steps)
 	{
 		Step *step = lfirst(cell);

@@ -12,6 +12,7 @@
 #include "common/arrays.h"
 #include "common/bytes.h"
 #include "common/compat.h"
+#include "common/relations.h"
 #include "repair/statements.h"
 
 /* A guard holds the hash of a longer value, where the value's type allows. */
@@ -107,7 +108,7 @@ identifying_key(const TargetTable *table, const Cell *row)
 static char *
 hash_condition(const TargetColumn *column, const Cell *cell)
 {
-	const char *name = quote_identifier(column->name);
+	const char *name = quote_column(column->name);
 	Oid type = column->builtin_type;
 	unsigned char hash[SHA256_DIGEST_LENGTH];
 
@@ -146,7 +147,7 @@ row_condition(const TargetTable *table, const Cell *row, const List *columns)
 	{
 		const TargetColumn *column = lfirst(each);
 		const Cell *cell = &row[column->number];
-		char *name = psprintf("t.%s", quote_identifier(column->name));
+		char *name = psprintf("t.%s", quote_column(column->name));
 		char *by_hash = hash_condition(column, cell);
 
 		if (!cell->is_known)
@@ -203,7 +204,7 @@ statement_update(const TargetTable *table, const Cell *old, const Cell *changes)
 		const Cell *change = &changes[column->number];
 
 		if (change->is_known && !column->is_generated)
-			assignments = lappend(assignments, psprintf("%s = %s", quote_identifier(column->name),
+			assignments = lappend(assignments, psprintf("%s = %s", quote_column(column->name),
 														literal(change->text)));
 		/* An ignored column is not overwritten, and so is free to change in the meantime. */
 		if (!column->is_ignored || key == NULL || list_member_ptr(key->columns, column))
@@ -228,7 +229,7 @@ statement_insert(const TargetTable *table, const Cell *row, const List *columns,
 
 		if (!row[column->number].is_known || column->is_generated)
 			continue;
-		names = lappend(names, (void *) quote_identifier(column->name));
+		names = lappend(names, (void *) quote_column(column->name));
 		literals = lappend(literals, literal(row[column->number].text));
 		overrides |= column->is_always_identity;
 	}
@@ -260,15 +261,24 @@ statement_require_unreferenced(const TargetTable *table, const ForeignKey *key, 
 	{
 		const TargetColumn *column = lfirst(cell);
 
-		terms = lappend(terms, psprintf("t.%s %s %s", quote_identifier(lfirst(name)),
+		terms = lappend(terms, psprintf("t.%s %s %s", quote_column(lfirst(name)),
 										column->equals != NULL ? column->equals : "=",
 										typed_literal(column, &old[column->number])));
 	}
-	return block(raise_if(psprintf("(SELECT pg_catalog.count(*) FROM %s t WHERE %s) > %d",
-								   key->table, strings_join(terms, " AND "), most),
-						  "foreign_key_violation",
-						  psprintf("repairing %s would change rows of %s that refer to it",
-								   table->name, key->table)));
+
+	/* The key's action reaches the rows that a policy hides from the count. */
+	char *if_hidden =
+		raise_if(psprintf("pg_catalog.row_security_active(%s)", literal(key->table)),
+				 "insufficient_privilege",
+				 psprintf("row-level security may hide rows of %s that repairing %s would change",
+						  key->table, table->name));
+	char *if_referred_to = raise_if(
+		psprintf("(SELECT pg_catalog.count(*) FROM %s t WHERE %s) > %d", key->table,
+				 strings_join(terms, " AND "), most),
+		"foreign_key_violation",
+		psprintf("repairing %s would change rows of %s that refer to it", table->name, key->table));
+
+	return block(psprintf("%s %s", if_hidden, if_referred_to));
 }
 
 char *
@@ -283,7 +293,7 @@ statement_advance_sequence(const TargetTable *table, const TargetColumn *column)
 		"(top), "
 		"%s s WHERE m.top > s.last_value OR m.top = s.last_value AND NOT s.is_called; "
 		"ELSE RAISE WARNING USING MESSAGE = %s; END IF;",
-		sequence, sequence, sequence, quote_identifier(column->name), table->name, column->sequence,
+		sequence, sequence, sequence, quote_column(column->name), table->name, column->sequence,
 		literal(psprintf("no permission to move %s past the repaired rows", column->sequence))));
 }
 

@@ -24,14 +24,17 @@
 	"ARRAY(SELECT a.attname FROM unnest(" numbers ") WITH ORDINALITY AS k (attnum, place)"         \
 	" JOIN pg_attribute a ON a.attrelid = " relation " AND a.attnum = k.attnum ORDER BY k.place)"
 
-static const char *const table_query =
-	WITH_TREE "SELECT c.oid::regclass::text AS name, c.relkind,"
-			  "  ARRAY(SELECT id::text FROM tree ORDER BY id <> c.oid) AS tree,"
-			  "  ARRAY(SELECT h.prosrc FROM tree JOIN pg_foreign_table f ON f.ftrelid = id"
-			  "        JOIN pg_foreign_server s ON s.oid = f.ftserver"
-			  "        JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw"
-			  "        JOIN pg_proc h ON h.oid = w.fdwhandler GROUP BY 1) AS wrappers"
-			  " FROM pg_class c WHERE c.oid = $1::regclass";
+static const char *const table_query = WITH_TREE
+	"SELECT c.oid::regclass::text AS name, c.relkind,"
+	"  ARRAY(SELECT id::text FROM tree ORDER BY id <> c.oid) AS tree,"
+	"  ARRAY(SELECT to_jsonb(ARRAY[n.nspname, x.relname]) FROM tree JOIN pg_class x ON x.oid = id"
+	"        JOIN pg_namespace n ON n.oid = x.relnamespace"
+	"        WHERE id <> c.oid AND NOT x.relispartition) AS children,"
+	"  ARRAY(SELECT h.prosrc FROM tree JOIN pg_foreign_table f ON f.ftrelid = id"
+	"        JOIN pg_foreign_server s ON s.oid = f.ftserver"
+	"        JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw"
+	"        JOIN pg_proc h ON h.oid = w.fdwhandler GROUP BY 1) AS wrappers"
+	" FROM pg_class c WHERE c.oid = $1::regclass";
 
 static const char *const columns_query =
 	"WITH RECURSIVE typed (attnum, type, typmod, not_null, has_default) AS ("
@@ -222,7 +225,7 @@ obstacle_of(char kind, const List *wrappers)
 }
 
 static void
-read_catalog(TargetTable *table, Catalog *catalog, const char *name)
+read_catalog(TargetTable *table, Catalog *catalog, const char *name, const char *server)
 {
 	const JsonbValue *row = linitial(catalog_rows(catalog, table_query, name));
 	List *wrappers = json_texts(json_get(row, "wrappers"));
@@ -230,6 +233,14 @@ read_catalog(TargetTable *table, Catalog *catalog, const char *name)
 
 	table->name = row_text(row, "name");
 	table->tree = json_texts(json_get(row, "tree"));
+	foreach(cell, json_elements(json_get(row, "children")))
+	{
+		List *parts = json_texts(lfirst(cell));
+
+		require_sound_answer(list_length(parts) == 2 && !list_member_ptr(parts, NULL));
+		table->children =
+			lappend(table->children, name_on_server(linitial(parts), lsecond(parts), server));
+	}
 	table->obstacle = obstacle_of(row_text(row, "relkind")[0], wrappers);
 	table->is_foreign = wrappers != NIL;
 	if (table->obstacle != NULL)
@@ -256,9 +267,10 @@ target_describe(Reader *reader)
 	char *server;
 
 	if (!split_name_on_server(reader->name, &schema, &name, &server))
-		read_catalog(table, catalog_local(), reader->name);
+		read_catalog(table, catalog_local(), reader->name, NULL);
 	else if (database_open(server)->is_postgres)
-		read_catalog(table, catalog_of_server(server), quote_qualified_identifier(schema, name));
+		read_catalog(table, catalog_of_server(server), quote_qualified_identifier(schema, name),
+					 server);
 	else
 		table->obstacle = NOT_POSTGRESQL;
 	return table;

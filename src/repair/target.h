@@ -56,6 +56,7 @@ typedef struct TargetTable
 {
 	char *name;		/* as the target spells it */
 	List *tree;		/* its id, and then those of the tables beneath it */
+	List *children; /* those of them that are no partitions, as the evidence names relations */
 	char *obstacle; /* why it cannot be written to, or NULL */
 	bool is_foreign;
 	List *columns;

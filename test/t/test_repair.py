@@ -92,6 +92,42 @@ def test_filters_sets_and_latest_rows(db):
         assert " ".join(db.column("SELECT tgt::text FROM tgt ORDER BY 1")) == left
 
 
+def test_a_row_that_has_left_the_source_s_filter_is_not_deleted(db):
+    db.run("""CREATE TABLE src (id int, changed int); INSERT INTO src VALUES (1, 9);
+              CREATE TABLE tgt (LIKE src); INSERT INTO tgt VALUES (1, 1), (2, 1)""")
+    verify(db, ["id"], {"source_filter": "changed < 5", "target_filter": "changed < 5"})
+    (warning,) = run_script(db, statements(db))
+    assert "2 rows are not repaired" in warning and "outside its filter" in warning
+    assert db.column("SELECT id FROM tgt ORDER BY 1") == [1, 2]
+
+    verify(db, ["id"], {"source_filter": "id > 0", "target_filter": "id > 0"})
+    repair(db)
+    assert db.run("TABLE tgt") == [(1, 9)]
+
+
+def test_a_cascade_does_not_reach_rows_that_a_policy_hides(db):
+    db.run("""CREATE TABLE src (id int); CREATE TABLE tgt (id int PRIMARY KEY);
+              CREATE TABLE hidden (id int REFERENCES tgt ON DELETE CASCADE);
+              INSERT INTO tgt VALUES (1); INSERT INTO hidden VALUES (1);
+              ALTER TABLE hidden ENABLE ROW LEVEL SECURITY; GRANT ALL ON tgt, hidden TO PUBLIC""")
+    verify(db, ["id"])
+    assert refusal(db, ["SET LOCAL ROLE pg_monitor", *statements(db)]) == "42501"
+    assert db.column("TABLE hidden") == [1]
+
+
+@pytest.mark.parametrize("sparing", [
+    "incql.verify_schema('old', 'new'), incql.waive('new.child', 'meant', 'T-1')",
+    """incql.verify_schema('old', 'new', options => '{"exclude": ["*.child"]}')"""])
+def test_a_child_that_is_spared_is_not_repaired_through_its_parent(db, sparing):
+    for schema in "old", "new":
+        db.run(f"""CREATE SCHEMA {schema}; CREATE TABLE {schema}.parent (a int);
+                   CREATE TABLE {schema}.child () INHERITS ({schema}.parent)""")
+    db.run(f"INSERT INTO new.child VALUES (1); SELECT {sparing}")
+    (warning,) = run_script(db, statements(db, "new"))
+    assert warning.startswith("new.parent: not repaired, since it has the rows of new.child")
+    assert db.column("TABLE new.child") == [1]
+
+
 def test_it_names_what_it_cannot_repair(db):
     db.run("""CREATE TABLE src (id int, name text, price numeric, twice int);
               CREATE TABLE tgt (id int, name text, price numeric(5, 2),
