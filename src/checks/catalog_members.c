@@ -166,8 +166,9 @@ look_at_catalogs(void *argument)
 	prospect->sequences = sequences_pair(pairing);
 	if (pairing->catalogs[SOURCE]->version == 0 || pairing->catalogs[TARGET]->version == 0)
 		return;
-	prospect->has_objects = prospect->wants_objects && inventory_has_anything(pairing);
 	prospect->has_large_objects = !pairing_is_of_schemas(pairing) && large_objects_exist(pairing);
+	prospect->has_objects =
+		prospect->wants_objects && (prospect->has_large_objects || inventory_has_anything(pairing));
 
 	/* Two schemas share their large objects, unless a table is really another server's. */
 	if (prospect->has_large_objects || pairing_is_of_schemas(pairing))

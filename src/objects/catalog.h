@@ -27,6 +27,11 @@
 	"NOT EXISTS (SELECT FROM " DEPENDENCIES_OF("'" catalog "'::regclass",                          \
 											   id) " e WHERE e.deptype = 'e')"
 
+/* A table or a sequence of another extension's whose content is the user's, so that a dump has it.
+ */
+#define IS_DUMPED_FOR_EXTENSION(id)                                                                \
+	id " IN (SELECT unnest(extconfig) FROM pg_extension WHERE extname <> 'pg_incql_evidence')"
+
 typedef struct Catalog
 {
 	const struct CatalogMethods *methods;

@@ -227,6 +227,11 @@ judge_definition(Judging *judging, const CatalogObject *object, ObjectVerdict ab
 			compared[side] = object_compared(judging->inventory, about.objects[side]);
 	if (object_is(object, "extension"))
 		compared[SOURCE] = extension_as_expected(judging->inventory->pairing, &about);
+
+	/* UTF8 holds the text of any other encoding. */
+	if (compared[SOURCE] != NULL &&
+		same_text(plain_property(about.objects[TARGET], "encoding"), "UTF8"))
+		compared[SOURCE] = json_concat(compared[SOURCE], one_property("encoding", "UTF8"));
 	if (object->partner != NULL && object->is_renamed)
 		about.remark = diagnostic(
 			"object_renamed", psprintf("The target calls it \"%s\".", object->partner->name), NULL);
@@ -306,7 +311,8 @@ name_omissions(Judging *judging)
 												  row_required(lfirst(cell), "name")));
 	judging->result->omissions = list_make1(diagnostic(
 		"properties_not_compared",
-		psprintf("Not compared: %s%scomments, storage, and the order of columns.",
+		psprintf("Not compared: %s%scomments, storage, the order of columns, a sequence's start "
+				 "and cache, and a function's cost.",
 				 wanted.owners ? "" : "owners, ", wanted.grants ? "" : "grants, "),
 		wanted.owners && wanted.grants ? NULL : "The options owners and grants add those."));
 	add_omission(judging, "objects_not_compared", "Not compared", judging->uncompared);

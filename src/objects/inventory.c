@@ -452,12 +452,11 @@ inventory_take(const Pairing *pairing)
 bool
 inventory_has_anything(const Pairing *pairing)
 {
-	const char *listings[] = {relation_queries.listing, routine_queries.listing};
 	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(listings); i++)
+	for (const char *const *sql = contents_queries; *sql != NULL; sql++)
 		for_each_side(side)
-			foreach(cell, catalog_rows(pairing->catalogs[side], listings[i], NULL))
+			foreach(cell, catalog_rows(pairing->catalogs[side], *sql, NULL))
 				if (pairing_chooses(pairing, side, row_required(lfirst(cell), "schema"),
 									row_required(lfirst(cell), "name")))
 					return true;

@@ -7,6 +7,7 @@
 
 #include "common/arrays.h"
 #include "common/bytes.h"
+#include "common/relations.h"
 #include "objects/large_objects.h"
 #include "objects/mends.h"
 #include "objects/sequences.h"
@@ -127,7 +128,7 @@ static char *
 alter_column(Inventory *inventory, const ObjectVerdict *verdict)
 {
 	const CatalogObject *column = verdict->objects[SOURCE];
-	const char *name = quote_identifier(column->partner->name);
+	const char *name = quote_column(column->partner->name);
 	List *actions = NIL;
 	bool alone = true;
 	ListCell *cell;

@@ -75,6 +75,8 @@ static const char tables[] =
 	"    'partition bound', pg_get_expr(c.relpartbound, 0),"
 	"    'parents', (SELECT string_agg(i.inhparent::regclass::text, ', ' ORDER BY i.inhseqno)"
 	"                FROM pg_inherits i WHERE i.inhrelid = c.oid),"
+	"    'replica index', (SELECT pg_get_indexdef(indexrelid) FROM pg_index"
+	"                      WHERE indrelid = c.oid AND indisreplident LIMIT 1),"
 	"    'type', format_type(nullif(c.reloftype, 0), NULL)) AS sql, jsonb_build_object("
 	"    'unlogged', nullif(c.relpersistence = 'u' AND c.relkind = 'r', false),"
 	"    'row security', nullif(c.relrowsecurity, false),"
@@ -285,17 +287,19 @@ static const char operators[] =
 	"'provider', CASE j ->> '" provider "' WHEN 'i' THEN 'icu' WHEN 'b' THEN 'builtin' ELSE 'libc' END," \
 	"'locale', " LOCALE("coalesce(j ->> '" prefix "locale', j ->> '" prefix "iculocale'," \
 	"                             j ->> '" prefix "collate')") "," \
-	"'character classes', CASE coalesce(j ->> '" provider "', 'c') WHEN 'c'" \
+	"'character classes', CASE coalesce(j ->> '" provider "', 'c')" \
+	"                     WHEN 'b' THEN CASE WHEN j ->> '" prefix "locale' <> 'C' THEN 'Unicode' END WHEN 'c'" \
 	"                     THEN " LOCALE("regexp_replace(j ->> '" prefix "ctype', '^C[.].*', 'Unicode')") " END," \
-	"'rules', j -> '" prefix "icurules', 'deterministic', j -> 'collisdeterministic') AS plain"
+	"'rules', j -> '" prefix "icurules', 'deterministic', j -> 'collisdeterministic')"
 
 static const char collations[] =
 	"SELECT 'collation' AS kind, n.nspname AS schema, o.collname AS name, "
-	LOCALE_PROPERTIES("coll", "collprovider") "," OWNER("o.collowner")
+	LOCALE_PROPERTIES("coll", "collprovider") " AS plain," OWNER("o.collowner")
 	" FROM pg_collation o CROSS JOIN to_jsonb(o) j" IN_USERS_SCHEMA("pg_collation", "coll");
 
 static const char default_collation[] =
 	"SELECT 'collation' AS kind, 'default' AS name, " LOCALE_PROPERTIES("dat", "datlocprovider")
+	"    || jsonb_build_object('encoding', pg_encoding_to_char(d.encoding)) AS plain"
 	" FROM pg_database d, to_jsonb(d) j WHERE d.datname = current_database()";
 
 static const char text_search[] =
@@ -366,6 +370,11 @@ const char *const other_queries[] = {
 	types, domain_constraints, operators, collations, default_collation, text_search, opaque_objects,
 	schemas, extensions, casts, event_triggers, NULL};
 
+const char *const contents_queries[] = {
+	list_relations, list_routines, types,
+	"SELECT n.nspname AS schema, c.relname AS name" OF_RELATIONS " WHERE " IS_DUMPED_FOR_EXTENSION("c.oid"),
+	NULL};
+
 #define NAMES_IN(catalog, prefix) \
 	"SELECT tableoid, oid, " prefix "namespace, " prefix "name FROM " catalog
 
@@ -383,6 +392,12 @@ const char *const extension_members_query =
 #define UNCOMPARED(kind, catalog, name) \
 	"SELECT '" kind "' AS kind, (" name ")::text AS name FROM " catalog " o WHERE " IS_USERS_OWN(catalog)
 
+/* The catalog does not say whether the extension's script has made it, or a user has since. */
+#define ON_EXTENSIONS_TABLE(kind, catalog, name, table) \
+	"SELECT '" kind "', o." table "::regclass::text || '.' || o." name " FROM " catalog " o" \
+	" JOIN pg_depend d ON (d.classid, d.objid, d.deptype) = ('pg_class'::regclass, o." table ", 'e')" \
+	" JOIN pg_extension x ON x.oid = d.refobjid WHERE x.extname <> 'pg_incql_evidence'"
+
 const char *const uncompared_query =
 	UNCOMPARED("publication", "pg_publication", "o.pubname") " UNION ALL "
 	UNCOMPARED("server", "pg_foreign_server", "o.srvname") " UNION ALL "
@@ -390,6 +405,8 @@ const char *const uncompared_query =
 	UNCOMPARED("language", "pg_language", "o.lanname") " UNION ALL "
 	UNCOMPARED("access method", "pg_am", "o.amname") " UNION ALL "
 	UNCOMPARED("transform", "pg_transform", "format_type(o.trftype, NULL)") " UNION ALL "
+	ON_EXTENSIONS_TABLE("policy", "pg_policy", "polname", "polrelid") " UNION ALL "
+	ON_EXTENSIONS_TABLE("trigger", "pg_trigger", "tgname", "tgrelid") " AND NOT o.tgisinternal UNION ALL "
 	"SELECT 'subscription', s.subname::text FROM pg_subscription s JOIN pg_database d ON d.oid = s.subdbid"
 	" WHERE d.datname = current_database() UNION ALL "
 	"SELECT DISTINCT 'setting', split_part(unnest(s.setconfig), '=', 1) FROM pg_db_role_setting s"

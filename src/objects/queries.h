@@ -30,6 +30,9 @@ extern const BatchedQueries routine_queries;
 /* These describe all that there is of their kinds. The last is NULL. */
 extern const char *const other_queries[];
 
+/* These give schema and name, for what a database has only if it is in use. The last is NULL. */
+extern const char *const contents_queries[];
+
 /* Gives extension, schema and name, for what extensions have made that a definition can name. */
 extern const char *const extension_members_query;
 

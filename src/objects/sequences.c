@@ -20,7 +20,8 @@ static const char list_sequences[] =
 	"       has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_readable"
 	" FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
 	"      LATERAL (SELECT * FROM pg_sequence WHERE seqrelid = c.oid OFFSET 0) s"
-	" WHERE c.relkind = 'S' AND " IS_USERS_SCHEMA("n.nspname") " AND " IS_IN_NO_EXTENSION("pg_class", "c.oid")
+	" WHERE c.relkind = 'S' AND " IS_USERS_SCHEMA("n.nspname")
+	"   AND (" IS_IN_NO_EXTENSION("pg_class", "c.oid") " OR " IS_DUMPED_FOR_EXTENSION("c.oid") ")"
 	" ORDER BY 2, 3";
 
 #define DEFAULT_OF(column) \

@@ -373,6 +373,42 @@ def test_an_older_extension_and_another_default_collation_fail(sides, target):
     assert found["collation=default"] == "character classes"
 
 
+def test_what_a_dump_has_of_an_extension_is_compared(new_database):
+    """As pg_extension_config_dump() marks it. There is no other relation."""
+    source, db = new_database(extension=False), new_database()
+    for side in source, db:
+        side.run("""CREATE EXTENSION cube; CREATE TABLE jobs (id serial);
+                    ALTER EXTENSION cube ADD TABLE jobs;
+                    ALTER EXTENSION cube ADD SEQUENCE jobs_id_seq;
+                    UPDATE pg_extension SET extconfig = '{jobs,jobs_id_seq}'::regclass[],
+                        extcondition = '{"",""}' WHERE extname = 'cube';
+                    INSERT INTO jobs VALUES (1)""")
+    source.run("""SELECT setval('jobs_id_seq', 1); CREATE SCHEMA lost;
+                  CREATE POLICY own ON jobs USING (true)""")
+    add_server(db, "old", os.environ["PGHOST"], source.dbname, "postgres")
+    db.run("SELECT incql.verify_database('d', 'old')")
+    assert failures(db, "d:sequences") == {"sequence=public.jobs_id_seq": "sequence_lags"}
+    assert failures(db, "d:objects") == {"schema=lost": "object_missing"}
+    assert "policy public.jobs.own" in named(db, "d:objects", "objects_not_compared")
+
+
+def test_a_narrower_encoding_and_another_replica_index_fail(new_database):
+    narrow, wide = new_database("ENCODING LATIN1", extension=False), new_database()
+    wanted = {"table=public.t": "replica index"}
+    for side, index in (narrow, "t_a_key"), (wide, "t_b_key"):
+        side.run(f"""CREATE TABLE t (a int NOT NULL UNIQUE, b int NOT NULL UNIQUE);
+                     ALTER TABLE t REPLICA IDENTITY USING INDEX {index}""")
+    if wide.connection.server_version >= 170000:
+        narrow.run("CREATE COLLATION own (provider = builtin, locale = 'C')")
+        wide.run("CREATE COLLATION own (provider = builtin, locale = 'C.UTF-8')")
+        wanted["collation=public.own"] = "character classes"
+    add_server(wide, "narrow", os.environ["PGHOST"], narrow.dbname, "postgres")
+    wide.run("""SELECT incql.verify_database('up', 'narrow');
+                SELECT incql.verify_database('down', NULL, 'narrow')""")
+    assert failures(wide, "up:objects") == wanted
+    assert failures(wide, "down:objects") == {**wanted, "collation=default": "encoding"}
+
+
 def test_the_options_choose_objects_as_they_choose_tables(target):
     target.run("""DROP INDEX shop.events_by_customer, shop.orders_by_note; SELECT lo_unlink(7001);
                   ALTER TABLE shop.events ALTER id RESTART; DROP FUNCTION shop.double(text)""")
