@@ -90,8 +90,10 @@ BEGIN
     FOR pair IN
         WITH listed AS (
             SELECT l.*,
-                   -- Names that differ only in case within one schema are not folded.
+                   -- Names that differ only in case within one schema are not folded, nor is one that
+                   -- both sides have. Otherwise two pairs could get one name.
                    CASE WHEN fold AND count(*) OVER (PARTITION BY l.side, l.target_schema, folded) = 1
+                             AND count(*) OVER (PARTITION BY l.target_schema, l.name) = 1
                         THEN folded ELSE incql_internal.name_as_it_is(l.name) END AS pairing
             FROM jsonb_to_recordset(tables) AS l (side text, source_schema text, target_schema text, name text,
                                                   kind text, columns text[], ancestors text[], key text[]),

@@ -17,7 +17,8 @@ typedef struct PostgresDatabase
 
 /*
  * The third column is a TableKind. An extension's view has no rows of its own, and its definition
- * follows from the extension's version, so it is not worth a mention.
+ * follows from the extension's version, so it is not worth a mention. A dump has the rows of a
+ * partition that a user has added to an extension's table, so that table is a plain one.
  */
 static const char *const select_tables =
 	"WITH RECURSIVE above (id, ancestor) AS ("
@@ -33,8 +34,10 @@ static const char *const select_tables =
 	"    CASE WHEN c.relkind = 'v' THEN 1 WHEN c.relkind = 'f' THEN 2"
 	"         WHEN EXISTS (SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid"
 	"                      WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid"
-	"                        AND d.deptype = 'e' AND (c.oid = ANY (e.extconfig)) IS NOT TRUE) THEN "
-	"3"
+	"                        AND d.deptype = 'e' AND (c.oid = ANY (e.extconfig)) IS NOT TRUE)"
+	"          AND NOT EXISTS (SELECT FROM above a WHERE a.ancestor = c.oid AND NOT EXISTS ("
+	"              SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass"
+	"                AND d.objid = a.id AND d.deptype = 'e')) THEN 3"
 	"         WHEN NOT c.relispopulated THEN 4 ELSE 0 END,"
 	"    ARRAY(SELECT attname FROM pg_attribute"
 	"          WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),"

@@ -147,6 +147,23 @@ def test_a_view_is_named_once_and_an_extension_s_never(db, old):
     assert outcomes(db)["public.bundled"] == "failed"
 
 
+def test_a_folded_name_does_not_take_the_place_of_an_exact_one(db, old):
+    for side in old, db:
+        side.run('CREATE TABLE "A" (LIKE a)')
+    old.run("DROP TABLE a")
+    verify_database(db, {"fold_names": True, "exclude": ["*.b", "*.c"]})
+    assert outcomes(db) == {"public.A": "passed", "public.a": "failed"}
+
+
+def test_a_user_s_partition_of_an_extension_s_table_is_compared(db, old):
+    for side in old, db:
+        side.run("""CREATE EXTENSION cube; CREATE TABLE p (id int) PARTITION BY LIST (id);
+                    ALTER EXTENSION cube ADD TABLE p; CREATE TABLE own PARTITION OF p DEFAULT""")
+    old.run("INSERT INTO p VALUES (1)")
+    verify_database(db, {"include": ["*.p", "*.a"]})
+    assert outcomes(db) == {"public.a": "passed", "public.p": "failed"}
+
+
 def test_wrong_requests_store_nothing(db, old):
     link(db, "self", db, user=db.value("SELECT current_user"))
     db.run("""CREATE FOREIGN DATA WRAPPER plain; CREATE SERVER other FOREIGN DATA WRAPPER plain;
