@@ -6,6 +6,7 @@
 #include "optimizer/cost.h"
 #include "utils/builtins.h"
 
+#include "common/relations.h"
 #include "checks/planning.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
@@ -54,7 +55,7 @@ key_claim(const Comparison *comparison, SideIndex side, const char **profile)
 		char *own = input->columns[side] != NULL ? input->columns[side] : input->name;
 
 		columns = list_append_unique_ptr(columns, own);
-		is_as_stored &= strcmp(input->sql[side], quote_identifier(own)) == 0;
+		is_as_stored &= strcmp(input->sql[side], quote_column(own)) == 0;
 		is_renamed |= strcmp(own, input->name) != 0;
 		has_rules |= !options_are_empty(input->options);
 	}

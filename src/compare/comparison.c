@@ -131,7 +131,7 @@ static Output *
 output_of_input(Input *input)
 {
 	input->is_read = true;
-	return new_output(input->name, quote_identifier(input->name), input->options);
+	return new_output(input->name, quote_column(input->name), input->options);
 }
 
 static Output *

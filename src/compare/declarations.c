@@ -24,7 +24,7 @@
 typedef struct DeclaredColumn
 {
 	char *name;
-	Oid type; /* of a domain, its base */
+	Oid type; /* with domains taken off, also from an array's elements */
 	int32 modifier;
 	bool is_domain;
 	const RealColumn *real; /* NULL if there is none */
@@ -48,6 +48,15 @@ declared_columns(Oid table, const RealRelation *relation)
 		column->name = lfirst(name);
 		get_atttypetypmodcoll(table, number, &type, &column->modifier, &collation);
 		column->type = getBaseTypeAndTypmod(type, &column->modifier);
+
+		Oid element = get_element_type(column->type);
+
+		if (OidIsValid(element) && get_typtype(element) == TYPTYPE_DOMAIN)
+		{
+			Oid array = get_array_type(getBaseTypeAndTypmod(element, &column->modifier));
+
+			column->type = OidIsValid(array) ? array : getBaseType(element);
+		}
 		column->is_domain = column->type != type;
 		foreach(cell, relation->columns)
 			if (strcmp(((RealColumn *) lfirst(cell))->name, real_name) == 0)
@@ -84,10 +93,20 @@ exact_type(Oid declared, int32 modifier, Oid real)
 {
 	bool is_moment = real == TIMESTAMPOID || real == TIMESTAMPTZOID;
 
+	/* Text that a number would not give back, such as a postal code's leading zero. */
+	Oid if_text = real == TEXTOID || real == VARCHAROID || real == BPCHAROID ? TEXTOID : InvalidOid;
+
 	switch (declared)
 	{
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+			return if_text;
 		case NUMERICOID:
-			return modifier != -1 ? NUMERICOID : InvalidOid;
+			return modifier != -1 ? NUMERICOID : if_text;
+		case DATERANGEOID:
+		case TSRANGEOID:
+			return TSTZRANGEOID;
 		case FLOAT4OID:
 			return real == FLOAT8OID ? FLOAT8OID : NUMERICOID;
 		case FLOAT8OID:
@@ -125,7 +144,7 @@ alteration_sql(const DeclaredColumn *column)
 					? exact_type(element, column->modifier,
 								 real < FirstGenbkiObjectId ? get_element_type(real) : InvalidOid)
 					: exact_type(column->type, column->modifier, real);
-	const char *name = quote_identifier(column->real->name);
+	const char *name = quote_column(column->real->name);
 
 	if (is_as_declared(column) || !OidIsValid(exact))
 		return NULL;
@@ -215,12 +234,12 @@ takes_columns_as_they_are(const Comparison *comparison, SideIndex side)
 
 		if (input->sql[side] != NULL &&
 			(input->columns[side] == NULL ||
-			 strcmp(input->sql[side], quote_identifier(input->columns[side])) != 0))
+			 strcmp(input->sql[side], quote_column(input->columns[side])) != 0))
 			return false;
 	}
 	foreach(cell, comparison->partitions)
-		if (strcmp(((Output *) lfirst(cell))->sql,
-				   quote_identifier(((Output *) lfirst(cell))->name)) != 0)
+		if (strcmp(((Output *) lfirst(cell))->sql, quote_column(((Output *) lfirst(cell))->name)) !=
+			0)
 			return false;
 	return comparison->sides[side].filter == NULL && !comparison->is_queried &&
 		   (comparison->mode == MODE_BAG || comparison->mode == MODE_SET);
@@ -233,7 +252,7 @@ streamed_sql(const DeclaredColumn *column)
 	if (column->real == NULL || column->is_domain)
 		return NULL;
 
-	const char *name = quote_identifier(column->real->name);
+	const char *name = quote_column(column->real->name);
 
 	if (is_as_declared(column))
 		return name;
@@ -264,7 +283,7 @@ reader_in_its_place(const RealRelation *relation, const List *declared, bool is_
 
 		if (sql == NULL)
 			return NULL;
-		columns = lappend(columns, psprintf("%s AS %s", sql, quote_identifier(column->name)));
+		columns = lappend(columns, psprintf("%s AS %s", sql, quote_column(column->name)));
 	}
 
 	RemoteReader *reader = remote_reader_open(relation->remote, relation->schema, relation->table);

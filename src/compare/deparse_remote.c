@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/arrays.h"
+#include "common/relations.h"
 #include "compare/copy_stream.h"
 #include "compare/deparse_remote.h"
 
@@ -75,7 +76,7 @@ inputs_sql(const PlainQuery *query)
 
 		if (input->is_read && input->sql[query->side] != NULL)
 			columns = lappend(
-				columns, column_sql(query, input->sql[query->side], quote_identifier(input->name)));
+				columns, column_sql(query, input->sql[query->side], quote_column(input->name)));
 	}
 	return psprintf("(SELECT %s FROM %s WHERE %s) AS inputs", strings_join(columns, ", "),
 					query->from, filter != NULL ? filter : "true");
@@ -89,7 +90,7 @@ rank_sql(const Comparison *comparison)
 	ListCell *cell;
 
 	foreach(cell, comparison->order_by)
-		terms = lappend(terms, psprintf("%s%s", quote_identifier(((Input *) lfirst(cell))->name),
+		terms = lappend(terms, psprintf("%s%s", quote_column(((Input *) lfirst(cell))->name),
 										comparison->mode == MODE_LATEST ? " DESC NULLS LAST" : ""));
 	return psprintf("dense_rank() OVER (ORDER BY %s) AS " RANK_COLUMN, strings_join(terms, ", "));
 }
@@ -115,7 +116,7 @@ deparse_plain_outputs(const PlainQuery *query)
 	}
 	if (comparison->watermark != NULL && comparison->watermark->sql[query->side] != NULL)
 		columns = lappend(
-			columns, psprintf("%s AS " MARK_COLUMN, quote_identifier(comparison->watermark->name)));
+			columns, psprintf("%s AS " MARK_COLUMN, quote_column(comparison->watermark->name)));
 	if (side_is_ranked(comparison, query->side))
 		columns = lappend(columns, rank_sql(comparison));
 	if (query->has_ctid)

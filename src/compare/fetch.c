@@ -13,6 +13,7 @@
 #include "common/json.h"
 #include "common/subtransaction.h"
 #include "digest/shape.h"
+#include "common/relations.h"
 #include "compare/fetch.h"
 
 /* Short, so that the sort's abbreviated keys reach into the row's key. */
@@ -202,11 +203,11 @@ carrying(const Comparison *comparison, SideIndex side, const List *columns)
 
 		input->name = psprintf("carried(%d)", foreach_current_index(cell));
 		input->columns[side] = lfirst(cell);
-		input->sql[side] = pstrdup(quote_identifier(lfirst(cell)));
+		input->sql[side] = pstrdup(quote_column(lfirst(cell)));
 		input->options = json_parse("{}");
 		input->is_read = true;
 		*output = (Output){.name = input->name,
-						   .sql = pstrdup(quote_identifier(input->name)),
+						   .sql = pstrdup(quote_column(input->name)),
 						   .alias = psprintf("c%d", first + foreach_current_index(cell) + 1),
 						   .options = input->options};
 		wider->inputs = lappend(wider->inputs, input);

@@ -10,6 +10,7 @@
 #include "common/json.h"
 #include "digest/rules.h"
 #include "types/diagnostics.h"
+#include "common/relations.h"
 #include "compare/conversions.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
@@ -250,7 +251,7 @@ set_sql(const Comparison *comparison, Input *input, const JsonbValue *of_column)
 		char *expression_option = psprintf("%s_expression", side_names[side]);
 		const char *expression = json_text(json_get(of_column, expression_option));
 		const char *cast = json_text(json_get(of_column, psprintf("%s_cast", side_names[side])));
-		char *sql = input->columns[side] ? pstrdup(quote_identifier(input->columns[side])) : NULL;
+		char *sql = input->columns[side] ? pstrdup(quote_column(input->columns[side])) : NULL;
 
 		if (expression != NULL)
 			sql = user_expression(expression,

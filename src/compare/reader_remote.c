@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
@@ -13,6 +14,7 @@
 #include "utils/builtins.h"
 
 #include "common/arrays.h"
+#include "common/bytes.h"
 #include "common/user_tables.h"
 #include "compare/ranked.h"
 #include "compare/reader_remote.h"
@@ -609,9 +611,32 @@ remote_blocks_commit(Reader *reader)
 	return false;
 }
 
+/* NULL unless the side is on another server, and says what its text means. */
+static const char *
+known_encoding(const Comparison *comparison, SideIndex side)
+{
+	const RemoteReader *reader = as_remote_reader(comparison->sides[side].reader);
+	const char *encoding = reader != NULL ? remote_state(reader->table->remote)->encoding : NULL;
+
+	return same_text(encoding, "SQL_ASCII") ? NULL : encoding;
+}
+
 static void
 remote_inspect(Reader *reader, const RowSet *rows, Comparison *comparison)
 {
+	const char *source = known_encoding(comparison, SOURCE);
+	const char *target = known_encoding(comparison, TARGET);
+
+	/* Nothing is converted to SQL_ASCII, so different text could arrive as the same bytes. */
+	if (rows->side == SOURCE && GetDatabaseEncoding() == PG_SQL_ASCII && source != NULL &&
+		target != NULL && strcmp(source, target) != 0)
+		comparison->obstacles = lappend(
+			comparison->obstacles,
+			diagnostic("encodings_differ",
+					   psprintf("The source is in %s and the target in %s, and a database in "
+								"SQL_ASCII converts neither.",
+								source, target),
+					   "Run the check from a database in UTF8."));
 	if (((RemoteReader *) reader)->table->has_foreign_tables)
 		comparison->omissions = lappend(
 			comparison->omissions,

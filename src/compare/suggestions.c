@@ -12,6 +12,7 @@
 #include "common/arrays.h"
 #include "common/bytes.h"
 #include "common/json.h"
+#include "common/relations.h"
 #include "compare/conversions.h"
 #include "compare/inputs.h"
 #include "compare/options.h"
@@ -171,7 +172,7 @@ add_listed_remedy(JsonBuilder *out, const Input *input, const Output *output)
 			const char *const *families = remedies[i].families;
 			const char *option = remedies[i].option;
 			bool is_plain = input->columns[side] != NULL &&
-							same_text(input->sql[side], quote_identifier(input->columns[side]));
+							same_text(input->sql[side], quote_column(input->columns[side]));
 
 			if ((families[0] != NULL && strcmp(families[0], output->families[side]) != 0) ||
 				strcmp(families[1], output->families[side == SOURCE ? TARGET : SOURCE]) != 0 ||

@@ -27,6 +27,11 @@ DECLARATIONS = [
     ("text", "'a   '", "varchar(2)", True),
     ("text", "'a '", "char(5)", True),
     ("text", "repeat('a', 70)", "name", True),
+    ("text", "'007'", "int", True),
+    ("char(3)", "'7'", "int", False),
+    ("varchar", "'007'", "numeric", True),
+    ("tsrange", "'[2026-01-01 10:11,2026-01-03)'", "daterange", True),
+    ("numeric[]", "'{1.234}'", "cents[]", True),
     ("varchar(3)", "'a '", "varchar(9)", False),
 ]
 
@@ -55,6 +60,7 @@ def basis(db):
 
 
 def test_a_copy_that_was_made_through_a_narrow_declaration_does_not_pass(db, old):
+    db.run("CREATE DOMAIN cents AS numeric(10,2)")
     for n, (real, value, declared, changes) in enumerate(DECLARATIONS):
         old.run(f"CREATE TABLE t{n} AS SELECT ({value})::{real} AS x UNION ALL SELECT NULL")
         db.run(f"""CREATE FOREIGN TABLE t{n} (v {declared} OPTIONS (column_name 'x')) SERVER old;

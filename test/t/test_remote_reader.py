@@ -263,6 +263,26 @@ def test_the_same_bytes_are_not_the_same_text(db, cluster, place):
     assert (verdict.details["missing"], verdict.details["extra"]) == (1, 1)
 
 
+def test_nor_are_they_in_a_database_that_converts_nothing(new_database, cluster):
+    db = new_database("ENCODING SQL_ASCII")
+    for name, encoding, word in ("old", "LATIN1", "Ã¼"), ("new", "UTF8", "ü"):
+        with new_source(cluster, f"ENCODING {encoding}") as side:
+            link(db, name, side)
+            side.run("CREATE TABLE t AS SELECT %s::text AS word", word)
+    root = verify_database(db, target="new")
+    assert root.outcome == "unsupported"
+    assert "encodings_differ" in {said["code"] for said in root.diagnostics}
+
+
+@pytest.mark.parametrize("place", ["here", "source"])
+def test_a_name_that_later_versions_reserve_is_quoted(db, old, place):
+    """The filter hides the source's row from a query in which 16 would call system_user."""
+    for side in old, db:
+        side.run("""CREATE TABLE t ("system_user" text PRIMARY KEY); INSERT INTO t VALUES ('a')""")
+    is_quoted = """current_query() !~ '[^"]system[_]user' """
+    assert verify_database(db, {"hash_at": place, "source_filter": is_quoted}).outcome == "passed"
+
+
 def test_the_same_text_is_not_the_same_value(db, old):
     for session, kind in (old, "real"), (db, "float8"):
         session.run(f"""CREATE TYPE pair AS (x {kind});
