@@ -215,22 +215,41 @@ profile_matches(const Evidence *evidence, const char *wanted)
 			strcmp(wanted, psprintf("%s@%d", evidence->profile, evidence->profile_version)) == 0);
 }
 
+/*
+ * The engine's declaration of a root that its run has not completed, or NULL. Such a run is why
+ * evidence and counts are lacking there, so those are no reasons of their own.
+ */
+static const Fact *
+unfinished_run(const ScopeState *state)
+{
+	const Fact *progress = state->population.progress;
+
+	return state->node->parent == NULL && state->lifecycle != LIFECYCLE_COMPLETE &&
+				   progress != NULL && progress->origin == FROM_ENGINE
+			   ? progress
+			   : NULL;
+}
+
 static void
 judge_scope(const Evidence *evidence, const ScopeState *state, void *argument)
 {
 	Gate *gate = argument;
 	const char *scope = state->node->scope;
 	const char *reason = objection(gate, state);
+	const Fact *run = unfinished_run(state);
 
-	if (reason != NULL)
+	if (reason != NULL && (run == NULL || state->standing != NIL))
 		add_reason(gate, scope, reason, has_failed(gate, state));
-	if (!state->is_leaf && state->population.count == NULL)
+	if (run == NULL && !state->is_leaf && state->population.count == NULL)
 		object(gate, scope, "no run has declared its children (population_undeclared)");
 	if (gate->counting == ROWS_ADD_UP || (gate->counting == ROWS_ARE_SHARED && state->is_leaf))
 		gate->rows = Max(gate->rows, state->tally.covered);
 	if (state->node->parent != NULL)
 		return;
-	if (state->lifecycle != LIFECYCLE_COMPLETE)
+	if (run != NULL && run->outcome == OUTCOME_ERRORED)
+		object(gate, scope,
+			   psprintf("its run ended early, at %s", tally_summary(&state->tally.counts)));
+	else if (state->lifecycle != LIFECYCLE_COMPLETE)
 		object(gate, scope,
 			   psprintf("it is %s, at %s", label_name(state->lifecycle),
 						tally_summary(&state->tally.counts)));

@@ -1,4 +1,4 @@
-SELECT plan(22);
+SELECT plan(24);
 
 CREATE TABLE src AS SELECT n AS id, n % 3 AS part FROM generate_series(1, 30) n;
 CREATE TABLE tgt AS TABLE src;
@@ -51,5 +51,19 @@ SELECT ok(incql.passes('mild', ignore_severities => '{warning}'), 'a member has 
 SELECT ok(NOT incql.passes('grave', ignore_severities => '{warning,error}'), 'which does not pass to the next');
 SELECT ok(incql.passes('thirty', unchanged => NULL, min_rows => NULL, ignore_severities => NULL), 'NULL leaves each out');
 SELECT throws_ok($$SELECT incql.passes('minor', ignore_severities => '{NULL}')$$, '22004');
+
+DELETE FROM tgt WHERE id = 1;
+SELECT incql.verify('thirty') \gset
+BEGIN;
+SELECT incql.submit('again') AS passing, incql.submit('thirty') AS failing \gset
+SELECT is(ARRAY(SELECT reasons FROM incql.gate_status WHERE assertion IN ('again', 'thirty') ORDER BY assertion),
+          ARRAY['again: it is pending, at missing:1/1',
+                E'thirty/part=1: check "rows" is complete, failed (verified)\nthirty: it is running, at verified:1/1'],
+          'a queued run is one reason');
+SELECT incql.cancel(:passing) AS passing, incql.cancel(:failing) AS failing \gset
+SELECT matches(reasons, E'errored \\(unknown\\)\nthirty: its run ended early, at verified:1/1$',
+               'and one that has ended early is not said to be blocked')
+FROM incql.gate_status WHERE assertion = 'thirty';
+COMMIT;
 
 SELECT * FROM finish();
