@@ -7,13 +7,16 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
+#include "checks/recorded.h"
+#include "checks/set.h"
 #include "common/arguments.h"
 #include "common/bytes.h"
 #include "common/relations.h"
 #include "common/subtransaction.h"
+#include "common/user_tables.h"
 #include "compare/local_mark.h"
-#include "remote/connection.h"
 
 /* The columns of incql_internal.standing_reads(). */
 typedef enum ReadColumn
@@ -89,20 +92,87 @@ is_same_relation(const Rows *reads, int a, int b)
 		   same_text(rows_text(reads, a, READ_SIDE), rows_text(reads, b, READ_SIDE));
 }
 
-static void
-put_row(const ReturnSetInfo *result, const Rows *reads, int row, RelationChange change)
+/* What a row of the result is about. All but the member may be NULL. */
+typedef struct Subject
 {
-	Datum values[6];
-	bool nulls[6] = {false};
+	const char *relation;
+	const char *side;
+	const char *member;
+	NullableDatum checked_at;
+} Subject;
 
-	values[0] = rows_datum(reads, row, READ_RELATION, &nulls[0]);
-	values[1] = rows_datum(reads, row, READ_SIDE, &nulls[1]);
-	values[2] = CStringGetTextDatum(relation_status_names[change.status]);
-	values[3] = rows_datum(reads, row, READ_AT, &nulls[3]);
-	values[4] = rows_datum(reads, row, READ_ASSERTION, &nulls[4]);
-	nulls[5] = change.detail == NULL;
-	values[5] = nulls[5] ? (Datum) 0 : CStringGetTextDatum(change.detail);
+static Subject
+subject_of_read(const Rows *reads, int row)
+{
+	Subject subject = {rows_text(reads, row, READ_RELATION), rows_text(reads, row, READ_SIDE),
+					   rows_text(reads, row, READ_ASSERTION)};
+
+	subject.checked_at.value = rows_datum(reads, row, READ_AT, &subject.checked_at.isnull);
+	return subject;
+}
+
+static void
+put_row(const ReturnSetInfo *result, Subject subject, RelationChange change)
+{
+	const char *texts[] = {
+		subject.relation, subject.side, relation_status_names[change.status], NULL,
+		subject.member,	  change.detail};
+	Datum values[lengthof(texts)];
+	bool nulls[lengthof(texts)];
+
+	for (size_t i = 0; i < lengthof(texts); i++)
+	{
+		nulls[i] = texts[i] == NULL;
+		values[i] = nulls[i] ? (Datum) 0 : CStringGetTextDatum(texts[i]);
+	}
+	values[3] = subject.checked_at.value;
+	nulls[3] = subject.checked_at.isnull;
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+typedef struct NewTables
+{
+	const char *assertion;
+	List *names[SIDES];
+} NewTables;
+
+static void
+find_new_tables(void *argument)
+{
+	NewTables *found = argument;
+
+	set_find_new_tables(found->assertion, found->names);
+}
+
+/* No read has left a mark on a table that was not there, so the catalogs are listed again. */
+static void
+put_new_tables(const ReturnSetInfo *result, const char *assertion)
+{
+	NewTables found = {assertion};
+	Subject subject = {.member = assertion, .checked_at.isnull = true};
+	ListCell *cell;
+
+	/* The transaction's own snapshot may be older than they are. */
+	if (held_log_position() == NULL)
+		sandbox_hold_earlier_snapshot(GetLatestSnapshot(), GetCurrentTimestamp(),
+									  InvalidXLogRecPtr);
+
+	ErrorData *error = run_in_subtransaction(find_new_tables, &found);
+
+	if (error != NULL)
+	{
+		put_row(result, subject,
+				CHANGE_UNKNOWN(psprintf("Its tables could not be listed: %s.", error->message)));
+		return;
+	}
+	for_each_side(side)
+		foreach(cell, found.names[side])
+		{
+			subject.relation = lfirst(cell);
+			subject.side = side_names[side];
+			put_row(result, subject,
+					(RelationChange){RELATION_CREATED, "It has not been checked."});
+		}
 }
 
 /* After a partial run, the evidence is of several reads, and each must still hold. */
@@ -131,10 +201,11 @@ changed_since(PG_FUNCTION_ARGS)
 
 				worst = change.status > worst.status ? change : worst;
 			}
-		put_row((ReturnSetInfo *) fcinfo->resultinfo, reads, first, worst);
+		put_row((ReturnSetInfo *) fcinfo->resultinfo, subject_of_read(reads, first), worst);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(memory);
 	}
+	put_new_tables((ReturnSetInfo *) fcinfo->resultinfo, assertion);
 	PopActiveSnapshot();
 	MemoryContextDelete(memory);
 	return (Datum) 0;
@@ -144,7 +215,7 @@ PG_FUNCTION_INFO_V1(incql_changed_since);
 Datum
 incql_changed_since(PG_FUNCTION_ARGS)
 {
-	return remote_scope_call(changed_since, fcinfo);
+	return recorded_call(changed_since, fcinfo);
 }
 
 PG_FUNCTION_INFO_V1(incql_catalog_change);

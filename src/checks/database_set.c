@@ -132,8 +132,9 @@ map_folded_schemas(DatabaseSet *set)
 									  json_finish(&map));
 }
 
-static void
-draft_tables(DatabaseSet *set)
+/* Returns the target's schemas that have no counterpart. */
+static List *
+add_tables(DatabaseSet *set)
 {
 	TableSet *tables = &set->tables;
 	const JsonbValue *schema_map = json_get(json_root(tables->options), "schema_map");
@@ -155,6 +156,15 @@ draft_tables(DatabaseSet *set)
 			else if (strings_position(unmapped, table->schema) < 0)
 				unmapped = lappend(unmapped, table->schema);
 		}
+	return unmapped;
+}
+
+static void
+draft_tables(DatabaseSet *set)
+{
+	TableSet *tables = &set->tables;
+	List *unmapped = add_tables(set);
+
 	table_set_draft(tables);
 	if (tables->views != NIL)
 		tables->omissions =
@@ -297,4 +307,18 @@ database_set_draft_again(const Request *request, const StoredSet *stored)
 {
 	return draft_databases(table_set_begin(request, stored), stored_server(stored, SOURCE),
 						   stored_server(stored, TARGET));
+}
+
+void
+database_set_find_new(TableSet tables, List *names[SIDES])
+{
+	DatabaseSet set = {.tables = tables};
+
+	set.tables.is_of_databases = true;
+	for_each_side(side)
+		set.tables.servers[side] = stored_server(tables.stored, side);
+	list_tables(&set);
+	map_folded_schemas(&set);
+	(void) add_tables(&set);
+	table_set_find_new(&set.tables, names);
 }

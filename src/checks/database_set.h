@@ -12,4 +12,7 @@ extern RunDraft *set_draft_of_databases(FunctionCallInfo fcinfo);
 extern bool set_is_of_databases(const StoredSet *stored);
 extern RunDraft *database_set_draft_again(const Request *request, const StoredSet *stored);
 
+/* As table_set_find_new(). */
+extern void database_set_find_new(TableSet tables, List *names[SIDES]);
+
 #endif

@@ -49,10 +49,9 @@ is_view(const DatabaseTable *table)
 	return real != NULL && real->kind == RELKIND_VIEW;
 }
 
-static RunDraft *
-draft_schemas(TableSet set, const char *source, const char *target)
+static void
+add_tables(TableSet *set, const char *source, const char *target)
 {
-	const Request *request = set.request;
 	const char *const schemas[SIDES] = {source, target};
 	Database *database = database_open(NULL);
 	ListCell *cell;
@@ -70,9 +69,17 @@ draft_schemas(TableSet set, const char *source, const char *target)
 				table->kind = TABLE_VIEW;
 			else if (table->kind != TABLE_UNPOPULATED)
 				table->kind = TABLE_PLAIN;
-			table_set_add(&set, side, table, schemas, ancestors_within(table, source));
+			table_set_add(set, side, table, schemas, ancestors_within(table, source));
 		}
 	}
+}
+
+static RunDraft *
+draft_schemas(TableSet set, const char *source, const char *target)
+{
+	const Request *request = set.request;
+
+	add_tables(&set, source, target);
 	table_set_draft(&set);
 
 	CatalogMembers others = catalog_members_of_schemas(request->assertion, source, target,
@@ -163,4 +170,24 @@ set_draft_by_name(const Request *request)
 	return draft_schemas(table_set_begin(request, stored),
 						 json_text(json_get(stored->definition, "source")),
 						 json_text(json_get(stored->definition, "target")));
+}
+
+void
+set_find_new_tables(const char *assertion, List *names[SIDES])
+{
+	const StoredSet *stored = stored_set(assertion);
+
+	if (stored == NULL || stored->definition == NULL)
+		return;
+
+	TableSet set = table_set_begin(&(Request){assertion, .assurance = LABEL_NONE}, stored);
+
+	if (set_is_of_databases(stored))
+	{
+		database_set_find_new(set, names);
+		return;
+	}
+	add_tables(&set, json_text(json_get(stored->definition, "source")),
+			   json_text(json_get(stored->definition, "target")));
+	table_set_find_new(&set, names);
 }

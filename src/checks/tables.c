@@ -300,15 +300,40 @@ left_out_as(const Rows *pairs, const char *reason)
 	return names;
 }
 
+static Rows *
+pair_tables(TableSet *set)
+{
+	return query_write("SELECT * FROM incql_internal.pair_tables($1, $2, $3, $4, $5, $6, $7, $8)",
+					   ARGS(arg_text(set->request->assertion), arg_jsonb(json_finish(&set->tables)),
+							arg_text(set->servers[SOURCE]), arg_text(set->servers[TARGET]),
+							arg_bool(set->is_of_databases),
+							arg_jsonb(catalog_options_removed(set->options)),
+							arg_text(set->request->profile), arg_bool(set->stored != NULL)));
+}
+
+void
+table_set_find_new(TableSet *set, List *names[SIDES])
+{
+	Rows *pairs = pair_tables(set);
+	InternTable *members = intern_create();
+	ListCell *cell;
+
+	foreach(cell, set->stored->members)
+		keyed_put(members, lfirst(cell), lfirst(cell));
+	for (int i = 0; i < pairs->count; i++)
+	{
+		if (!is_compared(pairs, i) || keyed_get(members, rows_text(pairs, i, PAIR_ASSERTION)))
+			continue;
+		for_each_side(side)
+			if (!rows_isnull(pairs, i, PAIR_COLUMNS + side))
+				names[side] = lappend(names[side], rows_text(pairs, i, PAIR_RELATIONS + side));
+	}
+}
+
 void
 table_set_draft(TableSet *set)
 {
-	Rows *pairs = query_write(
-		"SELECT * FROM incql_internal.pair_tables($1, $2, $3, $4, $5, $6, $7, $8)",
-		ARGS(arg_text(set->request->assertion), arg_jsonb(json_finish(&set->tables)),
-			 arg_text(set->servers[SOURCE]), arg_text(set->servers[TARGET]),
-			 arg_bool(set->is_of_databases), arg_jsonb(catalog_options_removed(set->options)),
-			 arg_text(set->request->profile), arg_bool(set->stored != NULL)));
+	Rows *pairs = pair_tables(set);
 
 	if (set->stored != NULL && !is_trusted_author(set->stored->author))
 		require_trusted_tables(set, pairs);

@@ -49,6 +49,9 @@ extern void table_set_add(TableSet *set, SideIndex side, const DatabaseTable *ta
 
 extern void table_set_draft(TableSet *set);
 
+/* In its place, for a stored set: by side, the names of the tables that would be new members. */
+extern void table_set_find_new(TableSet *set, List *names[SIDES]);
+
 extern RunDraft *draft_of_members(const char *assertion, int64 set_id, List *members);
 
 /* Of the members as they are stored. */

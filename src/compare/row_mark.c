@@ -7,7 +7,7 @@
 #include "compare/row_mark.h"
 
 const char *const relation_status_names[RELATION_STATUSES] = {
-	"unchanged", "unknown", "rows_changed", "definition_changed", "replaced", "dropped"};
+	"unchanged", "unknown", "rows_changed", "definition_changed", "replaced", "dropped", "created"};
 
 void
 row_mark_write(JsonBuilder *object, const RowMark *mark)

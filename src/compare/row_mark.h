@@ -21,6 +21,7 @@ typedef enum RelationStatus
 	RELATION_DEFINITION_CHANGED,
 	RELATION_REPLACED,
 	RELATION_DROPPED,
+	RELATION_CREATED, /* in a schema or a database that was checked as a whole */
 	RELATION_STATUSES
 } RelationStatus;
 

@@ -204,6 +204,25 @@ def test_what_a_subquery_has_read(db):
         assert status(db, name, "other") == after
 
 
+def created(db, assertion):
+    return db.run("""SELECT relation, side FROM incql.changed_since(%s)
+                     WHERE status = 'created' ORDER BY 1""", assertion)
+
+
+def test_a_table_that_a_schema_has_gained(db):
+    db.run("""CREATE SCHEMA a; CREATE SCHEMA b;
+              CREATE TABLE a.t (id integer) PARTITION BY LIST (id); CREATE TABLE b.t (id integer);
+              SELECT incql.verify_schema('a', 'b', 's', '{"exclude": ["a.scratch"]}');
+              CREATE TABLE a.scratch (); CREATE VIEW a.v AS SELECT 1;
+              CREATE TABLE a.part PARTITION OF a.t DEFAULT""")
+    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    assert db.value("SELECT incql.passes('s', unchanged => true)")
+    with db.another() as writer:
+        writer.run("CREATE TABLE a.late AS SELECT 1 AS id; CREATE TABLE b.stray ()")
+    assert created(db, "s") == [("a.late", "source"), ("b.stray", "target")]
+    assert not db.value("SELECT incql.passes('s', unchanged => true)")
+
+
 def test_a_check_of_a_few_rows_does_not_count_a_large_table(db):
     db.run("""CREATE TABLE tgt (id integer PRIMARY KEY, pad char(1000)) WITH (fillfactor = 10);
               INSERT INTO tgt SELECT n, '' FROM generate_series(1, 1100) n;
@@ -267,6 +286,15 @@ def far(db, new_cluster):
         session.run("CREATE ROLE looker LOGIN IN ROLE pg_read_all_data")
         session.cluster = cluster
         yield session
+
+
+def test_a_table_that_another_server_has_gained(db, far):
+    far.run(TABLES)
+    db.run("""SELECT incql.verify_database('t', 's', options => '{"objects": false}')""")
+    assert db.value("SELECT incql.passes('t', unchanged => true)")
+    far.run("CREATE SCHEMA new; CREATE TABLE new.late AS SELECT 1 AS id")
+    assert created(db, "t") == [("new.late@s", "source")]
+    assert not db.value("SELECT incql.passes('t', unchanged => true)")
 
 
 def test_a_table_on_another_server(db, far):
