@@ -234,7 +234,8 @@ SELECT r.id AS run_id, a.name AS assertion, r.recorded_by AS owner, runner.pid,
             WHEN (SELECT count(*) FROM incql_internal.runners)
                  >= current_setting('incql.max_concurrent_runs')::integer THEN
                 'As many runs are under way as incql.max_concurrent_runs allows.'
-            ELSE 'It is waiting for a background worker slot. See max_worker_processes.'
+            ELSE 'It is waiting for a background worker slot, or for its worker to start. If this lasts, see '
+                 'max_worker_processes.'
                  || CASE WHEN p.is_preloaded THEN ''
                          ELSE ' The library is not preloaded, so call incql.wait() to try again.' END
        END AS waiting_because,

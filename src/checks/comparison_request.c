@@ -113,8 +113,8 @@ resolve_in_sandbox(void *argument)
 	for_each_side(side)
 		if (comparison->watermark != NULL && comparison->watermark->sql[side] != NULL &&
 			comparison->obstacles == NIL && OidIsValid(comparison->sides[side].reader->relation))
-			(void) deparse_keys(
-				&(RowSet){comparison, side, {.past = watermark->value, .time_zone = "UTC"}});
+			(void) deparse_keys(&(RowSet){
+				comparison, side, .selection = {.past = watermark->value, .time_zone = "UTC"}});
 }
 
 static void

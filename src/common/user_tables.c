@@ -162,7 +162,8 @@ run_noting_tables(void (*work)(void *), void *argument)
 	TablesRead *outer = tables_read;
 	TablesRead *noted = palloc(sizeof(TablesRead));
 
-	*noted = (TablesRead){CurrentMemoryContext, intern_create(), NIL, intern_create()};
+	*noted = (TablesRead){
+		.memory = CurrentMemoryContext, .seen = intern_create(), .sources = intern_create()};
 	tables_read = noted;
 	PG_TRY();
 	{

@@ -332,7 +332,7 @@ describe_outputs(Comparison *comparison, bool as_aggregates)
 	for_each_side(side)
 	{
 		Reader *reader = comparison->sides[side].reader;
-		Oid *types = reader->methods->describe(reader, &(RowSet){comparison, side});
+		Oid *types = reader->methods->describe(reader, &(RowSet){comparison, .side = side});
 
 		foreach(cell, outputs)
 			((Output *) lfirst(cell))->types[side] = types[foreach_current_index(cell)];

@@ -53,11 +53,13 @@ call_in_scope(void *argument)
 	{
 		call->result = call_with_index_plans(call->work, call->fcinfo);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
 		sandbox_release_snapshot();
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	sandbox_release_snapshot();
 }
 
 Datum

@@ -77,13 +77,13 @@ extent_choose(const char *assertion, const RunOptions *options, const PriorRuns 
 						  quote_identifier(options->partition_by)),
 				errhint("Check it once without the argument partitions."));
 	if (options->partitions != NIL)
-		return (Extent){EXTENT_NAMED_SCOPES, options->partitions};
+		return (Extent){EXTENT_NAMED_SCOPES, .scopes = options->partitions};
 	if (!adds_up || !prior->has_listed_all)
 		return (Extent){EXTENT_ALL};
 
 	/* An incremental run finds the newer rows of an added partition, and a recheck would not. */
 	if (options->recheck_failed && prior->change == LAYOUT_SAME)
-		return (Extent){EXTENT_FAILED_SCOPES, prior->failed_scopes};
+		return (Extent){EXTENT_FAILED_SCOPES, .scopes = prior->failed_scopes};
 
 	const Watermark *since =
 		options->incremental ? watermark_reached(&options->watermark, prior->runs) : NULL;

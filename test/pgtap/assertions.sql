@@ -57,7 +57,7 @@ SELECT is(state('release/b'), 'complete failed verified:1/1', 'each is a child o
 SELECT is(count(*), 3::bigint, 'and their runs end with it')
 FROM incql.run_history WHERE :run IN (id, set_run_id) AND status = 'complete';
 SELECT ok(incql.passes('a') AND NOT incql.passes('release'), 'one member closes the set''s gate');
-SELECT refuses($$SELECT incql.waive('release/b', 'r', 'e')$$, 'IQ023', 'a set takes no waiver');
+SELECT refuses($$SELECT incql.waive('release', 'r', 'e')$$, 'IQ023', 'a set takes no waiver');
 SELECT incql.waive('b', 'known', 'TICKET-1') \gset
 SELECT ok(incql.passes('release', '{verified,waived}'), 'its member does');
 SELECT is(state('release', context => '{"revision": 1}'), 'complete mixed verified:2/3, waived:1/3',
