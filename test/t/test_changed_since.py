@@ -159,6 +159,26 @@ def test_evidence_of_several_runs_is_as_stale_as_the_oldest(db):
     assert "t: the status of public.tgt is rows_changed" in refusal.value.diag.message_detail
 
 
+def test_a_recheck_of_every_partition_does_not_vouch_for_a_new_one(db):
+    db.run(f"{TABLES}; UPDATE tgt SET v = 0 WHERE id <= 4")
+    db.run("SELECT incql.verify('t', 'src', 'tgt', '{id}', '{part}')")
+    db.run("UPDATE tgt SET v = id WHERE id <= 4; INSERT INTO tgt VALUES (0, 9)")
+    assert db.value("""SELECT outcome FROM incql.verify('t', options => '{"recheck_failed": true}')
+                    """) == "passed"
+    assert (status(db, side="source"), status(db)) == ("unchanged", "rows_changed")
+
+
+def test_a_filter_rests_on_a_table_that_another_member_compares(db):
+    db.run(f"""{TABLES}; CREATE TABLE wanted AS SELECT 1 AS id; CREATE TABLE copy AS TABLE wanted;
+               SELECT incql.verify('u', 'wanted', 'copy');
+               SELECT incql.verify('t', 'src', 'tgt', options =>
+                   '{{"source_filter": "id IN (TABLE public.wanted)", "target_filter": "id = 1"}}');
+               SELECT incql.declare_assertion_set('both', '{{t, u}}')""")
+    assert db.value("SELECT outcome FROM incql.verify('both')") == "passed"
+    db.run("INSERT INTO wanted VALUES (2)")
+    assert status(db, side="other") == "rows_changed"
+
+
 def test_every_kind_of_check(db):
     db.run(f"{TABLES}; CREATE TABLE wanted AS SELECT id FROM src")
     db.run("SELECT incql.check_constraint('tgt', 'non_null', '{m}')")
