@@ -54,6 +54,9 @@ select_sql(const MysqlColumn *column)
 {
 	char *name = mysql_identifier(column->name);
 
+	/* The client library gives up the connection at a type that it does not know. */
+	if (strncmp(column->definition, "vector", strlen("vector")) == 0)
+		return psprintf("CAST(%s AS BINARY)", name);
 	if (column->charset == NULL || has_unicode_for_all(column->charset))
 		return name;
 

@@ -364,6 +364,16 @@ def test_a_table_s_history_is_said_to_be_left_out(db, mysql, shop):
     assert "history_not_read" in codes(member(db, "c.shop.t"))
 
 
+@pytest.mark.skipif(MYSQLD is None, reason="Debian's MariaDB has no vectors")
+def test_a_vector_is_read_as_its_bytes(db, mysql, shop):
+    shop("""CREATE TABLE t (id int PRIMARY KEY, v vector(1));
+            INSERT INTO t VALUES (1, string_to_vector('[1]')), (2, string_to_vector('[2]'))""",
+         r"""CREATE TABLE t (id int, v bytea);
+             INSERT INTO t VALUES (1, '\x0000803f'), (2, '\x0000803f')""")
+    verify_database(db)
+    assert list(differences(db)) == [2], errors(db)
+
+
 @contextlib.contextmanager
 def waiting_check(db, table):
     """Holds a check up at the table's first row. The list has its result afterwards."""
