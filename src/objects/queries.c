@@ -407,6 +407,11 @@ const char *const uncompared_query =
 	UNCOMPARED("transform", "pg_transform", "format_type(o.trftype, NULL)") " UNION ALL "
 	ON_EXTENSIONS_TABLE("policy", "pg_policy", "polname", "polrelid") " UNION ALL "
 	ON_EXTENSIONS_TABLE("trigger", "pg_trigger", "tgname", "tgrelid") " AND NOT o.tgisinternal UNION ALL "
+	UNCOMPARED("function", "pg_proc", "'pg_catalog.' || o.proname")
+	" AND o.pronamespace = 'pg_catalog'::regnamespace UNION ALL "
+	"SELECT DISTINCT 'security labels of', provider FROM pg_seclabel UNION ALL "
+	"SELECT 'grants on', 'the database' FROM pg_database"
+	" WHERE datname = current_database() AND datacl IS NOT NULL UNION ALL "
 	"SELECT 'subscription', s.subname::text FROM pg_subscription s JOIN pg_database d ON d.oid = s.subdbid"
 	" WHERE d.datname = current_database() UNION ALL "
 	"SELECT DISTINCT 'setting', split_part(unnest(s.setconfig), '=', 1) FROM pg_db_role_setting s"

@@ -384,12 +384,15 @@ def test_what_a_dump_has_of_an_extension_is_compared(new_database):
                         extcondition = '{"",""}' WHERE extname = 'cube';
                     INSERT INTO jobs VALUES (1)""")
     source.run("""SELECT setval('jobs_id_seq', 1); CREATE SCHEMA lost;
-                  CREATE POLICY own ON jobs USING (true)""")
+                  CREATE POLICY own ON jobs USING (true);
+                  CREATE FUNCTION pg_catalog.added() RETURNS int RETURN 1""")
+    source.run(f"REVOKE TEMPORARY ON DATABASE {source.dbname} FROM PUBLIC")
     add_server(db, "old", os.environ["PGHOST"], source.dbname, "postgres")
     db.run("SELECT incql.verify_database('d', 'old')")
     assert failures(db, "d:sequences") == {"sequence=public.jobs_id_seq": "sequence_lags"}
     assert failures(db, "d:objects") == {"schema=lost": "object_missing"}
-    assert "policy public.jobs.own" in named(db, "d:objects", "objects_not_compared")
+    assert set(named(db, "d:objects", "objects_not_compared")) >= {
+        "policy public.jobs.own", "function pg_catalog.added", "grants on the database"}
 
 
 def test_a_narrower_encoding_and_another_replica_index_fail(new_database):
