@@ -77,10 +77,16 @@ name_on_server(const char *schema, const char *table, const char *server)
  * Version 16 has reserved this word, the only one since 15. There it calls a function, so a query
  * that had it bare would not fail: it would give the login's name for each row.
  */
+bool
+is_newly_reserved(const char *name)
+{
+	return strcmp(name, "system_user") == 0;
+}
+
 const char *
 quote_column(const char *name)
 {
-	return strcmp(name, "system_user") == 0 ? "\"system_user\"" : quote_identifier(name);
+	return is_newly_reserved(name) ? psprintf("\"%s\"", name) : quote_identifier(name);
 }
 
 /* The one outside quotes, or NULL. */

@@ -12,6 +12,9 @@ extern char *qualified_name(Oid relation);
 /* "schema.table@server", each part quoted where need be. Without a server, a qualified_name(). */
 extern char *name_on_server(const char *schema, const char *table, const char *server);
 
+/* Whether an older server prints the name bare, and a later one takes that for something else. */
+extern bool is_newly_reserved(const char *name);
+
 /* As quote_identifier(), for a query that a server of a later version may run. */
 extern const char *quote_column(const char *name);
 

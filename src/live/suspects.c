@@ -12,6 +12,7 @@
 
 #include "common/arrays.h"
 #include "common/subtransaction.h"
+#include "common/relations.h"
 #include "compare/inputs.h"
 #include "compare/shown.h"
 #include "compare/tolerance.h"
@@ -265,7 +266,7 @@ add_version(Comparison *comparison, SideIndex side)
 	*input = (Input){.name = "version()", .options = json_parse("{}"), .is_read = true};
 	input->sql[side] = "xmin::text";
 	*output = (Output){.name = input->name,
-					   .sql = (char *) quote_identifier(input->name),
+					   .sql = (char *) quote_column(input->name),
 					   .alias = psprintf("c%d", list_length(comparison->partitions) +
 													list_length(comparison->values) + 1),
 					   .types = {TEXTOID, TEXTOID},

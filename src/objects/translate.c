@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "common/relations.h"
 #include "objects/tokens.h"
 #include "objects/translate.h"
 
@@ -31,8 +32,8 @@ replace(Rewriter *rewriter, const Token *token, const char *text)
 static void
 rename_to(Rewriter *rewriter, const Token *token, const char *name)
 {
-	if (token->kind == TOKEN_NAME && strcmp(token->text, name) != 0)
-		replace(rewriter, token, quote_identifier(name));
+	if (token->kind == TOKEN_NAME && (strcmp(token->text, name) != 0 || is_newly_reserved(name)))
+		replace(rewriter, token, quote_column(name));
 }
 
 static const Counterpart *
@@ -60,10 +61,8 @@ rewrite_column(Rewriter *rewriter, const Token *name, const Counterpart *table)
 	const Counterpart *known =
 		table != NULL && table->columns != NULL ? keyed_get(table->columns, name->text) : NULL;
 
-	if (known == NULL)
-		return;
-	rewriter->translation->met_missing |= known->is_missing;
-	rename_to(rewriter, name, known->name);
+	rewriter->translation->met_missing |= known != NULL && known->is_missing;
+	rename_to(rewriter, name, known != NULL ? known->name : name->text);
 }
 
 /* Other bare names are those of functions, types, operator classes and the like. */

@@ -28,6 +28,8 @@ typedef struct Planner
 	ColumnMatch match;
 	bool filter_is_blind;	/* the target's filter reads a column that is not compared */
 	bool may_hide_partners; /* see filter_may_hide_partners() */
+	bool has_inserts;
+	const char *dropped_column; /* an ignored one, whose value a delete takes along */
 } Planner;
 
 /* What a step does to a row. An insert has no old cells, and a delete no new ones. */
@@ -146,6 +148,19 @@ keep_text(RepairPlan *plan, const char *text)
 	return spill_write(plan->texts, text, strlen(text));
 }
 
+/* If it is not compared, we cannot tell whether an update changes it. */
+static bool
+has_unseen_generated_column(const List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (((TargetColumn *) lfirst(cell))->is_generated &&
+			((TargetColumn *) lfirst(cell))->compared == NULL)
+			return true;
+	return false;
+}
+
 static void
 add_foreign_key_uses(const Planner *planner, const ForeignKey *key, const Change *change,
 					 Step *step)
@@ -160,14 +175,21 @@ add_foreign_key_uses(const Planner *planner, const ForeignKey *key, const Change
 		add_use(plan, USE_REFERS, reference,
 				key_value(key->id, key->referring, change->new, false));
 	}
-	if (!touches(change, key->referenced))
-		return;
 
 	uint64 departing = key_value(key->id, key->referenced, change->old, false);
 
-	add_use(plan, USE_DEPARTS, reference, departing);
-	add_use(plan, USE_ARRIVES, reference, key_value(key->id, key->referenced, change->new, false));
-	if (departing == 0 || !(step->kind == STEP_DELETE ? key->acts_on_delete : key->acts_on_update))
+	if (touches(change, key->referenced))
+	{
+		add_use(plan, USE_DEPARTS, reference, departing);
+		add_use(plan, USE_ARRIVES, reference,
+				key_value(key->id, key->referenced, change->new, false));
+	}
+	else if (!has_unseen_generated_column(key->referenced))
+		return;
+
+	/* Before 15, an update that moves a row to another partition acts as a delete. */
+	if (departing == 0 ||
+		!(key->acts_on_delete || (step->kind == STEP_UPDATE && key->acts_on_update)))
 		return;
 
 	/* A row that refers to itself may go. */
@@ -259,7 +281,7 @@ columns_to_count_by(const Planner *planner, const Cell *row)
 }
 
 static void
-plan_insert(const Planner *planner, const Difference *difference)
+plan_insert(Planner *planner, const Difference *difference)
 {
 	Cell *row = empty_row(planner);
 	const char *obstacle = planner->match.insert_obstacle;
@@ -278,6 +300,11 @@ plan_insert(const Planner *planner, const Difference *difference)
 			obstacle = does_not_fit(column);
 		else if (column->is_not_null && !column->has_default)
 			obstacle = psprintf("the ignored column \"%s\" needs a value", column->name);
+		else if (column->places[SOURCE] != NO_PLACE &&
+				 !difference_value(difference, SOURCE, column->places[SOURCE]).isnull)
+			repair_note(
+				planner->plan, planner->repair,
+				psprintf("%s, and is ignored, so a new row goes without", does_not_fit(column)), 0);
 		may_be_extra_too |= list_member_ptr(planner->match.key, column);
 	}
 	if (obstacle != NULL)
@@ -292,6 +319,7 @@ plan_insert(const Planner *planner, const Difference *difference)
 					"the target's filter reads a column that is not compared, so a new row may not "
 					"pass it",
 					0);
+	planner->has_inserts = true;
 	(void) add_step(planner, (Change){.new = row},
 					statement_insert(planner->table, row, columns_to_count_by(planner, row),
 									 difference->namesakes));
@@ -371,6 +399,24 @@ plan_update(const Planner *planner, const Difference *difference)
 		must_split;
 }
 
+static void
+plan_delete(Planner *planner, const Difference *difference)
+{
+	Cell *old = target_row(planner, difference);
+	ListCell *cell;
+
+	add_step(planner, (Change){.old = old}, statement_delete(planner->table, old))
+		->is_for_extra_row = true;
+	foreach(cell, planner->table->columns)
+	{
+		const TargetColumn *column = lfirst(cell);
+
+		if (column->is_ignored && !column->is_generated && column->places[SOURCE] == NO_PLACE &&
+			!(old[column->number].is_known && old[column->number].value.isnull))
+			planner->dropped_column = column->name;
+	}
+}
+
 static bool
 plan_difference(const Difference *difference, void *argument)
 {
@@ -389,12 +435,7 @@ plan_difference(const Difference *difference, void *argument)
 		repair_note(planner->plan, planner->repair,
 					"they are extra, but the source may have their keys outside its filter", 1);
 	else
-	{
-		Cell *old = target_row(planner, difference);
-
-		add_step(planner, (Change){.old = old}, statement_delete(planner->table, old))
-			->is_for_extra_row = true;
-	}
+		plan_delete(planner, difference);
 	return true;
 }
 
@@ -471,6 +512,7 @@ keep_table(RepairPlan *plan, TableRepair *repair, const TargetTable *table)
 
 	repair->tree = copy_strings(table->tree);
 	repair->children = copy_strings(table->children);
+	repair->parents = copy_strings(table->parents);
 	repair->disable = copy_strings(table->disable);
 	repair->enable = copy_strings(table->enable);
 	MemoryContextSwitchTo(outer);
@@ -533,6 +575,12 @@ repair_add_changes(RepairPlan *plan, TableRepair *repair, const Recorded *record
 		planner.may_hide_partners = filter_may_hide_partners(comparison);
 	}
 	differences_to_repair(scan, planner.match.carried, plan_difference, &planner);
+	if (comparison->keys == NIL && planner.has_inserts && planner.dropped_column != NULL)
+		repair_note(plan, repair,
+					psprintf("there is no key, so a changed row is replaced, and loses its value "
+							 "in the ignored column \"%s\"",
+							 planner.dropped_column),
+					0);
 	keep_table(plan, repair, planner.table);
 	advance_sequences(&planner);
 }

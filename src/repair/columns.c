@@ -148,7 +148,10 @@ columns_match(const Comparison *comparison, TargetTable *table)
 		if (!input->is_ignored)
 			match_compared(comparison, input, column, &match);
 		else if (column != NULL && is_copied_though_ignored(comparison, table, column))
+		{
 			column->places[SOURCE] = carry(comparison, &match, SOURCE, input->columns[SOURCE]);
+			column->zone = json_text(json_get(json_root(input->options), "assume_time_zone"));
+		}
 	}
 	foreach(cell, table->columns)
 	{
@@ -254,6 +257,20 @@ type_to_fit(const Difference *difference, const TargetColumn *column, Value sour
 	return type != source.type && type == encoded_value_type() ? source.type : type;
 }
 
+/* No comparison says what an ignored column's timestamp means, so the option is applied here. */
+static Value
+in_assumed_zone(Value value, Oid type, const char *zone)
+{
+	PGFunction convert = value.type == TIMESTAMPOID && type == TIMESTAMPTZOID	? timestamp_zone
+						 : value.type == TIMESTAMPTZOID && type == TIMESTAMPOID ? timestamptz_zone
+																				: NULL;
+
+	if (zone == NULL || convert == NULL || value.isnull)
+		return value;
+	return (Value){.type = type,
+				   .datum = DirectFunctionCall2(convert, CStringGetTextDatum(zone), value.datum)};
+}
+
 /* A column that would round the value, or read another from its text, must not get it quietly. */
 Cell
 cell_of_source(const Difference *difference, const TargetColumn *column)
@@ -273,6 +290,7 @@ cell_of_source(const Difference *difference, const TargetColumn *column)
 	if (!source.isnull &&
 		source_original(difference->comparison->sides[SOURCE].reader, source.type, source.datum))
 		return (Cell){0};
+	source = fitting.source = in_assumed_zone(source, type, column->zone);
 	if (source.isnull || (type == source.type && fitting.typmod < 0))
 		return cell_of(source);
 	for (; !fitting.result.is_known && fitting.spelling < SPELLINGS; fitting.spelling++)

@@ -18,8 +18,9 @@ typedef struct TableRepair
 {
 	const char *assertion;
 	const char *target; /* the relation, if it is one of a schema's or a database's */
-	List *tree;			/* these four as in TargetTable */
+	List *tree;			/* these five as in TargetTable */
 	List *children;
+	List *parents;
 	List *disable;
 	List *enable;
 	List *notes;

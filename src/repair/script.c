@@ -209,11 +209,11 @@ leave_out_overlaps(RepairPlan *plan)
  * child that is not known to be equal: one that is waived, left out, or cannot be repaired.
  */
 static void
-leave_out_parents(RepairPlan *plan)
+heed_inheritance(RepairPlan *plan)
 {
 	InternTable *equal = intern_create();
 	ListCell *cell;
-	ListCell *child;
+	ListCell *other;
 
 	foreach(cell, plan->tables)
 	{
@@ -226,17 +226,24 @@ leave_out_parents(RepairPlan *plan)
 	{
 		TableRepair *table = lfirst(cell);
 
-		foreach(child, table->target != NULL ? table->children : NIL)
+		foreach(other, table->target != NULL ? table->children : NIL)
 			if (has_steps(table) &&
-				intern_find(equal, lfirst(child), (int) strlen(lfirst(child))) == NULL)
+				intern_find(equal, lfirst(other), (int) strlen(lfirst(other))) == NULL)
 			{
 				table->is_left_out = true;
 				repair_note(plan, table,
 							psprintf("not repaired, since it has the rows of %s, which differs or "
 									 "is not compared",
-									 (char *) lfirst(child)),
+									 (char *) lfirst(other)),
 							0);
 			}
+		foreach(other, has_steps(table) ? table->parents : NIL)
+			if (intern_find(equal, lfirst(other), (int) strlen(lfirst(other))) != NULL)
+				repair_note(plan, table,
+							psprintf("its parent %s is equal, so rows lie in the wrong table; ask "
+									 "for another repair after this one",
+									 (char *) lfirst(other)),
+							0);
 	}
 }
 
@@ -246,7 +253,7 @@ withdraw_steps(RepairPlan *plan)
 	ListCell *cell;
 
 	leave_out_overlaps(plan);
-	leave_out_parents(plan);
+	heed_inheritance(plan);
 	foreach(cell, plan->steps)
 	{
 		Step *step = lfirst(cell);

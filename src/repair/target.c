@@ -30,6 +30,9 @@ static const char *const table_query = WITH_TREE
 	"  ARRAY(SELECT to_jsonb(ARRAY[n.nspname, x.relname]) FROM tree JOIN pg_class x ON x.oid = id"
 	"        JOIN pg_namespace n ON n.oid = x.relnamespace"
 	"        WHERE id <> c.oid AND NOT x.relispartition) AS children,"
+	"  ARRAY(SELECT to_jsonb(ARRAY[n.nspname, x.relname]) FROM pg_inherits"
+	"        JOIN pg_class x ON x.oid = inhparent JOIN pg_namespace n ON n.oid = x.relnamespace"
+	"        WHERE inhrelid = c.oid) AS parents,"
 	"  ARRAY(SELECT h.prosrc FROM tree JOIN pg_foreign_table f ON f.ftrelid = id"
 	"        JOIN pg_foreign_server s ON s.oid = f.ftserver"
 	"        JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw"
@@ -224,6 +227,23 @@ obstacle_of(char kind, const List *wrappers)
 	return NULL;
 }
 
+/* From pairs of a schema and a name. */
+static List *
+relations_named(const JsonbValue *pairs, const char *server)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, json_elements(pairs))
+	{
+		List *parts = json_texts(lfirst(cell));
+
+		require_sound_answer(list_length(parts) == 2 && !list_member_ptr(parts, NULL));
+		names = lappend(names, name_on_server(linitial(parts), lsecond(parts), server));
+	}
+	return names;
+}
+
 static void
 read_catalog(TargetTable *table, Catalog *catalog, const char *name, const char *server)
 {
@@ -233,14 +253,8 @@ read_catalog(TargetTable *table, Catalog *catalog, const char *name, const char 
 
 	table->name = row_text(row, "name");
 	table->tree = json_texts(json_get(row, "tree"));
-	foreach(cell, json_elements(json_get(row, "children")))
-	{
-		List *parts = json_texts(lfirst(cell));
-
-		require_sound_answer(list_length(parts) == 2 && !list_member_ptr(parts, NULL));
-		table->children =
-			lappend(table->children, name_on_server(linitial(parts), lsecond(parts), server));
-	}
+	table->children = relations_named(json_get(row, "children"), server);
+	table->parents = relations_named(json_get(row, "parents"), server);
 	table->obstacle = obstacle_of(row_text(row, "relkind")[0], wrappers);
 	table->is_foreign = wrappers != NIL;
 	if (table->obstacle != NULL)

@@ -26,6 +26,7 @@ typedef struct TargetColumn
 	int places[SIDES];		/* of the value to write, and of the one that is there */
 	const Output *compared; /* if the column is compared as it is */
 	bool is_ignored;
+	const char *zone; /* assume_time_zone, if it is ignored */
 } TargetColumn;
 
 /* A unique index or an exclusion constraint. The lists hold TargetColumn. */
@@ -57,6 +58,7 @@ typedef struct TargetTable
 	char *name;		/* as the target spells it */
 	List *tree;		/* its id, and then those of the tables beneath it */
 	List *children; /* those of them that are no partitions, as the evidence names relations */
+	List *parents;	/* that it inherits from, named likewise */
 	char *obstacle; /* why it cannot be written to, or NULL */
 	bool is_foreign;
 	List *columns;

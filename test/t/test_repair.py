@@ -88,7 +88,11 @@ def test_filters_sets_and_latest_rows(db):
             (["id"], {"comparison": "latest", "order_by": ["version"]}, "(1,new,1) (2,b,1)")]:
         db.run(load)
         verify(db, key, ignored | options)
-        repair(db)
+        if key:
+            repair(db)
+        else:
+            (warning,) = run_script(db, statements(db))
+            assert warning.endswith('ignored column "tenant"') and statements(db) == []
         assert " ".join(db.column("SELECT tgt::text FROM tgt ORDER BY 1")) == left
 
 
@@ -126,6 +130,50 @@ def test_a_child_that_is_spared_is_not_repaired_through_its_parent(db, sparing):
     (warning,) = run_script(db, statements(db, "new"))
     assert warning.startswith("new.parent: not repaired, since it has the rows of new.child")
     assert db.column("TABLE new.child") == [1]
+
+
+def test_a_row_in_the_wrong_table_of_a_family_is_not_dropped_in_silence(db):
+    for schema, table in ("old", "parent"), ("new", "child"):
+        db.run(f"""CREATE SCHEMA {schema}; CREATE TABLE {schema}.parent (a int);
+                   CREATE TABLE {schema}.child () INHERITS ({schema}.parent);
+                   INSERT INTO {schema}.{table} VALUES (1)""")
+    db.run("SELECT incql.verify_schema('old', 'new')")
+    (warning,) = run_script(db, statements(db, "new"))
+    assert warning.endswith("ask for another repair after this one")
+    repair(db, "new")
+
+
+@pytest.mark.parametrize("referenced, action", [("doubled", "UPDATE"), ("v", "DELETE")])
+def test_an_update_sets_off_no_cascade(db, referenced, action):
+    """Before 15, a row that moves to another partition is deleted. So the script itself refuses."""
+    db.run(f"""CREATE TABLE src AS SELECT 1 AS id, 5 AS v;
+               CREATE TABLE tgt (id int PRIMARY KEY, v int UNIQUE,
+                                 doubled int UNIQUE GENERATED ALWAYS AS (2 * v) STORED);
+               CREATE TABLE other (n int REFERENCES tgt ({referenced}) ON {action} CASCADE);
+               INSERT INTO tgt VALUES (1, 1); INSERT INTO other SELECT {referenced} FROM tgt""")
+    verify(db, ["id"], {"ignore_columns": ["doubled"]})
+    with pytest.raises(psycopg2.Error, match="would change rows of public.other"):
+        run_script(db, statements(db))
+
+
+def test_an_ignored_column_loses_nothing_in_silence(db):
+    db.run("""CREATE TABLE src AS SELECT 1 AS a, 'long' AS code, timestamp '2026-01-01 09:00' AS at;
+              CREATE TABLE tgt (a int, code varchar(2), at timestamptz, note text);
+              INSERT INTO tgt (a, note) VALUES (2, 'ours')""")
+    verify(db, None, {"ignore_columns": ["code", "at", "note"], "assume_time_zone": "Asia/Tokyo"})
+    too_long, replaced = run_script(db, statements(db))
+    assert 'column "code" cannot hold' in too_long and replaced.endswith('ignored column "note"')
+    assert db.value("SELECT at = '2026-01-01 00:00Z' FROM tgt")
+
+
+def test_a_name_that_later_versions_reserve_is_quoted(db):
+    for schema in "old", "new":
+        db.run(f'CREATE SCHEMA {schema}; CREATE TABLE {schema}.t ("system_user" text)')
+    db.run("""INSERT INTO old.t VALUES ('a'); ALTER TABLE old.t ADD CONSTRAINT c
+                  CHECK ("system_user" <> '');
+              SELECT incql.verify_schema('old', 'new', options => '{"objects": true}')""")
+    script = repair(db, "new")
+    assert script.count("system_user") == script.count('"system_user"') > 1
 
 
 def test_it_names_what_it_cannot_repair(db):
