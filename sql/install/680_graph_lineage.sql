@@ -22,6 +22,8 @@ BEGIN ATOMIC
         diagnostics => CASE
             WHEN e.kind = 'depends_on' THEN incql_internal.diagnostic(
                 'no_effect', 'The query mentions this, but no output uses it.')
+            WHEN e.function = 'variable' THEN incql_internal.diagnostic(
+                'opaque_function', 'A variable of a function or procedure may hold what was read from any relation.')
             WHEN e.coverage = 'unknown' THEN incql_internal.diagnostic(
                 'opaque_function', 'The function may read relations that the query does not show.')
             WHEN e.coverage = 'conservative' AND e.field IS NULL THEN incql_internal.diagnostic(

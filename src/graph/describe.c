@@ -53,6 +53,10 @@ relation_name(Oid relation)
 static const char *
 function_name(Oid function)
 {
+	/* A function's name has parentheses, so none is called this. */
+	if (function == VARIABLE_ORIGIN)
+		return "variable";
+
 	int nest_level = pin_value_settings();
 	const char *name = clip_to_bytes(format_procedure_qualified(function), FUNCTION_NAME_MAX_BYTES);
 

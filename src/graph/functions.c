@@ -125,11 +125,64 @@ read_call(Scope *scope, Node *call)
 	return read_query(scope->lineage, &around, body);
 }
 
+static Uses *
+variable_use(Lineage *lineage)
+{
+	return use_of(lineage, (Origin){.function = VARIABLE_ORIGIN}, LINEAGE_UNKNOWN);
+}
+
 /* Outside a function's body, a parameter's value comes from the client or from a variable. */
 Uses *
 argument_uses(Scope *scope, const Param *parameter)
 {
+	Lineage *lineage = scope->lineage;
+
 	while (scope != NULL && scope->arguments == NULL)
 		scope = scope->outer;
-	return scope != NULL ? scope->arguments[parameter->paramid - 1] : NULL;
+	if (scope != NULL)
+		return scope->arguments[parameter->paramid - 1];
+	return lineage->has_variables ? variable_use(lineage) : NULL;
+}
+
+static bool
+find_parameter(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXTERN;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_parameter, NULL, 0);
+	return expression_tree_walker(node, find_parameter, NULL);
+}
+
+bool
+has_parameter(Node *tree)
+{
+	return find_parameter(tree, NULL);
+}
+
+bool
+keep_variables_as_values(Lineage *lineage)
+{
+	int origin = USE_ORIGIN(bms_singleton_member(variable_use(lineage)));
+	Uses *in_values = bms_add_range(NULL, USE(origin, 0, 0), USE(origin, LINEAGE_CONTROL, 0) - 1);
+	Uses *in_rows =
+		bms_add_range(NULL, USE(origin, LINEAGE_CONTROL, 0), USE(origin, LINEAGE_KINDS, 0) - 1);
+	bool is_value = false;
+	ListCell *cell;
+	ListCell *column;
+
+	foreach(cell, lappend(list_copy(lineage->writes), lineage->result))
+	{
+		Output *output = lfirst(cell);
+
+		output->rows = bms_difference(output->rows, in_rows);
+		foreach(column, output->columns)
+		{
+			lfirst(column) = bms_difference(lfirst(column), in_rows);
+			is_value |= bms_overlap(lfirst(column), in_values);
+		}
+	}
+	return is_value;
 }

@@ -302,12 +302,25 @@ read_query(Lineage *lineage, Scope *outer, Query *query)
 	return output;
 }
 
-Lineage *
-lineage_of(Query *query)
+static Lineage *
+read_statement(Query *query, bool has_variables)
 {
 	Lineage *lineage = palloc0(sizeof(Lineage));
 
 	lineage->origin_numbers = intern_create();
+	lineage->has_variables = has_variables;
 	lineage->result = read_query(lineage, NULL, query);
 	return lineage;
+}
+
+Lineage *
+lineage_of(Query *query)
+{
+	return read_statement(query, false);
+}
+
+Lineage *
+lineage_with_variables(Query *query)
+{
+	return read_statement(query, true);
 }

@@ -34,6 +34,10 @@ typedef struct Origin
 	Oid function;
 } Origin;
 
+/* As an origin's function: a variable of a procedure, which may hold what was read from anywhere.
+ */
+#define VARIABLE_ORIGIN ((Oid) PG_UINT32_MAX)
+
 /* A set of uses, each of one origin in one way. It is never changed once it is shared. */
 typedef Bitmapset Uses;
 
@@ -58,12 +62,24 @@ typedef struct Lineage
 	List *origins; /* of Origin *, every one that the query mentions */
 	InternTable *origin_numbers;
 	int calls_followed;
+	bool
+		has_variables; /* its parameters are a procedure's variables, and not the client's values */
 } Lineage;
 
 /* The tree may have been rewritten. A view still counts as a relation then. */
 extern Lineage *lineage_of(Query *query);
 
+/* For a statement that a function or a procedure runs. */
+extern Lineage *lineage_with_variables(Query *query);
+extern bool has_parameter(Node *tree);
+
+/* Leaves a variable only where it gives a column its value. Tells whether it does so anywhere. */
+extern bool keep_variables_as_values(Lineage *lineage);
+
 /* Whether a tree reads a relation other than the given one, or calls a function that might. */
 extern bool may_read_other_relation(Node *tree, Oid relation);
+
+/* Whether a write may give a column a value from another column or row of the same relation. */
+extern bool may_move_values(Query *query);
 
 #endif

@@ -247,6 +247,31 @@ resolved(List *edges, StatementBasis basis)
 	return edges;
 }
 
+/* What a statement changes in a table of which nothing is known was put there unseen, and stays. */
+static List *
+edges_before(const JsonbValue *output, const List *edges, StatementBasis basis)
+{
+	const char *relation = json_text(json_get(output, "relation"));
+	List *known = edges_of(relation, basis);
+	ListCell *cell;
+
+	if (known != NIL || !edges_start_at(edges, relation))
+		return known;
+	foreach(cell, json_elements(json_get(output, "fields")))
+	{
+		NamedEdge *edge = palloc(sizeof(NamedEdge));
+
+		*edge = (NamedEdge){.relation = relation,
+							.field = json_text(lfirst(cell)),
+							.kind = "value_lineage",
+							.target_field = json_text(lfirst(cell)),
+							.coverage = "exact"};
+		if (edge->field != NULL)
+			known = lappend(known, edge);
+	}
+	return known;
+}
+
 const Jsonb *
 through_temp_tables(const Jsonb *description, StatementBasis basis)
 {
@@ -264,7 +289,8 @@ through_temp_tables(const Jsonb *description, StatementBasis basis)
 
 		if (is_temp_name(relation))
 		{
-			set_edges(relation, basis, list_concat(edges, edges_of(relation, basis)));
+			set_edges(relation, basis,
+					  list_concat(edges, edges_before(lfirst(cell), edges, basis)));
 			continue;
 		}
 		json_begin_object(&json, NULL);

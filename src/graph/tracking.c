@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "access/transam.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
@@ -19,6 +20,7 @@
 #include "miscadmin.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
+#include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
@@ -56,6 +58,14 @@ typedef struct Statement
 {
 	uint32 number;
 	const Jsonb *description;
+
+	/*
+	 * A variable that only chooses rows, such as a job's date, is no lineage unless a table may
+	 * have filled it. Where the statement has one, this is what it counts as until a table has been
+	 * read.
+	 */
+	struct Statement *before_reading;
+
 	bool names_temp_table;
 	uint64 queued_in;	   /* the queue's epoch */
 	uint64 temp_tables_at; /* their version then */
@@ -75,6 +85,7 @@ typedef struct Describing
 	Query *query;
 	const IntoClause *into; /* of CREATE TABLE AS */
 	Oid created;
+	bool has_variables;
 	Statement *statement;
 } Describing;
 
@@ -85,6 +96,9 @@ static bool marks_plans;
 
 static Statements statements;
 static uint32 last_number;
+
+/* The start of the last of the client's statements that read a table's rows into anything. */
+static TimestampTz last_reading;
 
 static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_executor_start;
@@ -156,12 +170,50 @@ note_target(Oid relation)
 	return true;
 }
 
+/* Most writes are of values that the client gives, and this must be quick to say so. */
+static bool
+writes_from_tables(Query *query)
+{
+	if (query->resultRelation == 0 || query->hasModifyingCTE)
+		return query->hasModifyingCTE;
+
+	Oid target = rt_fetch(query->resultRelation, query->rtable)->relid;
+
+	/* Lineage passes through a temporary table, and so from one of its columns to another. */
+	if (temp_tables_exist() && get_rel_persistence(target) == RELPERSISTENCE_TEMP)
+		return true;
+	return (may_read_other_relation((Node *) query, target) || may_move_values(query)) &&
+		   schema_is_tracked(get_rel_namespace(target));
+}
+
+/* The client's own statement is planned before its portal runs, and a function's while it does. */
+static bool
+writes_from_variables(Query *query)
+{
+	if (ActivePortal == NULL || (query->resultRelation == 0 && !query->hasModifyingCTE))
+		return false;
+	return has_parameter((Node *) query) &&
+		   (query->hasModifyingCTE || schema_is_tracked(get_rel_namespace(
+										  rt_fetch(query->resultRelation, query->rtable)->relid)));
+}
+
+static Statement *
+statement_for(const Lineage *lineage, Oid created)
+{
+	return statement_of(
+		OidIsValid(created) && note_target(created)
+			? describe_lineage(lineage, true, relation_name(created), column_names(created))
+			: describe_lineage(lineage, false, NULL, NIL));
+}
+
 static void
 describe_statement(void *argument)
 {
 	Describing *describing = argument;
+	Query *query = describing->query;
 	Oid created = describing->created;
-	Lineage *lineage = lineage_of(describing->query);
+	Lineage *lineage =
+		describing->has_variables ? lineage_with_variables(query) : lineage_of(query);
 	ListCell *cell;
 
 	if (statements.memory == NULL)
@@ -172,10 +224,17 @@ describe_statement(void *argument)
 	foreach(cell, lineage->writes)
 		if (!note_target(((Output *) lfirst(cell))->relation))
 			lineage->writes = foreach_delete_current(lineage->writes, cell);
-	describing->statement = statement_of(
-		OidIsValid(created) && note_target(created)
-			? describe_lineage(lineage, true, relation_name(created), column_names(created))
-			: describe_lineage(lineage, false, NULL, NIL));
+
+	Statement *statement = statement_for(lineage, created);
+
+	if (describing->has_variables)
+	{
+		if (!keep_variables_as_values(lineage) && !OidIsValid(created) &&
+			!writes_from_tables(query))
+			lineage->writes = NIL;
+		statement->before_reading = statement_for(lineage, created);
+	}
+	describing->statement = statement;
 }
 
 /* Whatever goes wrong here is not the user's statement's fault, and must not end it. */
@@ -196,27 +255,13 @@ try_describing(void (*work)(void *), Describing *describing)
 	return error == NULL;
 }
 
-/* Most writes are of values that the client gives, and this must be quick to say so. */
-static bool
-writes_from_tables(Query *query)
-{
-	if (query->resultRelation == 0 || query->hasModifyingCTE)
-		return query->hasModifyingCTE;
-
-	Oid target = rt_fetch(query->resultRelation, query->rtable)->relid;
-
-	/* Lineage passes through a temporary table, and so from one of its columns to another. */
-	if (temp_tables_exist() && get_rel_persistence(target) == RELPERSISTENCE_TEMP)
-		return true;
-	return may_read_other_relation((Node *) query, target) &&
-		   schema_is_tracked(get_rel_namespace(target));
-}
-
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	bool is_marked = marks_plans && !IsInParallelMode() && writes_from_tables(query);
-	Describing describing = {.query = query};
+	bool may_mark = marks_plans && !IsInParallelMode();
+	Describing describing = {.query = query,
+							 .has_variables = may_mark && writes_from_variables(query)};
+	bool is_marked = describing.has_variables || (may_mark && writes_from_tables(query));
 
 	/* Planning changes the tree. */
 	if (is_marked)
@@ -257,6 +302,8 @@ note_execution(Statement *statement)
 		queue_loss();
 		return;
 	}
+	if (statement->before_reading != NULL && last_reading != GetCurrentStatementStartTimestamp())
+		statement = statement->before_reading;
 	if (statement->queued_in == queue_epoch() &&
 		(!statement->names_temp_table || statement->temp_tables_at == temp_tables_version()))
 		return;
@@ -277,6 +324,21 @@ note_execution(Statement *statement)
 	MemoryContextDelete(scratch);
 }
 
+/* Whether a query gives rows of a user's relation to something that may put them in a variable. */
+static bool
+gives_rows_of_tables(const QueryDesc *query)
+{
+	ListCell *cell;
+
+	if ((query->operation != CMD_SELECT && !query->plannedstmt->hasReturning) ||
+		query->dest->mydest == DestIntoRel || query->dest->mydest == DestTransientRel)
+		return false;
+	foreach(cell, query->plannedstmt->relationOids)
+		if (lfirst_oid(cell) >= FirstNormalObjectId)
+			return true;
+	return false;
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
@@ -294,6 +356,8 @@ start_executor(QueryDesc *query, int flags)
 													 : (Statement *) DatumGetPointer(ids_get(
 														   statements.by_number, item->hashValue)));
 	}
+	if (gives_rows_of_tables(query))
+		last_reading = GetCurrentStatementStartTimestamp();
 }
 
 /* The CREATE TABLE AS, or SELECT INTO, that a command is or explains, if it fills a table. */
@@ -360,7 +424,10 @@ process_utility(PlannedStmt *plan, const char *text, bool is_read_only,
 	if (creation == NULL || !try_describing(find_created, &describing) ||
 		!OidIsValid(describing.created))
 		return;
-	if (may_read_other_relation((Node *) describing.query, InvalidOid) ||
+	describing.has_variables =
+		context != PROCESS_UTILITY_TOPLEVEL && has_parameter((Node *) describing.query);
+	if (describing.has_variables ||
+		may_read_other_relation((Node *) describing.query, InvalidOid) ||
 		describing.query->commandType == CMD_UTILITY)
 	{
 		(void) try_describing(describe_creation, &describing);

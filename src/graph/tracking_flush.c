@@ -112,12 +112,15 @@ apply_output(Batch *batch, const JsonbValue *output)
 	Table *table = table_named(batch, json_text(json_get(output, "relation")));
 	List *edges = edges_from_json(json_get(output, "edges"));
 	bool is_from_others = false;
+	bool moves_values = false;
 	ListCell *cell;
 
 	foreach(cell, edges)
 	{
-		const char *source = ((const NamedEdge *) lfirst(cell))->relation;
+		const NamedEdge *edge = lfirst(cell);
+		const char *source = edge->relation;
 
+		moves_values |= edge->target_field != NULL && !same_text(edge->field, edge->target_field);
 		if (same_text(source, table->name))
 			continue;
 		is_from_others = true;
@@ -129,7 +132,12 @@ apply_output(Batch *batch, const JsonbValue *output)
 			((Table *) known->payload)->read_in = batch->transaction;
 	}
 	if (!is_from_others)
+	{
+		/* It does not fill the table, so it replaces nothing. */
+		if (moves_values)
+			set_edges(table, list_concat(edges, table->edges));
 		return;
+	}
 
 	/* A table that one transaction fills, reads and fills again has passed on both its loads. */
 	if (table->is_emptied &&

@@ -5,6 +5,7 @@
 
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
@@ -114,6 +115,54 @@ add_generated(Output *written)
 		}
 	}
 	relation_close(relation, AccessShareLock);
+}
+
+typedef struct Assignment
+{
+	const Query *query;
+	AttrNumber column;
+} Assignment;
+
+static bool
+find_moved_value(Node *node, void *argument)
+{
+	Assignment *assignment = argument;
+	const Query *query = assignment->query;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubLink))
+		return true;
+	if (IsA(node, TargetEntry))
+		assignment->column = ((TargetEntry *) node)->resno;
+	if (IsA(node, TargetEntry) && ((TargetEntry *) node)->resjunk)
+		return false;
+	if (!IsA(node, Var))
+		return expression_tree_walker(node, find_moved_value, argument);
+
+	const Var *var = (Var *) node;
+	const RangeTblEntry *entry = rt_fetch(var->varno, query->rtable);
+
+	if (var->varno == query->resultRelation ||
+		(query->onConflict != NULL && var->varno == query->onConflict->exclRelIndex))
+		return var->varattno != assignment->column;
+	if (entry->rtekind == RTE_SUBQUERY && query->cteList == NIL)
+		return may_read_other_relation((Node *) entry->subquery, InvalidOid);
+	return entry->rtekind != RTE_VALUES;
+}
+
+bool
+may_move_values(Query *query)
+{
+	Assignment assignment = {.query = query};
+	ListCell *cell;
+
+	foreach(cell, query->mergeActionList)
+		if (find_moved_value((Node *) ((MergeAction *) lfirst(cell))->targetList, &assignment))
+			return true;
+	return find_moved_value((Node *) query->targetList, &assignment) ||
+		   (query->onConflict != NULL &&
+			find_moved_value((Node *) query->onConflict->onConflictSet, &assignment));
 }
 
 Output *

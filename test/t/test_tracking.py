@@ -105,7 +105,7 @@ def test_only_what_is_committed(tracked):
     tracked.run("PREPARE copy AS INSERT INTO t (q) SELECT y FROM b")
     tracked.run("BEGIN; EXECUTE copy; ROLLBACK")
     tracked.run("CREATE TABLE IF NOT EXISTS t AS TABLE a; CREATE TABLE e AS TABLE a WITH NO DATA")
-    tracked.run("INSERT INTO t VALUES (1); UPDATE t SET p = q; SELECT incql.declare_term('T')")
+    tracked.run("INSERT INTO t VALUES (1); UPDATE t SET p = p; SELECT incql.declare_term('T')")
     tracked.run("BEGIN; SAVEPOINT s; EXECUTE copy; ROLLBACK TO s; COMMIT")
     assert lineage(tracked) == set()
     tracked.run("""BEGIN; CREATE TEMP TABLE w AS SELECT x FROM a;
@@ -137,6 +137,41 @@ def test_kinds_of_statement(db):
               UPDATE f SET p = top(1); SELECT y INTO i FROM a; CREATE TABLE e AS EXECUTE one""")
     assert lineage(db) - so_far == {"a.y m.p", "log.p k.p", "a.y f.p", "a.x control_lineage f",
                                     "a.y i.y", "a.x e.x"}
+
+
+@pytest.mark.parametrize("body, opaque", [
+    ("SELECT y INTO v FROM b; INSERT INTO t SELECT x * v FROM a", "unknown_lineage t.p"),
+    ("SELECT y INTO v FROM b; EXECUTE 'INSERT INTO t SELECT x * $1 FROM a' USING v",
+     "unknown_lineage t.p"),
+    ("FOR v IN SELECT y FROM b LOOP INSERT INTO t VALUES (v); END LOOP", "unknown_lineage t.p"),
+    ("CREATE TEMP TABLE w AS SELECT v AS z; INSERT INTO t TABLE w", "unknown_lineage t.p"),
+    ("SELECT y INTO v FROM b; INSERT INTO t SELECT x FROM a WHERE y > v", "control_lineage t"),
+    ("INSERT INTO t SELECT x FROM a WHERE y > v; DELETE FROM u WHERE p = v", None)])
+def test_a_variable_is_opaque(tracked, body, opaque):
+    tracked.run("INSERT INTO b VALUES (1, 1); CREATE VIEW bv AS SELECT 1 AS one FROM b")
+    tracked.run(f"DO $$ DECLARE v int := 1; BEGIN {body}; END $$")
+    assert {edge for edge in lineage(tracked) if not edge.startswith("a.")} == (
+        {f"function:variable {opaque}"} if opaque else set())
+    assert codes(tracked, "where_does_field_come_from('public.t.p')") == (
+        {"passes_opaque"} if opaque else set())
+    assert ("opaque_function" in codes(tracked, "what_depends_on('public.b')")) == bool(opaque)
+
+
+def test_values_that_move_within_a_table(tracked):
+    tracked.run("""UPDATE t SET p = p + 1 WHERE q = 1; INSERT INTO t (q, p) VALUES (1, 2), (3, 4);
+                   INSERT INTO t SELECT generate_series(1, 2)""")
+    assert tracked.value("SELECT incql.flush_lineage()") == 0
+    tracked.run("""UPDATE t SET q = p * 2; INSERT INTO u (p) SELECT q FROM u;
+                   UPDATE a SET y = (SELECT max(x) FROM a);
+                   UPDATE b SET x = other.y FROM b other""")
+    assert lineage(tracked) == {"t.p t.q", "u.q u.p", "a.x a.y", "b.y b.x"}
+
+
+def test_changing_a_temporary_table_does_not_hide_its_unseen_rows(tracked):
+    tracked.run("""CREATE TEMP TABLE w (p int, q int); INSERT INTO w VALUES (1, 2);
+                   UPDATE w SET q = y FROM b; INSERT INTO t (p) SELECT p + x FROM w, a""")
+    assert lineage(tracked) == {"a.x t.p", "pg_temp.w.p t.p"}
+    assert codes(tracked, "where_does_field_come_from('public.t.p')") == {"passes_opaque"}
 
 
 def test_names_change(tracked):
