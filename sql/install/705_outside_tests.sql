@@ -23,8 +23,8 @@ BEGIN ATOMIC
 END;
 
 -- Records one result as a run of its own. Files arrive in any order, and the later run counts, so a
--- result that is older than the last one is left out. One that is dated in the future would keep out
--- all that follow, and so counts as of now.
+-- result that is older than the last one, or is that one again, is left out. One that is dated in the
+-- future would keep out all that follow, and so counts as of now.
 CREATE FUNCTION incql_internal.report_outside_test(
     assertion incql.assertions, outcome incql.outcome, event_time timestamptz, basis text, evidence text[],
     details jsonb)
@@ -33,7 +33,11 @@ DECLARE
     moment CONSTANT timestamptz := least(event_time, clock_timestamp());
     run incql.runs;
 BEGIN
-    IF EXISTS (SELECT FROM incql_internal.last_outside_result(assertion.id) o WHERE o.event_time > moment) THEN
+    IF EXISTS (SELECT FROM incql_internal.last_outside_result(assertion.id) o
+               WHERE o.event_time > moment
+                  OR (o.event_time, o.outcome, o.evidence, o.details)
+                     = (moment, report_outside_test.outcome, report_outside_test.evidence,
+                        report_outside_test.details)) THEN
         RETURN;
     END IF;
     run.origin := 'reported';
@@ -96,7 +100,8 @@ BEGIN
 END
 $$;
 
--- The statements are of quality observations. Each job's assertions make a set.
+-- The statements are of quality observations. Each job's assertions make a set. Two jobs may give one
+-- name to different tests, such as two ranges, so a job's pass never speaks for another job.
 CREATE FUNCTION incql_internal.report_openlineage_tests(results incql_internal.imported_statement[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -107,8 +112,8 @@ BEGIN
     FOR result IN
         SELECT r.*, r.attributes ->> 'assertion' AS test, incql.scope_name(format(
                    'openlineage:%s.%s', replace(r.attributes ->> 'assertion', '/', '.'),
-                   substr(incql_internal.fingerprint_of(jsonb_build_array(r.namespace, r.attributes -> 'assertion')),
-                          8, 8))) AS assertion
+                   substr(incql_internal.fingerprint_of(jsonb_build_array(
+                              r.namespace, r.attributes -> 'assertion', r.attributes -> 'job')), 8, 8))) AS assertion
         FROM unnest(results) r ORDER BY assertion, r.event_time, r.status = 'failed'
     LOOP
         PERFORM incql_internal.declare_outside_test(

@@ -32,7 +32,8 @@ END;
 -- "checks" are the assertions that stand for a test or a source. src/exchange/import_dbt_project.c
 -- describes them. Only a result of the test as it is defined now counts.
 CREATE FUNCTION incql_internal.report_dbt_result(
-    node incql_internal.node_records, result incql_internal.node_records, is_live boolean)
+    node incql_internal.node_records, result incql_internal.node_records, is_live boolean,
+    takes_passes boolean DEFAULT true)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     c record;
@@ -46,11 +47,58 @@ BEGIN
             PERFORM incql_internal.add_to_set(c.set_name, ARRAY[c.name]);
         END IF;
         PERFORM incql_internal.report_outside_test(
-            a, CASE WHEN c.passes_on_warn AND result.attributes ->> 'reported_status' = 'warn' THEN 'passed'
-                    ELSE result.status END::incql.outcome,
-            result.event_time, result.basis, ARRAY[result.source_artifact], result.attributes - 'job')
-        FROM incql_internal.find_assertion(c.name) a WHERE a.definition = c.definition;
+            a, outcome::incql.outcome, result.event_time, result.basis, ARRAY[result.source_artifact],
+            result.attributes - 'job')
+        FROM incql_internal.find_assertion(c.name) a,
+             LATERAL (SELECT CASE WHEN c.passes_on_warn AND result.attributes ->> 'reported_status' = 'warn'
+                                  THEN 'passed' ELSE result.status END) said (outcome)
+        WHERE a.definition = c.definition AND (takes_passes OR outcome <> 'passed');
     END LOOP;
+END
+$$;
+
+CREATE FUNCTION incql_internal.dbt_was_built(status text) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN status IN ('success', 'partial success', 'warn');
+
+-- Reports the results of an invocation's tests. A pass speaks of the rows that were there, so a test
+-- whose model was built again without it counts as skipped. Unit tests are of the code, and stand.
+CREATE FUNCTION incql_internal.report_dbt_results(
+    manifest incql_internal.artifact_records, results incql_internal.artifact_records, unique_ids text[],
+    takes_passes boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    invocation CONSTANT text := results.details ->> 'invocation_id';
+    is_live CONSTANT boolean := EXISTS (SELECT FROM incql_internal.live_artifacts WHERE id = manifest.id);
+    built record;
+BEGIN
+    -- Assertions are for every reader, so a restricted document gives none.
+    IF manifest.is_restricted OR results.is_restricted THEN
+        RETURN;
+    END IF;
+    PERFORM incql_internal.report_dbt_result(node, result, is_live, takes_passes)
+    FROM (SELECT DISTINCT unnest(unique_ids) ORDER BY 1) ids (unique_id),
+         incql_internal.dbt_node(results.id, unique_id || '#' || invocation) result,
+         incql_internal.dbt_node(manifest.id, unique_id) node
+    WHERE result.node_kind = 'quality_observation';
+
+    SELECT array_agg(node.attributes ->> 'relation') AS relations,
+           max(result.event_time) AS event_time INTO built
+    FROM unnest(unique_ids) unique_id,
+         incql_internal.dbt_node(results.id, unique_id || '#' || invocation) result,
+         incql_internal.dbt_node(manifest.id, unique_id) node
+    WHERE incql_internal.dbt_was_built(result.status) AND node.attributes ? 'relation';
+
+    PERFORM incql_internal.report_outside_test(a, 'skipped', built.event_time, results.format, ARRAY[results.name],
+                                               '{"reason": "its model was built again, and it did not run"}')
+    FROM incql_internal.find_assertion(
+             incql.scope_name('dbt:' || substr(manifest.name, length('dbt_manifest:') + 1))) project,
+         unnest(project.members) member, incql_internal.find_assertion(member) a
+    WHERE a.definition -> 'datasets' ?| built.relations AND starts_with(a.intent, 'test.')
+      AND NOT EXISTS (
+          SELECT FROM incql_internal.dbt_node(results.id, left(a.intent, -length(' passes')) || '#' || invocation) r
+          WHERE r.node_kind = 'quality_observation')
+      AND EXISTS (SELECT FROM incql_internal.last_outside_result(a.id) o WHERE o.outcome = 'passed');
 END
 $$;
 
@@ -62,7 +110,6 @@ DECLARE
     joined CONSTANT text :=
         CASE results.format WHEN 'dbt_sources' THEN 'dbt_freshness:' ELSE 'dbt_invocation:' END || invocation;
     is_restricted CONSTANT boolean := manifest.is_restricted OR results.is_restricted;
-    is_live CONSTANT boolean := EXISTS (SELECT FROM incql_internal.live_artifacts WHERE id = manifest.id);
     status text;
 BEGIN
     -- The model's own edges say what a run read, field by field where that is known.
@@ -83,7 +130,7 @@ BEGIN
               FROM unnest(unique_ids) unique_id,
                    incql_internal.dbt_node(results.id, unique_id || '#' || invocation) result,
                    incql_internal.dbt_node(manifest.id, unique_id) node,
-                   LATERAL (SELECT result.status IN ('success', 'partial success', 'warn')) built (was_built),
+                   LATERAL (SELECT incql_internal.dbt_was_built(result.status)) built (was_built),
                    LATERAL (SELECT CASE result.node_kind WHEN 'quality_observation' THEN 'observes'
                                                          ELSE 'depends_on' END, node.node_kind, node.name
                             UNION ALL
@@ -94,14 +141,7 @@ BEGIN
                            ) e (kind, target_kind, target)
               WHERE e.target IS NOT NULL)) r;
 
-    -- Assertions are for every reader, so a restricted document gives none.
-    IF status = 'recorded' AND NOT is_restricted THEN
-        PERFORM incql_internal.report_dbt_result(node, result, is_live)
-        FROM (SELECT DISTINCT unnest(unique_ids) ORDER BY 1) ids (unique_id),
-             incql_internal.dbt_node(results.id, unique_id || '#' || invocation) result,
-             incql_internal.dbt_node(manifest.id, unique_id) node
-        WHERE result.node_kind = 'quality_observation';
-    END IF;
+    PERFORM incql_internal.report_dbt_results(manifest, results, unique_ids, true) WHERE status = 'recorded';
 END
 $$;
 
@@ -128,6 +168,19 @@ BEGIN
     WHERE manifest.id IS NOT NULL AND a.name IN ('dbt_run_results:' || invocation, 'dbt_sources:' || invocation)
       AND imported_format IN (a.format, 'dbt_manifest')
       AND EXISTS (SELECT FROM incql_internal.live_artifacts live WHERE live.id = a.id);
+
+    -- The manifest may never come, as a later command may have overwritten it. The results may be of
+    -- another target, and so lift nothing. But the gate must not stay open over their failures.
+    IF manifest.id IS NULL AND imported_format = 'dbt_run_results' THEN
+        PERFORM incql_internal.report_dbt_results(m, a, unique_ids, false)
+        FROM incql_internal.artifact_records a, incql_internal.artifact_records m
+        WHERE a.id = (SELECT id FROM incql_internal.live_artifacts WHERE name = 'dbt_run_results:' || invocation)
+          AND m.id = (SELECT min(n.artifact_id)
+                      FROM incql_internal.node_records n
+                      JOIN incql_internal.live_artifacts live ON live.id = n.artifact_id
+                      WHERE n.name = ANY (unique_ids) AND live.format = 'dbt_manifest'
+                      HAVING count(DISTINCT n.artifact_id) = 1);
+    END IF;
     RETURN manifest.id IS NOT NULL;
 END
 $$;

@@ -137,6 +137,30 @@ def test_tests_are_gated_and_waived(shop):
     assert len(states(shop)) == 3 and passes()
 
 
+def test_an_earlier_pass_does_not_outlive_later_results(shop):
+    def passes():
+        return shop.value("SELECT incql.passes('dbt:shop', '{attested}')")
+
+    def command(number, nodes):
+        document = results(number, {})
+        document["results"] = [r for r in document["results"] if r["unique_id"].startswith(nodes)]
+        load(shop, manifest("prod", number))
+        load(shop, document)
+        return passes()
+
+    assert command(1, "") and command(2, "model.shop.revenue")
+    assert not command(3, "model.shop.days")
+    assert states(shop)[".test.unique_days_day.2b"][1] == "skipped"
+    assert command(4, UNIQUE)
+
+    load(shop, results(5, {NOT_NULL: "fail"}))
+    assert not passes(), "a failure counts without its manifest"
+    load(shop, results(6, {}))
+    assert not passes(), "and a pass does not"
+    load(shop, manifest("prod", 6))
+    assert passes()
+
+
 def test_one_failure_stands_out_among_many_tests(shop):
     many = manifest("prod", 0)
     long_names = [f"test.shop.accepted_values_stg_payments_amount{'__1' * 40}.{n}"
@@ -259,6 +283,14 @@ def test_openlineage_assertions(db):
     db.run("SET ROLE incql_writer")
     load(db, checked(4, True, True, True))
     assert db.value("SELECT incql.passes('openlineage:check', '{attested}')")
+
+
+def test_one_jobs_pass_lifts_no_other_jobs_failure(db):
+    for run, (job, success) in enumerate([("strict", False), ("lax", True)], 1):
+        load(db, event(run, job, [dataset("a", dataQualityAssertions={"assertions": [
+            {"assertion": "between", "column": "x", "success": success}]})]))
+    assert db.column("SELECT incql.passes('openlineage:' || job, '{attested}')"
+                     " FROM unnest('{strict,lax}'::text[]) job") == [False, True]
 
 
 def test_openlineage_columns(db):
