@@ -226,7 +226,9 @@ BEGIN ATOMIC
             b.artifact, incql_internal.node('relation', o.name, o.namespace, o.field), 'binds_to',
             incql_internal.node('relation', local_name, NULL, o.field), 'declared', 'declared_binding')),
         stamp)
-    FROM outside o JOIN incql_internal.live_bindings b ON b.namespace = o.namespace,
+    -- The prefix spares a call for each binding of another name.
+    FROM outside o JOIN incql_internal.live_bindings b
+      ON b.namespace = o.namespace AND starts_with(o.name, (b.binding).prefix),
          incql_internal.bound_name(b.binding, o.name) local_name
     WHERE local_name IS NOT NULL
       AND NOT EXISTS (SELECT FROM incql_internal.edge_records e

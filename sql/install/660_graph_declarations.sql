@@ -165,7 +165,7 @@ BEGIN
 
     LOCK TABLE incql_internal.binding_records IN EXCLUSIVE MODE;
     SELECT namespace, prefix, relation INTO draft.namespace, draft.prefix, draft.relation;
-    PERFORM incql_internal.require_may_rebind(draft);
+    PERFORM incql_internal.require_may_rebind(draft), incql_internal.warn_if_no_such_dataset(draft);
     artifact_id := incql_internal.record_declaration(
         binding.name, 'binding', jsonb_build_array(relation), visibility,
         ARRAY[incql_internal.draft_node(

@@ -122,25 +122,25 @@ END;
 
 -- What a revision rests on: the contract's version, and the relations that its datasets are bound to.
 CREATE FUNCTION incql_internal.contract_definition(
-    contract incql_internal.live_artifacts, OUT definition jsonb, OUT subjects text[])
+    contract incql_internal.live_artifacts, with_restricted boolean, OUT definition jsonb, OUT subjects text[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     SELECT jsonb_build_object('fingerprint', contract.fingerprint, 'relations', jsonb_object_agg(dataset, relations)),
            array_agg(DISTINCT relations[1])
     INTO definition, subjects
     FROM (SELECT DISTINCT (b.clause).dataset, b.relations
-          FROM incql_internal.bound_clauses(contract, incql_internal.sees_restricted()) b
+          FROM incql_internal.bound_clauses(contract, with_restricted) b
           WHERE cardinality(b.relations) > 0) datasets;
 END
 $$;
 
 -- A new version of a contract, or another binding, is a revision that starts with no evidence.
-CREATE FUNCTION incql_internal.declare_contract(contract incql_internal.live_artifacts) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION incql_internal.declare_contract(contract incql_internal.live_artifacts, with_restricted boolean)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     draft incql.assertions;
 BEGIN
-    SELECT * INTO draft.definition, draft.subjects FROM incql_internal.contract_definition(contract);
+    SELECT * INTO draft.definition, draft.subjects FROM incql_internal.contract_definition(contract, with_restricted);
     draft.name := incql.scope_name(contract.name);
     draft.kind := 'contract';
     draft.intent := 'the bound relations keep the contract';
@@ -231,7 +231,7 @@ BEGIN
     END IF;
 
     -- Or the gate would stay open on what the earlier version asked for.
-    PERFORM incql_internal.declare_contract(contract)
+    PERFORM incql_internal.declare_contract(contract, incql_internal.sees_restricted())
     FROM incql_internal.live_artifacts contract, incql_internal.find_assertion(incql.scope_name(name)) a
     WHERE contract.name = name AND a.kind = 'contract'
       AND a.definition ->> 'fingerprint' <> contract.fingerprint;
@@ -245,7 +245,35 @@ BEGIN ATOMIC
     SELECT incql_internal.attest_contract(name)
     FROM (SELECT DISTINCT name FROM incql_internal.artifact_records
           WHERE family = 'contracts' ORDER BY 1) contracts;
+
+    -- Or the gate would stay open on what was found in another table. The revision may have been
+    -- declared with the restricted bindings or without, and the new one must not show them.
+    SELECT incql_internal.declare_contract(contract, false)
+    FROM incql_internal.live_artifacts contract, incql_internal.find_assertion(incql.scope_name(contract.name)) a
+    WHERE contract.family = 'contracts' AND a.kind = 'contract'
+      AND NOT EXISTS (SELECT FROM unnest('{f,t}'::boolean[]) with_restricted,
+                                  incql_internal.contract_definition(contract, with_restricted) bound
+                      WHERE bound.definition = a.definition);
 END;
+
+-- Otherwise a binding of the contract's server would go on deciding which table is checked.
+CREATE FUNCTION incql_internal.warn_if_no_such_dataset(binding incql_internal.binding_records) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    datasets CONSTANT text[] := ARRAY(
+        SELECT DISTINCT c.dataset FROM incql_internal.live_artifacts contract
+        JOIN incql.contract_clauses c ON c.artifact_id = contract.id
+        WHERE contract.name = binding.namespace AND contract.family = 'contracts' AND c.dataset IS NOT NULL
+        ORDER BY 1);
+BEGIN
+    IF binding.relation IS NOT NULL AND datasets <> '{}' AND binding.prefix <> ALL (datasets) THEN
+        RAISE WARNING '% has no dataset "%"', binding.namespace, binding.prefix USING
+            ERRCODE = 'undefined_object',
+            DETAIL = format('Its datasets are %s.', array_to_string(datasets, ', ')),
+            HINT = 'Bind the dataset by its name, and retract this binding.';
+    END IF;
+END
+$$;
 
 CREATE FUNCTION incql_internal.contract_named(id text) RETURNS incql_internal.live_artifacts
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -331,7 +359,7 @@ BEGIN
             HINT = format('Call incql.declare_binding(%L, %L, ''schema.table'').', contract.name, dataset.name);
     END IF;
 
-    assertion_id := incql_internal.declare_contract(contract);
+    assertion_id := incql_internal.declare_contract(contract, incql_internal.sees_restricted());
     RETURN QUERY SELECT a.name::text, a.id, a.subjects FROM incql.assertions a WHERE a.id = assertion_id;
 END
 $$;
@@ -360,7 +388,8 @@ DECLARE
     contract CONSTANT incql_internal.live_artifacts :=
         incql_internal.contract_named(substr(assertion.evidence[1], length('contract:') + 1));
 BEGIN
-    IF (incql_internal.contract_definition(contract)).definition <> assertion.definition THEN
+    IF (incql_internal.contract_definition(contract, incql_internal.sees_restricted())).definition
+       <> assertion.definition THEN
         RAISE EXCEPTION '% has changed since the run was opened', contract.name USING
             ERRCODE = 'object_not_in_prerequisite_state',
             DETAIL = 'Another version was imported, or a dataset was bound anew.',

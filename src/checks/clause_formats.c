@@ -78,6 +78,31 @@ format_named(const char *name)
 }
 
 /*
+ * Which days a month has depends on the month and the year, wherever a format puts those. So its
+ * pattern has an alternative for each row of this. ZERO stands for the 0 that pads a number.
+ */
+#define ZERO "z"
+#define ANY_MONTH "(?:" ZERO "[1-9]|1[0-2])"
+#define BY_FOUR "(?:[02468][048]|[13579][26])"
+
+typedef enum DatePart
+{
+	NO_DATE_PART,
+	PART_YEAR,
+	PART_SHORT_YEAR,
+	PART_MONTH,
+	PART_DAY,
+	DATE_PARTS
+} DatePart;
+
+static const char *const calendar[][DATE_PARTS] = {
+	{NULL, "\\d{4}", "\\d\\d", ANY_MONTH, "(?:" ZERO "[1-9]|1\\d|2[0-8])"},
+	{NULL, "\\d{4}", "\\d\\d", "(?:" ZERO "[13-9]|1[0-2])", "(?:29|30)"},
+	{NULL, "\\d{4}", "\\d\\d", "(?:" ZERO "[13578]|1[02])", "31"},
+	{NULL, "(?:\\d\\d(?!00)" BY_FOUR "|" BY_FOUR "00)", BY_FOUR, ZERO "2", "29"},
+};
+
+/*
  * The longest come first. ODCS itself writes YYYY-MM-DD for a date, leaves the T unquoted, and
  * shows Z as "Z" and as "+10:00". Java would take none of those.
  */
@@ -85,31 +110,41 @@ static const struct
 {
 	const char *letters;
 	Format format;
+	DatePart part; /* if it has one, the calendar gives its pattern */
 } time_fields[] = {
-	{"yyyy-MM-dd", {ISO_DATE, .has_date = true}},
-	{"YYYY-MM-DD", {ISO_DATE, .has_date = true}},
-	{"yyyy", {"\\d{4}", .has_date = true}},
-	{"uuuu", {"\\d{4}", .has_date = true}},
-	{"yy", {"\\d\\d", .has_date = true}},
-	{"MM", {"(?:0[1-9]|1[0-2])", .has_date = true}},
-	{"M", {"(?:0?[1-9]|1[0-2])", .has_date = true}},
-	{"dd", {"(?:0[1-9]|[12]\\d|3[01])", .has_date = true}},
-	{"d", {"(?:0?[1-9]|[12]\\d|3[01])", .has_date = true}},
-	{"HH", {"(?:[01]\\d|2[0-3])", .has_time = true}},
-	{"H", {"(?:[01]?\\d|2[0-3])", .has_time = true}},
-	{"mm", {"[0-5]\\d", .has_time = true}},
-	{"ss", {"[0-5]\\d", .has_time = true}},
-	{"S", {"\\d", .has_time = true}},
-	{"XXX", {"(?:Z|[+-](?:0\\d|1[0-8]):[0-5]\\d)", .has_zone = true}},
-	{"XX", {"(?:Z|[+-](?:0\\d|1[0-8])[0-5]\\d)", .has_zone = true}},
-	{"X", {"(?:Z|[+-](?:0\\d|1[0-8])(?:[0-5]\\d)?)", .has_zone = true}},
-	{"Z", {"(?:Z|[+-](?:0\\d|1[0-8]):?[0-5]\\d)", .has_zone = true}},
-	{"T", {.pattern = "T"}},
+	{"YYYY-MM-DD", {ISO_DATE, .has_date = true}, NO_DATE_PART},
+	{"yyyy", {.has_date = true}, PART_YEAR},
+	{"uuuu", {.has_date = true}, PART_YEAR},
+	{"yy", {.has_date = true}, PART_SHORT_YEAR},
+	{"MM", {.has_date = true}, PART_MONTH},
+	{"M", {.has_date = true}, PART_MONTH},
+	{"dd", {.has_date = true}, PART_DAY},
+	{"d", {.has_date = true}, PART_DAY},
+	{"HH", {"(?:[01]\\d|2[0-3])", .has_time = true}, NO_DATE_PART},
+	{"H", {"(?:[01]?\\d|2[0-3])", .has_time = true}, NO_DATE_PART},
+	{"mm", {"[0-5]\\d", .has_time = true}, NO_DATE_PART},
+	{"ss", {"[0-5]\\d", .has_time = true}, NO_DATE_PART},
+	{"S", {"\\d", .has_time = true}, NO_DATE_PART},
+	{"XXX", {"(?:Z|[+-](?:0\\d|1[0-8]):[0-5]\\d)", .has_zone = true}, NO_DATE_PART},
+	{"XX", {"(?:Z|[+-](?:0\\d|1[0-8])[0-5]\\d)", .has_zone = true}, NO_DATE_PART},
+	{"X", {"(?:Z|[+-](?:0\\d|1[0-8])(?:[0-5]\\d)?)", .has_zone = true}, NO_DATE_PART},
+	{"Z", {"(?:Z|[+-](?:0\\d|1[0-8]):?[0-5]\\d)", .has_zone = true}, NO_DATE_PART},
+	{"T", {.pattern = "T"}, NO_DATE_PART},
 };
+
+static void
+append_date_part(StringInfo pattern, const char *part, bool is_padded)
+{
+	for (; *part != '\0'; part++)
+		if (*part == ZERO[0])
+			appendStringInfoString(pattern, is_padded ? "0" : "0?");
+		else
+			appendStringInfoChar(pattern, *part);
+}
 
 /* Gives the number of letters that it took, which is 0 for those that it does not know. */
 static size_t
-append_field(Format *format, StringInfo pattern, const char *letters)
+append_field(Format *format, StringInfo pattern, const char *letters, const char *const *dates)
 {
 	for (size_t i = 0; i < lengthof(time_fields); i++)
 	{
@@ -120,7 +155,10 @@ append_field(Format *format, StringInfo pattern, const char *letters)
 		if (strncmp(letters, time_fields[i].letters, length) != 0 ||
 			(letters[length] == letters[length - 1] && letters[0] != 'S'))
 			continue;
-		appendStringInfoString(pattern, field->pattern);
+		if (time_fields[i].part != NO_DATE_PART)
+			append_date_part(pattern, dates[time_fields[i].part], length > 1);
+		else
+			appendStringInfoString(pattern, field->pattern);
 		format->has_date |= field->has_date;
 		format->has_time |= field->has_time;
 		format->has_zone |= field->has_zone;
@@ -129,8 +167,8 @@ append_field(Format *format, StringInfo pattern, const char *letters)
 	return 0;
 }
 
-Format
-format_of_time(const char *letters)
+static Format
+format_of_dates(const char *letters, const char *const *dates)
 {
 	Format format = {0};
 	StringInfoData pattern;
@@ -145,7 +183,7 @@ format_of_time(const char *letters)
 		if (letters[0] == '\'' && letters[1] != '\'')
 			is_quoted = !is_quoted;
 		else if (!is_quoted && is_ascii && (isalpha(*letters) || strchr("[]{}#", *letters) != NULL))
-			length = append_field(&format, &pattern, letters);
+			length = append_field(&format, &pattern, letters, dates);
 		else if (is_ascii)
 		{
 			appendStringInfo(&pattern, "\\x%02x", *letters);
@@ -158,5 +196,16 @@ format_of_time(const char *letters)
 	}
 	if (!is_quoted && (format.has_date || format.has_time))
 		format.pattern = psprintf(WHOLE("%s"), pattern.data);
+	return format;
+}
+
+Format
+format_of_time(const char *letters)
+{
+	Format format = format_of_dates(letters, calendar[0]);
+
+	for (size_t i = 1; i < lengthof(calendar) && format.pattern != NULL && format.has_date; i++)
+		format.pattern =
+			psprintf("%s|%s", format.pattern, format_of_dates(letters, calendar[i]).pattern);
 	return format;
 }

@@ -84,7 +84,9 @@ clause_leave_unchecked(BoundClause *clause, const char *code, const char *messag
 static char *
 hash_sql(const Rule *rule)
 {
-	return psprintf("hashtextextended(%s::text COLLATE \"C\", 0)", rule->place->value.sql);
+	return psprintf("hashtextextended(%s::text COLLATE \"C\", 0)",
+					list_length(rule->places) > 1 ? psprintf("ROW(%s)", rule_values(rule))
+												  : rule->place->value.sql);
 }
 
 static char *

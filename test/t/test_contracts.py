@@ -1,5 +1,6 @@
 """Contracts against real tables, and the products and jobs that rest on a waiver."""
 
+import calendar
 import json
 
 import psycopg2
@@ -124,6 +125,56 @@ def test_what_is_not_bound_is_not_verified(shop):
     outcomes = verify(shop, "orders")
     assert outcomes["id.column"] == outcomes["foreign_key_relationship"] == "unsupported"
     assert outcomes["order_id.non_null"] == "passed"
+
+
+def test_a_pass_does_not_outlive_its_binding(db):
+    def bound_to(table, dataset="t"):
+        return db.value("SELECT incql.declare_binding('contract:t', %s, %s)", dataset, table)
+
+    def passes():
+        return db.value("SELECT incql.passes('contract:t')")
+
+    db.run("CREATE TABLE good (v int); CREATE TABLE bad AS SELECT NULL::int AS v")
+    load(db, "{kind: DataContract, id: t,"
+             " schema: [{name: t, properties: [{name: v, required: true}]}]}")
+    bound_to("public.good")
+    verify(db, "t")
+    bound_to("public.good")
+    bound_to("public.bad", "tt")
+    assert passes() and 'has no dataset "tt"' in db.connection.notices[-1]
+    bound_to("public.bad")
+    assert not passes()
+    binding = bound_to("public.good")
+    verify(db, "t")
+    assert passes()
+    db.run("SELECT incql.retract(%s, 'another table')", binding)
+    assert not passes()
+
+
+@pytest.mark.parametrize("letters, shown", [("dd/MM/yyyy", "{d:02}/{m:02}/{y}"),
+                                            ("M.d.yyyy", "{m}.{d}.{y}")])
+def test_a_formatted_date_is_one_that_the_calendar_has(db, letters, shown):
+    days = {shown.format(y=y, m=m, d=d): d <= calendar.monthrange(y, m)[1]
+            for y in (1900, 2000, 2024, 2026) for m in range(1, 13) for d in (1, 28, 29, 30, 31)}
+    db.run("CREATE TABLE t AS SELECT unnest(%s) AS v", list(days))
+    import_table(db, fields={"v": {"type": "date", "format": letters}})
+    assert set(db.column("SELECT row_values ->> 'v' FROM incql.violations("
+                         "'contract:t/dataset=t/clause=v.format')")) == {
+        day for day, exists in days.items() if not exists}
+
+
+def test_a_waiver_is_for_the_values_of_all_a_clauses_columns(db):
+    db.run("CREATE TABLE t AS SELECT date '2020-01-01' AS sent, date '2020-01-03' AS loaded;"
+           "SELECT incql.declare_binding('contract:t', 't', 'public.t')")
+    load(db, """{dataContractSpecification: 1.1.0, id: t, models: {t: {fields: {sent: {}}}},
+                 servicelevels: {latency: {threshold: 1d, sourceTimestampField: t.sent,
+                                           processedTimestampField: t.loaded}}}""")
+    verify(db, "t")
+    db.run("SELECT incql.waive(scope, 'a day late', 'T-1') FROM incql.failing_scopes")
+    for loaded, passes in ("2020-01-03", True), ("2021-01-03", False):
+        db.run("UPDATE t SET loaded = %s", loaded)
+        db.run("SELECT incql.verify_contract('t')")
+        assert db.value("SELECT incql.passes('contract:t', '{verified,waived}')") == passes
 
 
 def sql_rule(query, **thresholds):
