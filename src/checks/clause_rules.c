@@ -432,6 +432,8 @@ validity_rule(Rule *rule)
 		phrases = lappend(phrases, psprintf("do not match the pattern \"%s\"",
 											clip_to_characters(pattern, CHARACTERS_SHOWN)));
 	}
+	if (tests == NIL)
+		elog(ERROR, "a clause has neither valid values nor a pattern");
 	if (llast(tests) != NULL)
 		rule_require(rule, strings_join(tests, " AND "), strings_join(phrases, ", or "));
 }
@@ -610,6 +612,8 @@ clause_rule(Draft *draft, BoundClause *clause)
 		if (!same_text(clause_text(clause, "metric"), "rowCount") &&
 			!find_places(&rule, kinds[i].write == logical_type_rule))
 			return rule;
+		if (kinds[i].needs != NULL && rule.place == NULL)
+			elog(ERROR, "a clause of the kind %s names no column", clause->kind);
 		if (kinds[i].needs != NULL && kinds[i].needs(rule.place) == NULL)
 			rule_refuse_type(&rule, kinds[i].applies_to);
 		else

@@ -239,18 +239,19 @@ physical_type_rule(Rule *rule)
 	int32 modifier = place->declared_modifier;
 	Oid base = getBaseTypeAndTypmod(place->declared_type, &modifier);
 
+	/* The information schema calls every array that. */
+	bool is_any_array = pg_strcasecmp(spelling, "array") == 0 && type_is_array(base);
+
 	if (place->is_within_json)
 		clause_leave_unchecked(rule->clause, "type_unknown",
 							   "A value within JSON has no type of PostgreSQL's.", WAIVE_IT);
-	/* The information schema calls every array that. */
-	else if (pg_strcasecmp(spelling, "array") == 0 && type_is_array(base))
-		clause_pass(rule->clause);
-	else if (run_in_subtransaction(look_up_type, &named) != NULL)
+	else if (!is_any_array && run_in_subtransaction(look_up_type, &named) != NULL)
 		clause_leave_unchecked(rule->clause, "type_unknown",
 							   psprintf("This database has no type \"%s\".",
 										clip_to_characters(spelling, NAME_CHARACTERS_SHOWN)),
 							   "Write it as in CREATE TABLE.");
-	else if (is_named_type(&named, place->declared_type, place->declared_modifier) ||
+	else if (is_any_array ||
+			 is_named_type(&named, place->declared_type, place->declared_modifier) ||
 			 is_named_type(&named, base, modifier))
 		clause_pass(rule->clause);
 	else

@@ -164,7 +164,7 @@ pack_object(const Builder *builder, Value *object)
 	if (builder->callback != NULL)
 		redact(object);
 	initStringInfo(&packed);
-	for (int i = 0; i < object->count; i++)
+	for (int i = 0; object->items != NULL && i < object->count; i++)
 		pack_item(&packed, object->items[i]);
 	pfree(object->items);
 	object->items = NULL;
