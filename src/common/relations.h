@@ -14,6 +14,7 @@ extern char *name_on_server(const char *schema, const char *table, const char *s
 
 /* Whether an older server prints the name bare, and a later one takes that for something else. */
 extern bool is_newly_reserved(const char *name);
+#define NEWLY_RESERVING_VERSION 160000
 
 /* As quote_identifier(), for a query that a server of a later version may run. */
 extern const char *quote_column(const char *name);

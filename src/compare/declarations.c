@@ -17,6 +17,7 @@
 #include "common/relations.h"
 #include "compare/copy_stream.h"
 #include "compare/declarations.h"
+#include "compare/narrowing.h"
 #include "compare/user_sql.h"
 #include "remote/foreign_tables.h"
 #include "types/diagnostics.h"
@@ -24,8 +25,7 @@
 typedef struct DeclaredColumn
 {
 	char *name;
-	Oid type; /* with domains taken off, also from an array's elements */
-	int32 modifier;
+	ModifiedType type; /* with domains taken off, also from an array's elements */
 	bool is_domain;
 	const RealColumn *real; /* NULL if there is none */
 } DeclaredColumn;
@@ -46,18 +46,18 @@ declared_columns(Oid table, const RealRelation *relation)
 		Oid type;
 
 		column->name = lfirst(name);
-		get_atttypetypmodcoll(table, number, &type, &column->modifier, &collation);
-		column->type = getBaseTypeAndTypmod(type, &column->modifier);
+		get_atttypetypmodcoll(table, number, &type, &column->type.modifier, &collation);
+		column->type.id = getBaseTypeAndTypmod(type, &column->type.modifier);
 
-		Oid element = get_element_type(column->type);
+		Oid element = get_element_type(column->type.id);
 
 		if (OidIsValid(element) && get_typtype(element) == TYPTYPE_DOMAIN)
 		{
-			Oid array = get_array_type(getBaseTypeAndTypmod(element, &column->modifier));
+			Oid array = get_array_type(getBaseTypeAndTypmod(element, &column->type.modifier));
 
-			column->type = OidIsValid(array) ? array : getBaseType(element);
+			column->type.id = OidIsValid(array) ? array : getBaseType(element);
 		}
-		column->is_domain = column->type != type;
+		column->is_domain = column->type.id != type;
 		foreach(cell, relation->columns)
 			if (strcmp(((RealColumn *) lfirst(cell))->name, real_name) == 0)
 				column->real = lfirst(cell);
@@ -79,85 +79,10 @@ undeclared_columns(const RealRelation *relation, const List *declared)
 	return left;
 }
 
-static bool
-is_as_declared(const DeclaredColumn *column)
+static ModifiedType
+real_type(const DeclaredColumn *column)
 {
-	return column->type < FirstGenbkiObjectId && column->real->type == column->type &&
-		   (column->modifier == -1 || column->modifier == column->real->modifier);
-}
-
-/* The type in which a value can be held against what its declared type makes of it; or InvalidOid.
- */
-static Oid
-exact_type(Oid declared, int32 modifier, Oid real)
-{
-	bool is_moment = real == TIMESTAMPOID || real == TIMESTAMPTZOID;
-
-	/* Text that a number would not give back, such as a postal code's leading zero. */
-	Oid if_text = real == TEXTOID || real == VARCHAROID || real == BPCHAROID ? TEXTOID : InvalidOid;
-
-	switch (declared)
-	{
-		case INT2OID:
-		case INT4OID:
-		case INT8OID:
-			return if_text;
-		case NUMERICOID:
-			return modifier != -1 ? NUMERICOID : if_text;
-		case DATERANGEOID:
-		case TSRANGEOID:
-			return TSTZRANGEOID;
-		case FLOAT4OID:
-			return real == FLOAT8OID ? FLOAT8OID : NUMERICOID;
-		case FLOAT8OID:
-			return real == FLOAT4OID || real == INT2OID || real == INT4OID ? InvalidOid
-																		   : NUMERICOID;
-		case MONEYOID:
-			return MONEYOID;
-		case DATEOID:
-		case TIMESTAMPOID:
-		case TIMESTAMPTZOID:
-			return real != DATEOID ? TIMESTAMPTZOID : InvalidOid;
-		case TIMEOID:
-		case TIMETZOID:
-			return is_moment ? TEXTOID : TIMETZOID;
-		case INTERVALOID:
-			return modifier != -1 ? INTERVALOID : InvalidOid;
-		case VARCHAROID:
-			return modifier != -1 ? TEXTOID : InvalidOid;
-		case BPCHAROID:
-		case NAMEOID:
-		case CHAROID:
-			return TEXTOID;
-		default:
-			return InvalidOid;
-	}
-}
-
-/* True of a row whose value the declared type changes. NULL if it can change none. */
-static char *
-alteration_sql(const DeclaredColumn *column)
-{
-	Oid element = get_element_type(column->type);
-	Oid real = column->real->type;
-	Oid exact = OidIsValid(element)
-					? exact_type(element, column->modifier,
-								 real < FirstGenbkiObjectId ? get_element_type(real) : InvalidOid)
-					: exact_type(column->type, column->modifier, real);
-	const char *name = quote_column(column->real->name);
-
-	if (is_as_declared(column) || !OidIsValid(exact))
-		return NULL;
-
-	/* Money's text is no number, but it has a cast to one. */
-	const char *by_text = exact == MONEYOID ? "" : "::text";
-	const char *as_exact = psprintf("%s%s", format_type_be(exact == MONEYOID ? NUMERICOID : exact),
-									OidIsValid(element) ? "[]" : "");
-
-	return psprintf("%s::%s%s::%s <> %s::text::%s",
-					copy_form(name, &(ValueType){.kind = VALUE_TEXT}),
-					format_type_with_typemod(column->type, column->modifier), by_text, as_exact,
-					name, as_exact);
+	return (ModifiedType){column->real->type, column->real->modifier};
 }
 
 /* Beneath a view, any column may be. */
@@ -200,9 +125,12 @@ find_narrow_columns(Comparison *comparison, SideIndex side, const RealRelation *
 	foreach(cell, declared)
 	{
 		const DeclaredColumn *column = lfirst(cell);
-		char *sql = column->real != NULL ? alteration_sql(column) : NULL;
+		char *sql = column->real != NULL && is_read(comparison, side, column->name)
+						? narrowing_sql(relation->remote, quote_column(column->real->name),
+										column->type, real_type(column))
+						: NULL;
 
-		if (sql == NULL || !is_read(comparison, side, column->name))
+		if (sql == NULL)
 			continue;
 		names = lappend(names, column->name);
 		terms = lappend(terms, psprintf("bool_or(%s)", sql));
@@ -220,6 +148,26 @@ find_narrow_columns(Comparison *comparison, SideIndex side, const RealRelation *
 		if (strings_position(*found, lfirst(cell)) < 0)
 			*found = lappend(*found, lfirst(cell));
 	}
+}
+
+/* The wrapper quotes only the words that this server reserves. */
+static List *
+misread_columns(const Comparison *comparison, SideIndex side, const RealRelation *relation,
+				const List *declared)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell,
+			remote_state(relation->remote)->version >= NEWLY_RESERVING_VERSION ? declared : NIL)
+	{
+		const DeclaredColumn *column = lfirst(cell);
+
+		if (column->real != NULL && is_read(comparison, side, column->name) &&
+			strcmp(quote_identifier(column->real->name), quote_column(column->real->name)) != 0)
+			names = lappend(names, column->name);
+	}
+	return names;
 }
 
 /* The wrapper evaluates a user's SQL here, or sends only what means the same there. */
@@ -254,9 +202,10 @@ streamed_sql(const DeclaredColumn *column)
 
 	const char *name = quote_column(column->real->name);
 
-	if (is_as_declared(column))
+	if (type_is_as_declared(column->type, real_type(column)))
 		return name;
-	if (column->modifier != -1 || (column->type != TEXTOID && column->type < FirstGenbkiObjectId))
+	if (column->type.modifier != -1 ||
+		(column->type.id != TEXTOID && column->type.id < FirstGenbkiObjectId))
 		return NULL;
 	return copy_form(name, &(ValueType){.kind = VALUE_TEXT});
 }
@@ -320,6 +269,7 @@ declarations_inspect(Comparison *comparison, SideIndex side)
 	List *undeclared = NIL;
 	List *narrow = NIL;
 	List *altered = NIL;
+	List *misread = NIL;
 	ListCell *cell;
 	ListCell *name;
 
@@ -345,6 +295,7 @@ declarations_inspect(Comparison *comparison, SideIndex side)
 			if (strings_position(undeclared, lfirst(name)) < 0)
 				undeclared = lappend(undeclared, lfirst(name));
 		find_narrow_columns(comparison, side, relation, declared, &narrow, &altered);
+		misread = list_concat(misread, misread_columns(comparison, side, relation, declared));
 		if (read->table != reader->relation)
 			continue;
 		reader->instance = remote_state(relation->remote)->instance;
@@ -386,5 +337,9 @@ declarations_inspect(Comparison *comparison, SideIndex side)
 				psprintf("Declare them as they are there. If that loss is meant, give the option "
 						 "%s_cast as well.",
 						 side_names[side]));
+	add_finding(
+		&comparison->obstacles, "column_misread",
+		psprintf("In the %s, postgres_fdw would call a function in place of", side_names[side]),
+		misread, "Call incql.verify_database(), which does not read through the wrapper.");
 	return stream;
 }

@@ -33,6 +33,14 @@ DECLARATIONS = [
     ("tsrange", "'[2026-01-01 10:11,2026-01-03)'", "daterange", True),
     ("numeric[]", "'{1.234}'", "cents[]", True),
     ("varchar(3)", "'a '", "varchar(9)", False),
+    ("price", "'(1,1.234)'", "price", True),
+    ("price", "'(1,1.2)'", "price", False),
+    ("text", "'(1,1.234)'", "price", True),
+    ("basket[]", "ARRAY[ROW(ARRAY[ROW(1, 1.234)::price])::basket]", "basket[]", True),
+    ("basket[]", "ARRAY[ROW(ARRAY[ROW(1, 1.2)::price])::basket]", "basket[]", False),
+    ("span", "'[0.5,0.523456789)'", "span", True),
+    ("span", "'[0.5,)'", "span", False),
+    ("tsmultirange", "'{[2026-01-01 10:11,2026-01-03)}'", "datemultirange", True),
 ]
 
 
@@ -60,7 +68,10 @@ def basis(db):
 
 
 def test_a_copy_that_was_made_through_a_narrow_declaration_does_not_pass(db, old):
-    db.run("CREATE DOMAIN cents AS numeric(10,2)")
+    for side, amount, bound in (db, "numeric(10,2)", "real"), (old, "numeric", "float8"):
+        side.run(f"""CREATE DOMAIN cents AS {amount}; CREATE TYPE price AS (id int, amount cents);
+                     CREATE TYPE basket AS (prices price[]);
+                     CREATE TYPE span AS RANGE (subtype = {bound})""")
     for n, (real, value, declared, changes) in enumerate(DECLARATIONS):
         old.run(f"CREATE TABLE t{n} AS SELECT ({value})::{real} AS x UNION ALL SELECT NULL")
         db.run(f"""CREATE FOREIGN TABLE t{n} (v {declared} OPTIONS (column_name 'x')) SERVER old;

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from source_servers import link, new_source, source_server
 from support import server_user
 from test_dump_and_restore import contents, populate
 
@@ -49,6 +50,21 @@ def test_digests_are_identical(new_cluster):
     first, *others = (digests(new_cluster(bindir=bindir).connect()) for bindir in BINDIRS.values())
     for other in others:
         assert other == first
+
+
+def test_a_column_that_the_wrapper_takes_for_a_function_does_not_pass(new_cluster):
+    require("15", "18")
+    with source_server(bindir=BINDIRS["18"]) as server, new_source(server) as source, \
+            new_cluster(bindir=BINDIRS["15"]).connect() as db:
+        source.run("""CREATE TABLE t AS SELECT 'a' AS "system_user" """)
+        link(db, "source", source)
+        db.run("""CREATE EXTENSION pg_incql_evidence;
+                  IMPORT FOREIGN SCHEMA public FROM SERVER source INTO public;
+                  CREATE TABLE copy AS TABLE t""")
+        assert db.column("TABLE copy") != ["a"]
+        root = db.row("""SELECT * FROM incql.verify('t', 't', 'copy',
+                                                    options => '{"source_filter": "true"}')""")
+        assert root.outcome == "unsupported" and "column_misread" in str(root.diagnostics)
 
 
 def drop_unknown_column_versions(db, new):
