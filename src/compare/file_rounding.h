@@ -9,8 +9,8 @@
 #include "compare/sources.h"
 
 /*
- * After a scan, and under its settings: raises if the modifier of a column's type has changed one
- * of the file's values. The columns that were read are as pull_varattnos() gives them.
+ * After a scan, and under its settings: raises if a column's declared type has changed one of the
+ * file's values. The columns that were read are as pull_varattnos() gives them.
  */
 extern void file_require_unrounded(Relation table, const Bitmapset *read, Source *source);
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 
 import psycopg2
 import pytest
@@ -115,7 +116,11 @@ def test_lines_that_a_scan_would_skip_never_pass(db, path):
 @pytest.mark.parametrize("declared, whole, rounded", [
     ("numeric(6, 2)", "19.990", "19.994"), ("numeric(6, 2)[]", "{1.5}", "{1.505}"),
     ("timestamp(0)", "2024-01-01 10:00:00.0", "2024-01-01 10:00:00.4"),
-    ("interval day", "1 day", "1 day 3 hours"), ("varchar(2)", "ab", "ab  ")])
+    ("interval day", "1 day", "1 day 3 hours"), ("varchar(2)", "ab", "ab  "),
+    ("date", "2024-01-01 00:00", "2024-01-01 10:00"), ("date[]", "{20240101}", "{2024-01-01T10:00}"),
+    ("timestamp", "2024-01-01T10:00Z", "2024-01-01T10:00+02"), ("time", "10:00", "10:00+02"),
+    ("real", "0.100000001", "16777217"), ("float8", "1.0000000000000001E-1", "9007199254740993"),
+    ("name", "a" * 63, "a" * 64)])
 def test_a_value_that_its_declared_type_would_round(db, path, declared, whole, rounded):
     db.run(f"""CREATE TABLE loaded (id integer, gone text, v {declared});
                CREATE FOREIGN TABLE file (id integer, gone text, v {declared}) SERVER files
@@ -131,7 +136,8 @@ def test_a_value_that_its_declared_type_would_round(db, path, declared, whole, r
     error = diagnostic(root, "execution_error")
     assert "line 4, column v" in error["message"]
     db.run(error["hint"].removeprefix("Use ").partition(",")[0])
-    assert verify(db, ["id"], source="file", target="loaded").outcome == "failed"
+    assert verify(db, ["id"], source="file", target="loaded").outcome == (
+        "unsupported" if re.match(r"date|time(stamp)?$|real|float8", declared) else "failed")
 
 
 def test_a_file_that_changes_while_it_is_read(db, path):
