@@ -4,10 +4,15 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -15,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "common/arrays.h"
@@ -304,6 +310,38 @@ only_select(SPIPlanPtr plan)
 	return linitial(sources);
 }
 
+static bool
+is_interpreted(Oid function, void *context)
+{
+	if (function < FirstNormalObjectId)
+		return false;
+
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+
+	Oid language = ((Form_pg_proc) GETSTRUCT(tuple))->prolang;
+	bool is_aggregate = ((Form_pg_proc) GETSTRUCT(tuple))->prokind == PROKIND_AGGREGATE;
+
+	ReleaseSysCache(tuple);
+
+	/* An aggregate's language says nothing of its support functions. */
+	return is_aggregate ? !OidIsValid(getExtensionOfObject(ProcedureRelationId, function))
+						: language != ClanguageId && language != INTERNALlanguageId;
+}
+
+static bool
+calls_interpreted_function(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, calls_interpreted_function, context, 0);
+	return check_functions_in_node(node, is_interpreted, context) ||
+		   expression_tree_walker(node, calls_interpreted_function, context);
+}
+
 void
 query_as_caller(const char *sql, Args args, RowCallback callback, void *argument)
 {
@@ -317,7 +355,9 @@ query_as_caller(const char *sql, Args args, RowCallback callback, void *argument
 
 	SPIPlanPtr plan = prepare(sql, args, CURSOR_OPT_PARALLEL_OK | CURSOR_OPT_CUSTOM_PLAN);
 
-	(void) only_select(plan);
+	/* Such a function may read any table, and what only a worker reads, the sandbox never sees. */
+	if (calls_interpreted_function(linitial(only_select(plan)->query_list), NULL))
+		plan = prepare(sql, args, CURSOR_OPT_CUSTOM_PLAN);
 	execute(&execution, plan);
 	SPI_finish();
 }

@@ -224,6 +224,21 @@ def test_what_a_subquery_has_read(db):
         assert status(db, name, "other") == after
 
 
+def test_what_a_function_has_read_that_a_worker_could_run(db):
+    db.run("""
+        CREATE TABLE src AS SELECT generate_series(1, 20000) AS id; CREATE TABLE tgt AS TABLE src;
+        CREATE TABLE wanted AS SELECT 1 AS id; ANALYZE;
+        CREATE FUNCTION is_wanted(integer) RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+        AS 'BEGIN RETURN $1 IN (TABLE public.wanted); END';
+        SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0;
+        SET parallel_leader_participation = off""")
+    db.run("SELECT incql.verify('t', 'src', 'tgt', options => jsonb_build_object("
+           "'source_filter', %s, 'target_filter', %s))", *["public.is_wanted(id)"] * 2)
+    db.run("INSERT INTO wanted VALUES (2)")
+    assert not db.value("SELECT incql.passes('t', unchanged => true)")
+    assert status(db, side="other") == "rows_changed"
+
+
 def created(db, assertion):
     return db.run("""SELECT relation, side FROM incql.changed_since(%s)
                      WHERE status = 'created' ORDER BY 1""", assertion)

@@ -45,11 +45,12 @@ def test_batches_are_for_layouts_that_make_them_cheap(db, source, target):
 
 @pytest.mark.parametrize("in_a_worker", [False, True])
 def test_one_scan_reports_its_rows_and_starts_again_when_interrupted(db, in_a_worker):
-    db.run(f"""CREATE FUNCTION held(id int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL SAFE
-               AS 'BEGIN IF id = 5000 THEN PERFORM pg_advisory_xact_lock_shared(1); END IF;
-                   RETURN id; END';
+    db.run(f"""CREATE FUNCTION held(bigint) RETURNS void LANGUAGE internal STABLE PARALLEL SAFE
+               AS 'pg_advisory_xact_lock_shared_int8';
                {LAYOUTS['no index'][1].format('src')}; CREATE TABLE behind AS TABLE src;
-               CREATE VIEW tgt AS SELECT public.held(id) AS id, day, note FROM behind;
+               CREATE VIEW tgt AS
+                   SELECT id + CASE id WHEN 5000 THEN length(held(id - 4999)::text) ELSE 0 END
+                          AS id, day, note FROM behind;
                ANALYZE src, behind; SELECT pg_advisory_lock(1)""")
     for setting in ("parallel_setup_cost", "min_parallel_table_scan_size",
                     "parallel_leader_participation") if in_a_worker else ():
