@@ -170,16 +170,15 @@ BEGIN
       AND EXISTS (SELECT FROM incql_internal.live_artifacts live WHERE live.id = a.id);
 
     -- The manifest may never come, as a later command may have overwritten it. The results may be of
-    -- another target, and so lift nothing. But the gate must not stay open over their failures.
+    -- another target, and so lift nothing. But no gate that they may be for stays open over their failures.
     IF manifest.id IS NULL AND imported_format = 'dbt_run_results' THEN
         PERFORM incql_internal.report_dbt_results(m, a, unique_ids, false)
         FROM incql_internal.artifact_records a, incql_internal.artifact_records m
         WHERE a.id = (SELECT id FROM incql_internal.live_artifacts WHERE name = 'dbt_run_results:' || invocation)
-          AND m.id = (SELECT min(n.artifact_id)
-                      FROM incql_internal.node_records n
-                      JOIN incql_internal.live_artifacts live ON live.id = n.artifact_id
-                      WHERE n.name = ANY (unique_ids) AND live.format = 'dbt_manifest'
-                      HAVING count(DISTINCT n.artifact_id) = 1);
+          AND m.id IN (SELECT n.artifact_id
+                       FROM incql_internal.node_records n
+                       JOIN incql_internal.live_artifacts live ON live.id = n.artifact_id
+                       WHERE n.name = ANY (unique_ids) AND live.format = 'dbt_manifest');
     END IF;
     RETURN manifest.id IS NOT NULL;
 END

@@ -161,6 +161,19 @@ def test_an_earlier_pass_does_not_outlive_later_results(shop):
     assert passes()
 
 
+def test_a_failure_without_its_manifest_shuts_the_gate_of_every_target(db):
+    def gates():
+        return db.column("""SELECT incql.passes(incql.scope_name('dbt:shop ' || name), '{attested}')
+                            FROM unnest('{prod,test}'::text[]) name""")
+
+    for number, target in enumerate(["prod", "test"]):
+        load(db, manifest(target, number), namespace=target)
+        load(db, results(number, {}))
+    assert gates() == [True, True]
+    load(db, results(2, {NOT_NULL: "fail"}))
+    assert gates() == [False, False]
+
+
 def test_one_failure_stands_out_among_many_tests(shop):
     many = manifest("prod", 0)
     long_names = [f"test.shop.accepted_values_stg_payments_amount{'__1' * 40}.{n}"
