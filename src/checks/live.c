@@ -12,6 +12,7 @@
 #include "types/diagnostics.h"
 
 #define KEYS_ALWAYS_LISTED 20
+#define MOST_COMPARISONS 3
 
 static bool
 scan_differs(const PairScan *scan)
@@ -132,13 +133,12 @@ compare_and_recheck(const LiveRead *live, const Job *job, StrategyRun *execution
 
 	recheck_suspects(*suspects, execution->comparison, live->link, live->subscriptions,
 					 job->options.settle_milliseconds);
-	suspects_settle(*suspects, scan);
 	return scan;
 }
 
 /*
  * A row that has left its key may have been given another, under which it is still wrong. Nothing
- * tells that from a deletion, so all rows are then compared once more.
+ * tells that from a deletion, so all rows are then compared again. In the end it stays unsettled.
  */
 static PairScan *
 by_rechecking(const LiveRead *live, const Job *job, StrategyRun *execution,
@@ -155,7 +155,7 @@ by_rechecking(const LiveRead *live, const Job *job, StrategyRun *execution,
 
 	PairScan *scan = compare_and_recheck(live, job, execution, example, &suspects);
 
-	if (suspects_have_vanished(suspects))
+	for (int made = 1; suspects_reopen_vanished(suspects) && made < MOST_COMPARISONS; made++)
 	{
 		for_each_side(side)
 			if (sides[side].reader->methods->renew != NULL)
@@ -166,6 +166,7 @@ by_rechecking(const LiveRead *live, const Job *job, StrategyRun *execution,
 		for_each_side(side)
 			sides[side].reader->point.was_reread = true;
 	}
+	suspects_settle(suspects, scan);
 	list_unsettled(job, suspects, scan);
 	return scan;
 }

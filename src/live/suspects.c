@@ -447,19 +447,23 @@ suspect_is_within_tolerance(const Suspects *suspects, const Suspect *suspect)
 }
 
 bool
-suspects_have_vanished(const Suspects *suspects)
+suspects_reopen_vanished(Suspects *suspects)
 {
+	bool has_any = false;
 	ListCell *cell;
 
 	foreach(cell, suspects->all)
 	{
-		const Suspect *suspect = lfirst(cell);
+		Suspect *suspect = lfirst(cell);
 
 		if (suspect->settlement == CLEARED && suspect->latest[TARGET].digest.rows == 0 &&
 			((Finding *) linitial(suspect->findings))->has_row[SOURCE])
-			return true;
+		{
+			suspect->settlement = UNSETTLED;
+			has_any = true;
+		}
 	}
-	return false;
+	return has_any;
 }
 
 static Jsonb *

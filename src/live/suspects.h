@@ -59,8 +59,8 @@ extern void suspects_read(Suspects *suspects, const List *open, SideIndex side);
 /* Whether the two latest sightings are one row each, and equal within the tolerances. */
 extern bool suspect_is_within_tolerance(const Suspects *suspects, const Suspect *suspect);
 
-/* Whether a key that the source had was cleared by being gone from both sides. */
-extern bool suspects_have_vanished(const Suspects *suspects);
+/* Unsettles each key that the source had and that is gone from both sides. False if none is. */
+extern bool suspects_reopen_vanished(Suspects *suspects);
 
 /* Leaves the differences of the confirmed in the scan, and counts the unsettled in it. */
 extern void suspects_settle(const Suspects *suspects, PairScan *scan);

@@ -52,7 +52,18 @@ def live(key, **options):
     ("(1), (1)", "(1)", "INSERT INTO tgt VALUES (1)", "passed")])
 def test_a_wrong_number_of_copies_is_not_taken_for_lag(db, source, target, change, outcome):
     db.run(f"CREATE TABLE src AS VALUES {source}; CREATE TABLE tgt AS VALUES {target}")
-    assert check_while(db, live("NULL"), lambda tool: tool.run(change)).outcome == outcome
+    # The change must come in the first half of the time, or more could be on its way.
+    root = check_while(db, live("NULL", settle_seconds=5), lambda tool: tool.run(change))
+    assert root.outcome == outcome
+
+
+def test_a_lost_row_is_not_cleared_by_always_getting_another_key(db):
+    db.run("CREATE TABLE src AS VALUES (1); CREATE TABLE tgt (LIKE src)")
+    with concurrent.futures.ThreadPoolExecutor() as pool, db.another() as writer:
+        check = pool.submit(db.row, live("'{column1}'"))
+        while not check.done():
+            writer.run("UPDATE src SET column1 = column1 + 1; SELECT pg_sleep(0.01)")
+    assert check.result().outcome == "undetermined"
 
 
 def test_a_lost_row_is_not_cleared_by_getting_another_key(db):
