@@ -218,6 +218,8 @@ sandbox_run(const List *relations, void (*work)(void *), void *argument)
 	pin_setting("constraint_exclusion", "off");
 	/* Compiling the query takes longer than it saves, by seconds on a wide table. */
 	pin_setting("jit", "off");
+	/* The planner holds this against the pages for one value of a list, however long that is. */
+	pin_setting("min_parallel_index_scan_size", "0");
 	push_check_snapshot();
 
 	run_noting_tables(work, argument);
