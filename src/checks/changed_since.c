@@ -104,8 +104,9 @@ typedef struct Subject
 static Subject
 subject_of_read(const Rows *reads, int row)
 {
-	Subject subject = {rows_text(reads, row, READ_RELATION), rows_text(reads, row, READ_SIDE),
-					   rows_text(reads, row, READ_ASSERTION)};
+	Subject subject = {.relation = rows_text(reads, row, READ_RELATION),
+					   .side = rows_text(reads, row, READ_SIDE),
+					   .member = rows_text(reads, row, READ_ASSERTION)};
 
 	subject.checked_at.value = rows_datum(reads, row, READ_AT, &subject.checked_at.isnull);
 	return subject;
@@ -148,7 +149,7 @@ find_new_tables(void *argument)
 static void
 put_new_tables(const ReturnSetInfo *result, const char *assertion)
 {
-	NewTables found = {assertion};
+	NewTables found = {.assertion = assertion};
 	Subject subject = {.member = assertion, .checked_at.isnull = true};
 	ListCell *cell;
 

@@ -82,6 +82,8 @@ format_named(const char *name)
  * pattern has an alternative for each row of this. ZERO stands for the 0 that pads a number.
  */
 #define ZERO "z"
+#define NOT_FEBRUARY ("(?:" ZERO "[13-9]|1[0-2])")
+#define LONG_MONTH ("(?:" ZERO "[13578]|1[02])")
 #define ANY_MONTH "(?:" ZERO "[1-9]|1[0-2])"
 #define BY_FOUR "(?:[02468][048]|[13579][26])"
 
@@ -97,8 +99,8 @@ typedef enum DatePart
 
 static const char *const calendar[][DATE_PARTS] = {
 	{NULL, "\\d{4}", "\\d\\d", ANY_MONTH, "(?:" ZERO "[1-9]|1\\d|2[0-8])"},
-	{NULL, "\\d{4}", "\\d\\d", "(?:" ZERO "[13-9]|1[0-2])", "(?:29|30)"},
-	{NULL, "\\d{4}", "\\d\\d", "(?:" ZERO "[13578]|1[02])", "31"},
+	{NULL, "\\d{4}", "\\d\\d", NOT_FEBRUARY, "(?:29|30)"},
+	{NULL, "\\d{4}", "\\d\\d", LONG_MONTH, "31"},
 	{NULL, "(?:\\d\\d(?!00)" BY_FOUR "|" BY_FOUR "00)", BY_FOUR, ZERO "2", "29"},
 };
 

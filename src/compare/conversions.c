@@ -31,10 +31,10 @@ typedef struct Conversion
 } Conversion;
 
 static const Conversion conversions[] = {
-	{"boolean_as_number", {"boolean", "number"}, {"CAST(? AS integer)"}},
-	{"boolean_as_number", {"boolean", "bit"}, {"CAST(CAST(? AS integer) AS bit(1))"}},
-	{"set_as_array", {"text", "array of text"}, {"string_to_array(CAST(? AS text), ',')"}},
-	{"time_as_interval", {"time", "interval"}, {"CAST(? AS interval)"}},
+	{"boolean_as_number", {"boolean", "number"}, {"CAST(? AS integer)"}, false},
+	{"boolean_as_number", {"boolean", "bit"}, {"CAST(CAST(? AS integer) AS bit(1))"}, false},
+	{"set_as_array", {"text", "array of text"}, {"string_to_array(CAST(? AS text), ',')"}, false},
+	{"time_as_interval", {"time", "interval"}, {"CAST(? AS interval)"}, false},
 
 	/* A real that was copied as text is the nearest double to its digits. The cast has a range. */
 	{"double_as_real",
@@ -44,10 +44,12 @@ static const Conversion conversions[] = {
 	 true},
 	{"geometry_as_native",
 	 {"bytes", "pg_catalog.point"},
-	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"}},
+	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"},
+	 false},
 	{"geometry_as_native",
 	 {"bytes", "pg_catalog.path"},
-	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"}},
+	 {"incql_internal.geometry_text(?)", "CAST(? AS text)"},
+	 false},
 };
 
 /* The type's family, but for the floats, which are one family. */

@@ -170,6 +170,9 @@ add_level(Contract *contract, Level level, const List *elements)
 		return;
 	}
 
+	if (about == NIL)
+		elog(ERROR, "a service level has no elements");
+
 	const Subject *first = linitial(about);
 	const Subject *last = llast(about);
 

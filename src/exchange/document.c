@@ -317,7 +317,7 @@ coverage_add_path(Coverage *coverage, const char *path)
 	int low = 0;
 	int high = list_length(coverage->unsupported);
 
-	while (low < high)
+	while (coverage->unsupported != NIL && low < high)
 	{
 		int middle = (low + high) / 2;
 		int order = compare_utf8(path, list_nth(coverage->unsupported, middle));
