@@ -118,6 +118,9 @@ note_differing_key(const Merge *merge, Partition *partition, const Record *recor
 static void
 report(Merge *merge, const Record *source, const Record *target)
 {
+	if (source == NULL && target == NULL)
+		elog(ERROR, "a difference has no row");
+
 	Partition *partition = list_nth(merge->partitions, (source ? source : target)->partition);
 	Difference difference = {.comparison = merge->comparison,
 							 .partition = partition,
