@@ -154,7 +154,7 @@ Datum
 incql_wait(PG_FUNCTION_ARGS)
 {
 	TimestampTz deadline = DT_NOEND;
-	int pause = SHORTEST_PAUSE_MILLISECONDS;
+	TimestampTz began = GetCurrentTimestamp();
 	bool ended;
 
 	require_argument(PG_ARGISNULL(0), "run");
@@ -170,9 +170,12 @@ incql_wait(PG_FUNCTION_ARGS)
 
 	while (!(ended = has_ended(PG_GETARG_INT64(0))) && GetCurrentTimestamp() < deadline)
 	{
+		/* So the ending is noticed late by only a small part of the run's own time. */
+		long pause = TimestampDifferenceMilliseconds(began, GetCurrentTimestamp()) / 32;
+
 		MemoryContextReset(memory);
-		process_sleep_until(Min(deadline, in_milliseconds(pause)));
-		pause = Min(2 * pause, LONGEST_PAUSE_MILLISECONDS);
+		pause = Min(Max(pause, SHORTEST_PAUSE_MILLISECONDS), LONGEST_PAUSE_MILLISECONDS);
+		process_sleep_until(Min(deadline, in_milliseconds((int) pause)));
 	}
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(memory);

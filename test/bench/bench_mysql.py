@@ -48,7 +48,7 @@ def main():
         with server() as (_, db):
             load(mysql, db, "shop", ROWS)
             load(mysql, db, "tenth", ROWS // 10)
-            for outcome, title in ("passed", "equal"), ("failed", f"{CHANGED} changed"):
+            for outcome, title in ("passed", "equal"), ("mixed", f"{CHANGED} changed"):
                 heading(f"MariaDB, {ROWS} rows, {title}")
                 dumped, verified = best_times(
                     lambda: subprocess.run(dump, stdout=subprocess.DEVNULL, check=True),
@@ -60,7 +60,7 @@ def main():
 
             heading("The backend's peak memory")
             peaks = []
-            for name, outcome in ("tenth", "passed"), ("shop", "failed"):
+            for name, outcome in ("tenth", "passed"), ("shop", "mixed"):
                 with db.another() as fresh:
                     peaks.append(peak_private_megabytes(fresh, lambda: check(fresh, name, outcome)))
             figure("a tenth of the rows", peaks[0], "MB")
