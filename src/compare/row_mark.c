@@ -50,7 +50,8 @@ void
 census_note_writer(RowCensus *census, const RowMark *mark, int64 writer)
 {
 	if (writer >= mark->xmax ||
-		bsearch(&writer, mark->running, mark->running_count, sizeof(int64), compare_int64s) != NULL)
+		(mark->running_count > 0 && bsearch(&writer, mark->running, mark->running_count,
+											sizeof(int64), compare_int64s) != NULL))
 		census->has_unseen = true;
 	else if (writer >= mark->doubtful_from)
 		census->has_doubtful = true;
