@@ -17,13 +17,15 @@ stage_sanitized() {
 	chmod 755 "$INCQL_BINDIR/asan-first.so"
 	preload=$(clang_runtime asan so):$INCQL_BINDIR/asan-first.so
 
-	# The runtime must be loaded before anything else, and every server starts through pg_ctl.
-	mv "$INCQL_BINDIR/pg_ctl" "$INCQL_BINDIR/pg_ctl.real"
-	cat >"$INCQL_BINDIR/pg_ctl" <<-SCRIPT
-		#!/bin/sh
-		LD_PRELOAD=$preload exec "$INCQL_BINDIR/pg_ctl.real" "\$@"
-	SCRIPT
-	chmod 755 "$INCQL_BINDIR/pg_ctl"
+	# The runtime must be loaded before anything else, and every server starts through one of these.
+	for program in "$INCQL_BINDIR"/{pg_ctl,incql}; do
+		mv "$program" "$program.real"
+		cat >"$program" <<-SCRIPT
+			#!/usr/bin/env bash
+			LD_PRELOAD=$preload exec -a "$program" "$program.real" "\$@"
+		SCRIPT
+		chmod 755 "$program"
+	done
 
 	# The server leaves memory to the end of the process, and measures its stack by addresses.
 	export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:handle_abort=1

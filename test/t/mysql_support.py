@@ -84,3 +84,12 @@ def numbers(count):
     places = range(len(str(count - 1)))
     return (f"(SELECT * FROM (SELECT 1 + {' + '.join(f'{10 ** p} * t{p}.d' for p in places)} AS n"
             f" FROM {', '.join(f'{digit} t{p}' for p in places)}) a WHERE n <= {count}) numbers")
+
+
+def require_mysql_fdw(db):
+    import pytest
+
+    if not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
+        pytest.skip("mysql_fdw is absent for this server")
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("AddressSanitizer ends a process that uses RTLD_DEEPBIND, as mysql_fdw does")

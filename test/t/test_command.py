@@ -251,7 +251,7 @@ def test_the_server_stops_however_the_command_ends(pair, ending):
     pair.compare(0)
 
 
-@pytest.mark.skipif(not daemon() or "asan" in os.environ.get("LD_PRELOAD", ""), reason="no MariaDB")
+@pytest.mark.skipif(not daemon(), reason="no MariaDB")
 def test_a_mysql_source(pair):
     mysql = Mysql()
     try:

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from mysql_support import Mysql, daemon
+from mysql_support import Mysql, daemon, require_mysql_fdw
 from support import wait_until
 
 
@@ -109,8 +109,7 @@ def test_a_row_that_an_index_has_lost_is_not_taken_for_deleted(db):
 
 @pytest.mark.skipif(not daemon(), reason="there is no MariaDB")
 def test_mysql(db):
-    if not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
-        pytest.skip("there is no mysql_fdw")
+    require_mysql_fdw(db)
     mysql = Mysql()
     try:
         mysql.create("shop", """CREATE TABLE t (id int PRIMARY KEY, v int);

@@ -14,7 +14,7 @@ import pytest
 
 import recipes
 from comparing import codes, diff, verify
-from mysql_support import MYSQLD, Mysql, daemon, numbers
+from mysql_support import MYSQLD, Mysql, daemon, numbers, require_mysql_fdw
 from support import PROJECT, scratch_directory, wait_until
 
 EVERY_TYPE = (PROJECT / "test/fixtures/every_mysql_type.sql").read_text()
@@ -52,10 +52,7 @@ def shop(db, mysql):
 @pytest.fixture
 def imported(db, mysql, shop):
     """The same, and then has the tables from there in the schema m."""
-    if not db.run("SELECT 1 FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
-        pytest.skip("mysql_fdw is absent for this server")
-    if "ASAN_OPTIONS" in os.environ:
-        pytest.skip("AddressSanitizer ends a process that uses RTLD_DEEPBIND, as mysql_fdw does")
+    require_mysql_fdw(db)
 
     def fill(there, here):
         shop(there, here)
