@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "checks/live.h"
 #include "common/arrays.h"
@@ -12,7 +13,10 @@
 #include "types/diagnostics.h"
 
 #define KEYS_ALWAYS_LISTED 20
-#define MOST_COMPARISONS 3
+
+/* On a table with many deletions, it can take some tries until no suspect is among them. */
+#define COMPARISONS_ALWAYS_TRIED 3
+#define MOST_COMPARISONS 50
 
 static bool
 scan_differs(const PairScan *scan)
@@ -153,10 +157,14 @@ by_rechecking(const LiveRead *live, const Job *job, StrategyRun *execution,
 	if (execution->strategy == STAGED)
 		execution->strategy = PARTITION_DIGEST;
 
+	TimestampTz deadline =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), job->options.settle_milliseconds);
 	PairScan *scan = compare_and_recheck(live, job, execution, example, &suspects);
 
 	for (int made = 1; suspects_reopen_vanished(suspects) && made < MOST_COMPARISONS; made++)
 	{
+		if (made >= COMPARISONS_ALWAYS_TRIED && GetCurrentTimestamp() > deadline)
+			break;
 		for_each_side(side)
 			if (sides[side].reader->methods->renew != NULL)
 				sides[side].reader->methods->renew(sides[side].reader);
