@@ -1,2 +1,0 @@
--- It gains the run.
-DROP INDEX incql.observations_by_scope;
