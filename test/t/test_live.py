@@ -221,6 +221,12 @@ def test_a_submitted_run_is_aligned_as_a_whole(pair):
 
 
 def test_streamed_and_prepared_transactions(pair):
+    def check():
+        members = pair.verify(include=only["include"] + ["public.notes"])
+        assert not_passed(members) == {} and diagnostic(members["own"], "live_aligned")
+        return pair.source.value("""SELECT stream_txns > 0 FROM pg_stat_replication_slots
+                                    WHERE slot_name = 'main'""")
+
     with own_table(pair, options="two_phase, streaming") as only:
         wait_until(lambda: pair.source.value(
             "SELECT two_phase FROM pg_replication_slots WHERE slot_name = 'own'"), "two_phase")
@@ -231,15 +237,14 @@ def test_streamed_and_prepared_transactions(pair):
                 DELETE FROM notes WHERE name LIKE 'bulk %';
                 PREPARE TRANSACTION 'g:client_id'; COMMIT PREPARED 'g:client_id';"""):
             for _ in range(RUNS):
-                members = pair.verify(include=only["include"] + ["public.notes"])
-                assert not_passed(members) == {} and diagnostic(members["own"], "live_aligned")
+                check()
+            # Only one transaction in ten is large enough to be streamed.
+            wait_until(check, "a streamed transaction")
         wait_until(lambda: not pair.source.run(
             "SELECT 1 FROM pg_stat_activity WHERE application_name = 'pgbench'"), "pgbench to end")
         for name in pair.source.column("SELECT gid FROM pg_prepared_xacts"):
             pair.source.run("ROLLBACK PREPARED %s", name)
         pair.catch_up()
-        assert pair.source.value("""SELECT stream_txns FROM pg_stat_replication_slots
-                                    WHERE slot_name = 'main'""") > 0
 
 
 STEPS = ["catching up", "creating the slot", "reaching the position", "scanning"]
