@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # A build under AddressSanitizer and UBSan, for a server that was built without them.
 
-sanitizers=(-fsanitize=address -fsanitize=undefined)
+sanitizers=(-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 
 clang_runtime() {
 	clang -print-file-name="libclang_rt.$1-$(uname -m).$2"
