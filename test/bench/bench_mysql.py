@@ -6,6 +6,8 @@ from harness import best_times, figure, heading, peak_private_megabytes, ratio, 
 from mysql_support import Mysql
 
 ROWS = scaled(2_000_000)
+# From a million rows a table is split into buckets, and those without a changed row pass.
+DIFFERING = "mixed" if ROWS >= 1_000_000 else "failed"
 CHANGED = 100
 
 
@@ -48,7 +50,7 @@ def main():
         with server() as (_, db):
             load(mysql, db, "shop", ROWS)
             load(mysql, db, "tenth", ROWS // 10)
-            for outcome, title in ("passed", "equal"), ("mixed", f"{CHANGED} changed"):
+            for outcome, title in ("passed", "equal"), (DIFFERING, f"{CHANGED} changed"):
                 heading(f"MariaDB, {ROWS} rows, {title}")
                 dumped, verified = best_times(
                     lambda: subprocess.run(dump, stdout=subprocess.DEVNULL, check=True),
@@ -60,7 +62,7 @@ def main():
 
             heading("The backend's peak memory")
             peaks = []
-            for name, outcome in ("tenth", "passed"), ("shop", "mixed"):
+            for name, outcome in ("tenth", "passed"), ("shop", DIFFERING):
                 with db.another() as fresh:
                     peaks.append(peak_private_megabytes(fresh, lambda: check(fresh, name, outcome)))
             figure("a tenth of the rows", peaks[0], "MB")
